@@ -1,0 +1,82 @@
+"""The evidence file: a small document that proves misbehaviour to anybody who has the log's key."""
+
+from witness.core.encoding import quoted, read_hash, read_integer, read_proof
+from witness.core.errors import Invalid
+from witness.core.findings import Kind
+from witness.core.head import Head
+from witness.core.jsontext import Json, as_object
+from witness.core.judge import SplitView
+from witness.evidence.chain import ChainBroken
+from witness.evidence.pins import Pins, head_json
+from witness.f916.rows import hashed_part
+
+FORMAT = "witness-node.evidence.v1"
+
+Evidence = SplitView | ChainBroken
+
+
+def kind_of(evidence: Evidence) -> Kind:
+    return Kind.SPLIT_VIEW if isinstance(evidence, SplitView) else Kind.CHAIN_BROKEN
+
+
+def heads_of(evidence: Evidence) -> tuple[Head, ...]:
+    """The signed heads that it rests on, smallest first."""
+    return (evidence.smaller, evidence.larger) if isinstance(evidence, SplitView) else (evidence.head,)
+
+
+def summary(evidence: Evidence) -> str:
+    """What it proves, in one sentence."""
+    if isinstance(evidence, ChainBroken):
+        return (
+            f"The signed tree of size {evidence.head.size} holds a row, leaf {evidence.index}, "
+            "that does not link to the one before it."
+        )
+    smaller, larger = evidence.smaller, evidence.larger
+    if smaller.size == larger.size:
+        roots = f"{smaller.root.hex()[:12]} and {larger.root.hex()[:12]}"
+        return f"The log's key signed two different roots at size {smaller.size}: {roots}."
+    return (
+        f"The log's key signed root {smaller.root.hex()[:12]} at size {smaller.size}, and also a tree of "
+        f"size {larger.size} whose first {smaller.size} leaves have root {evidence.prefix_root.hex()[:12]}."
+    )
+
+
+def evidence_json(evidence: Evidence) -> Json:
+    document: Json = {"format": FORMAT, "kind": kind_of(evidence).value}
+    if isinstance(evidence, SplitView):
+        return document | {
+            "smaller": head_json(evidence.smaller),
+            "larger": head_json(evidence.larger),
+            "prefix_root": evidence.prefix_root.hex(),
+            "proof": [item.hex() for item in evidence.proof],
+        }
+    return document | {
+        "head": head_json(evidence.head),
+        "leaf_index": evidence.index,
+        "row": evidence.row,
+        "proof": [item.hex() for item in evidence.proof],
+        "previous": evidence.previous,
+        "previous_proof": [item.hex() for item in evidence.previous_proof],
+    }
+
+
+def open_evidence(value: object, pins: Pins) -> Evidence:
+    """Verify an EVIDENCE under our own keys. Raises `Invalid`, saying which condition fails."""
+    document = as_object(value, "evidence")
+    if document.get("format") != FORMAT:
+        raise Invalid(f"format must be {FORMAT!r}, not {quoted(document.get('format'))}")
+    kind, proof = document.get("kind"), read_proof(document.get("proof"))
+    if kind == Kind.SPLIT_VIEW:
+        smaller, larger = pins.open(document.get("smaller")), pins.open(document.get("larger"))
+        return SplitView(smaller, larger, read_hash(document.get("prefix_root"), "prefix_root"), proof)
+    if kind == Kind.CHAIN_BROKEN:
+        head = pins.open(document.get("head"))
+        return ChainBroken(
+            head,
+            read_integer(document.get("leaf_index"), "leaf_index"),
+            hashed_part(head.log.name, as_object(document.get("row"), "row")),
+            proof,
+            read_hash(document.get("previous"), "previous").hex(),
+            read_proof(document.get("previous_proof"), "previous_proof"),
+        )
+    raise Invalid(f"kind must be split-view or chain-broken, not {quoted(kind)}")

@@ -1,0 +1,113 @@
+"""The lines of day files and feeds.
+
+Ours hold every field that `witness.mjs` writes, and are signed whole and chained:
+- a line is written as canonical JSON, and `prev` is the SHA-256 of the line before, without its newline;
+- `line_sig` signs `witness-node.line.v1:` and the canonical JSON of all the other fields.
+"""
+
+from collections.abc import Iterator
+from hashlib import sha256
+
+from witness.core.ed25519 import PublicKey, Signer
+from witness.core.encoding import MAX_SAFE_INTEGER, b64url, printable
+from witness.core.findings import Kind
+from witness.core.head import Head, LogId
+from witness.core.jsontext import Json, canonical
+from witness.f916.heads import head_row, witness_payload
+
+COUNTERSIGNED = "countersigned"
+FIRST_OBSERVATION = "first observation"
+REFUSED_FORK = "refused-consistency-failure"
+NO_LINE = "0" * 64  # the first line's `prev`
+
+_LINE_PREFIX = b"witness-node.line.v1:"
+_HEAD_FIELDS = ("log", "tree_size", "root", "created_at", "sig")
+_STATUS = {
+    Kind.BAD_SIGNATURE: "registry_signature_invalid",
+    Kind.KEY_CHANGED: "refused-registry-key-changed",
+    Kind.PROOF_INVALID: REFUSED_FORK,
+    Kind.PROOF_WITHHELD: "refused-consistency-withheld",
+    Kind.ROLLBACK: "refused-regression",
+}
+
+
+def _naming(head: Head) -> Json:
+    fields = head_row(head)
+    if "sig" in fields:
+        fields["registry_sig"] = fields.pop("sig")
+    return {"type": "witness-countersignature", "registry": head.log.origin, **fields}
+
+
+def countersignature(head: Head, proved_from: tuple[int, bytes] | None, signer: Signer) -> Json:
+    """`proved_from` is the size and root of our earlier head, which this one was proved to extend."""
+    return _naming(head) | {
+        "status": COUNTERSIGNED,
+        "consistency": f"verified from {proved_from[0]}" if proved_from else FIRST_OBSERVATION,
+        "from_root": proved_from[1].hex() if proved_from else None,
+        "witness_sig": b64url(signer.sign(witness_payload(head.log, head.size, head.root))),
+    }
+
+
+def refusal(head: Head, kind: Kind, incident: str) -> Json:
+    """Accuses a head for good: `verify.mjs` says `diverged` for its size. Only evidence justifies it."""
+    return _naming(head) | {
+        "status": REFUSED_FORK,
+        "consistency": f"FAILED: there is signed evidence against this log ({kind})",
+        "from_root": None,
+        "level": kind.level,
+        "kind": kind,
+        "incident": incident,
+    }
+
+
+def suspicion(log: LogId, kind: Kind, detail: str, offered: Json | None, incident: str) -> Json:
+    """Records a wrong answer. It has no `tree_size` of its own, so it accuses no head."""
+    line: Json = {
+        "type": "witness-finding",
+        "registry": log.origin,
+        "status": _STATUS.get(kind, f"refused-{kind}"),
+        "from_root": None,
+        "level": kind.level,
+        "kind": kind,
+        "detail": detail,
+        "incident": incident,
+        "offered": {
+            name: _tame(offered[name])
+            for name in (*_HEAD_FIELDS, "registry_public_key")
+            if offered and name in offered
+        },
+    }
+    return line | ({"log": log.name} if log.name else {})
+
+
+def _tame(value: object) -> object:
+    """A rejected value in a form that is short, and that every JSON reader sees alike."""
+    if value is None or (isinstance(value, int) and abs(value) <= MAX_SAFE_INTEGER):
+        return value
+    return printable(value, 200)
+
+
+def seal_line(fields: Json, at: str, seq: int, prev: str, signer: Signer) -> bytes:
+    """The finished line, without its newline."""
+    line = fields | {"at": at, "seq": seq, "prev": prev, "witness_public_key": str(signer.public_key)}
+    return canonical(line | {"line_sig": b64url(signer.sign(_LINE_PREFIX + canonical(line)))})
+
+
+def line_hash(text: bytes) -> str:
+    """The next line's `prev`. For a line that an editor may have touched, pass `canonical(line)`."""
+    return sha256(text).hexdigest()
+
+
+def line_signed_by(line: Json, key: PublicKey) -> bool:
+    rest = {name: value for name, value in line.items() if name != "line_sig"}
+    return key.verifies_text(line.get("line_sig"), _LINE_PREFIX + canonical(rest))
+
+
+def heads_in(line: Json) -> Iterator[Json]:
+    """Everything in a line, of any known shape, that may be a registry-signed head. Nothing is verified."""
+    if "registry_sig" in line:
+        yield {name: line.get(name) for name in _HEAD_FIELDS} | {"sig": line["registry_sig"]}
+    listed = line.get("checkpoints")
+    for row in (*(listed if isinstance(listed, list) else ()), line.get("offered")):
+        if isinstance(row, dict) and "sig" in row:
+            yield row

@@ -1,0 +1,47 @@
+"""The rows of a registry's logs, and how they become leaves."""
+
+from collections.abc import Mapping
+from hashlib import sha256
+
+from witness.core.encoding import MAX_SAFE_INTEGER
+from witness.core.errors import Invalid
+from witness.core.jsontext import Json, canonical, dumps
+from witness.core.merkle import leaf_hash
+
+GENESIS = "0" * 64  # the first sealed row's prev_hash
+
+_FIELDS = {
+    "identity_events": ("citizen_id", "kind", "detail", "created_at"),
+    "ledger": ("entry_date", "description", "amount_cents", "created_at"),
+}
+_CHAIN_V2 = ("citizen_seq", "citizen_prev", "citizen_history")
+
+
+def has_rows(log: str) -> bool:
+    """Whether we know how this log's rows are served and hashed."""
+    return log in _FIELDS
+
+
+def hashed_part(log: str, row: Mapping[str, object]) -> Json:
+    """`prev_hash` and then the fields that a row's hash covers, in order. A missing one is null."""
+    if log not in _FIELDS:
+        raise Invalid("the rows of this log have no known format")
+    chain_v2 = log == "identity_events" and row.get("citizen_seq") is not None
+    return {name: row.get(name) for name in ("prev_hash", *_FIELDS[log], *(_CHAIN_V2 if chain_v2 else ()))}
+
+
+def row_hash(log: str, row: Mapping[str, object]) -> str:
+    """The chain hash that the row's own fields give, in hex."""
+    previous, *fields = hashed_part(log, row).values()
+    if not isinstance(previous, str) or not previous.isascii() or "\n" in previous:
+        raise Invalid("the row has no usable prev_hash")
+    plain = all(
+        value is None or type(value) is str or (type(value) is int and abs(value) <= MAX_SAFE_INTEGER)
+        for value in fields
+    )
+    return sha256(previous.encode() + b"\n" + (dumps if plain else canonical)(fields)).hexdigest()
+
+
+def row_leaf(chain_hash: str) -> bytes:
+    """The leaf is the 64 hex characters themselves, not the 32 bytes that they stand for."""
+    return leaf_hash(chain_hash.encode())

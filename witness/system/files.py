@@ -1,0 +1,116 @@
+"""Reading files as people really save them, and writing them so that a crash tears nothing."""
+
+import codecs
+import fcntl
+import io
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from witness.core.encoding import printable
+from witness.core.errors import Invalid
+
+MAX_FILE = 8 << 20
+MAX_LINE = 64 << 10
+
+
+def cause(error: OSError) -> str:
+    """An operating system error as a short phrase, with the file that it concerns."""
+    reason = error.strerror or str(error) or type(error).__name__
+    return printable(f"{error.filename}: {reason}" if error.filename else reason)
+
+
+def encoding_of(start: bytes) -> str:
+    """The encoding of a text that begins with ASCII, from its first four bytes."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if b"\0" in start[:2] and start[:2].strip(b"\0"):
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
+
+
+def decode_text(data: bytes, what: str) -> str:
+    """UTF-8 or UTF-16, with or without a BOM, with any line ends, as text with `\\n`."""
+    try:
+        text = data.decode(encoding_of(data[:4]))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Invalid(f"{what} is not UTF-8 or UTF-16 text (line {line}); save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit: int = MAX_FILE) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise Invalid(f"cannot read {cause(error)}") from None
+    if len(data) > limit:
+        raise Invalid(f"{printable(path)} is larger than the limit of {limit:,} bytes")
+    return decode_text(data, printable(path))
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str | None]]:
+    """Stream the numbered lines that are not blank. One longer than `MAX_LINE` comes as None."""
+    try:
+        with path.open("rb") as raw:
+            file = io.TextIOWrapper(raw, encoding_of(raw.peek(4)[:4]), errors="replace")
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+                if len(line) > MAX_LINE and not line.endswith("\n"):
+                    while (rest := file.readline(MAX_LINE)) and not rest.endswith("\n"):
+                        pass
+                    yield number, None
+                elif text := line.strip(" \t\n\ufeff\x1a"):
+                    yield number, text
+    except OSError as error:
+        raise Invalid(f"cannot read {cause(error)}") from None
+
+
+def write_atomic(
+    path: Path, data: bytes | Iterable[bytes], *, mode: int = 0o644, overwrite: bool = True
+) -> None:
+    """Make `path` hold all of `data`, durably, or leave it as it was.
+
+    Without `overwrite`, an existing file raises `FileExistsError`.
+    """
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            os.fchmod(file.fileno(), mode)
+            file.writelines([data] if isinstance(data, bytes) else data)
+            file.flush()
+            os.fsync(file.fileno())
+        (os.replace if overwrite else os.link)(draft, path)
+    except OSError as error:
+        error.filename, error.filename2 = str(path), None
+        raise
+    finally:
+        if draft.exists():
+            draft.unlink()
+    sync_folder(path.parent)
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Remove what a killed `write_atomic` left behind. The caller holds the folder's lock."""
+    for draft in folder.glob(".*.????????.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold a lock that ends with the process. Without `wait`, a held lock raises `BlockingIOError`."""
+    with path.open("ab") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield

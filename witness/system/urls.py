@@ -1,0 +1,51 @@
+"""URLs that an operator typed, checked once and given one spelling."""
+
+import re
+from urllib.parse import SplitResult, urlsplit
+
+from witness.core.errors import Invalid
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
+
+
+def _split(text: str) -> tuple[str, SplitResult]:
+    """The canonical origin and the parts. Errors never quote the URL, which may hold a secret."""
+    try:
+        parts = urlsplit(text.strip())
+        host, port = (parts.hostname or "").rstrip("."), parts.port
+        host = f"[{host}]" if ":" in host else host.encode("idna").decode()
+    except ValueError:
+        raise Invalid("the URL's host or port is malformed") from None
+    if parts.scheme not in _DEFAULT_PORTS or not host:
+        raise Invalid("a URL must begin with https:// or http:// and name a host")
+    if not _HOST.fullmatch(host) or not text.strip().isprintable() or " " in text.strip():
+        raise Invalid("the URL holds a space or another character that does not belong there")
+    suffix = "" if port in (None, _DEFAULT_PORTS[parts.scheme]) else f":{port}"
+    return f"{parts.scheme}://{host}{suffix}", parts
+
+
+def origin_of(url: str) -> str:
+    """The scheme, host and port of any URL. Unlike the rest, they are safe to show."""
+    return _split(url)[0]
+
+
+def canonical_origin(text: str) -> str:
+    """The one spelling that is signed: lower case, no default port, no trailing slash."""
+    origin, parts = _split(text)
+    if parts.path.strip("/") or parts.query or parts.fragment or "@" in parts.netloc:
+        raise Invalid(f"an origin is only a scheme, a host and a port, like {origin}")
+    return origin
+
+
+def base_url(text: str) -> str:
+    """A prefix to which routes are added."""
+    origin, parts = _split(text)
+    if parts.query or parts.fragment or "@" in parts.netloc:
+        raise Invalid("this URL is a prefix, so it takes no query, fragment or password")
+    return origin + parts.path.rstrip("/")
+
+
+def folder_of(origin: str) -> str:
+    """`host[_port]`, the name of a registry's published folder."""
+    return origin.partition("://")[2].replace(":", "_").replace("[", "").replace("]", "")
