@@ -1,0 +1,49 @@
+"""What several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from witness.core.ed25519 import PublicKey
+from witness.core.errors import Invalid
+from witness.system.clock import read_duration
+from witness.system.urls import base_url, canonical_origin
+
+if TYPE_CHECKING:
+    from witness.config.schema import Config
+
+
+class Parsed(click.ParamType[object]):
+    """An option whose text one of our own readers turns into a value."""
+
+    def __init__(self, name: str, read: Callable[[str], object]) -> None:
+        self.name = name
+        self._read = read
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._read(value) if isinstance(value, str) else value
+        except Invalid as error:
+            self.fail(str(error), param, ctx)
+
+
+KEY = Parsed("key", PublicKey.pasted)
+DURATION = Parsed("duration", read_duration)
+ORIGIN = Parsed("origin", canonical_origin)
+URL = Parsed("url", base_url)
+PATH = click.Path(path_type=Path, readable=False)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def config_path() -> Path:
+    path: Path = click.get_current_context().find_root().obj
+    return path
+
+
+def load_config() -> "Config":
+    from witness.config.load import load
+
+    return load(config_path())

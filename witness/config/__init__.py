@@ -1,0 +1,1 @@
+"""Internal. The configuration file: its sections, and reading it."""

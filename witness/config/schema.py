@@ -1,0 +1,84 @@
+"""The whole configuration, with `[node]` and `[[registry]]`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from witness.config.key import KeySection
+from witness.config.logs import LogSection
+from witness.config.outputs import AlertSection
+from witness.config.peers import FeedSection, GossipSection, PeerSection
+from witness.config.values import BaseUrl, Duration, Listen, Network, Origin, Section
+from witness.core.ed25519 import PublicKey
+from witness.f916.heads import RegistryPin
+from witness.system.http import DEADLINE
+from witness.system.pace import Rate
+from witness.system.urls import folder_of
+
+
+class NodeSection(Section, frozen=True, kw_only=True):
+    name: str = "witness"
+    state_dir: Path
+    public_dir: Path
+    listen: Listen = Listen("127.0.0.1:7916")
+    patience: Duration = Duration(3600)
+    alert_after: Duration | None = None
+    timeout: Duration = Duration(DEADLINE)
+    public_url: BaseUrl | None = None
+    trusted_proxies: tuple[Network, ...] = ()
+    store: str | None = None
+    cosign: tuple[Literal["ed25519", "ml-dsa-44"], ...] = ("ed25519", "ml-dsa-44")
+    watch_only: bool = False
+    publish_first: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.name.isprintable() or not 0 < len(self.name.encode()) <= 255:
+            raise ValueError("name must be 1 to 255 bytes of printable text")
+        if not self.cosign:
+            raise ValueError("cosign must name a signature; to sign nothing, set watch_only = true")
+        if self.state_dir.resolve().is_relative_to(self.public_dir.resolve()):
+            raise ValueError(
+                "state_dir is inside public_dir, which would publish the private key; keep them apart"
+            )
+
+    @property
+    def outage_grace(self) -> float:
+        """How long an outage lasts before anybody is alerted."""
+        return self.alert_after or min(self.patience, 600.0)
+
+
+class RegistrySection(Section, frozen=True, kw_only=True):
+    origin: Origin
+    key: PublicKey
+    poll: Duration = Duration(30)
+    url: BaseUrl | None = None
+    rate: Rate | None = None
+    mirror: bool = True
+    witness_id: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    note_name: str | None = None
+
+    @property
+    def pin(self) -> RegistryPin:
+        return RegistryPin(str(self.origin), self.key, self.note_name)
+
+
+class Config(Section, frozen=True, kw_only=True):
+    node: NodeSection
+    key: KeySection = KeySection()
+    registry: tuple[RegistrySection, ...] = ()
+    log: tuple[LogSection, ...] = ()
+    gossip: GossipSection = GossipSection()
+    peer: tuple[PeerSection, ...] = ()
+    feed: tuple[FeedSection, ...] = ()
+    alert: tuple[AlertSection, ...] = ()
+
+    def __post_init__(self) -> None:
+        for what, names in (
+            ("[[registry]] entries have the host", [folder_of(entry.origin) for entry in self.registry]),
+            ("[[peer]] entries have the key", [str(entry.key) for entry in self.peer]),
+        ):
+            for name, count in Counter(names).items():
+                if count > 1:
+                    raise ValueError(f"{count} {what} {name}; keep one")

@@ -1,0 +1,1 @@
+"""Internal. What a running node does: watch, mirror, compare, publish, alert and schedule."""
