@@ -1,7 +1,172 @@
 """Where the node sends things: `[[alert]]`, `[[publish]]` and `[[subscriber]]`."""
 
-from witness.config.values import Section, Url
+import os
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Self
+
+from witness.config.values import BaseUrl, Duration, Origin, Section
+from witness.core.encoding import printable
+from witness.core.errors import Invalid, LocalError
+from witness.system.files import read_text
+from witness.system.urls import origin_of
+
+_MAX_SECRET = 64 << 10
+
+
+class Source(Section, frozen=True, kw_only=True):
+    """Where a secret is kept, when it is not in the configuration."""
+
+    file: Path | None = None
+    env: str | None = None
+    credential: str | None = None
+
+    def __post_init__(self) -> None:
+        _one_of(self, "file", "env", "credential")
+
+    def read(self) -> str:
+        if self.env is not None:
+            place, text = f"${printable(self.env)}", os.environ.get(self.env, "")
+        else:
+            path = self.file or self._credential_path()
+            place, text = printable(path), read_text(path, _MAX_SECRET)
+        if not text.strip():
+            raise Invalid(f"{place} is missing or empty; put the URL in it")
+        return text.strip()
+
+    def _credential_path(self) -> Path:
+        if not (folder := os.environ.get("CREDENTIALS_DIRECTORY")):
+            raise Invalid(
+                f"systemd has passed no credentials; add LoadCredential={printable(self.credential)}:FILE "
+                "to the unit, or set $CREDENTIALS_DIRECTORY to the folder that holds it"
+            )
+        return Path(folder, str(self.credential))
+
+
+def reveal(secret: Source | str, owner: str, *, http: bool = True) -> str:
+    """A secret URL. It is read only by what sends to it, so other commands need no access."""
+    try:
+        url = secret.read() if isinstance(secret, Source) else secret.strip()
+        if http:
+            origin_of(url)
+    except Invalid as error:
+        raise LocalError(f"{owner}: {error}") from None
+    return url
+
+
+class Command:
+    """A program and its arguments. It runs in `folder`, with no shell."""
+
+    def __init__(self, words: Iterable[str], folder: Path) -> None:
+        self.words = tuple(words)
+        self.folder = folder
+
+    @classmethod
+    def read(cls, value: object, folder: Path = Path()) -> Self:
+        try:
+            words = shlex.split(value) if isinstance(value, str) else value
+        except ValueError:
+            raise Invalid("the command has a quote that is never closed") from None
+        if not (isinstance(words, list) and words and all(isinstance(word, str) for word in words)):
+            raise Invalid('a command is a list of words, like ["rsync", "-a", "{public_dir}/", "host:www"]')
+        if not words[0] or "\0" in "".join(words):
+            raise Invalid("the command must begin with a program, and hold no NUL")
+        if isinstance(value, str) and {"|", "||", "&&", ";", ">", ">>", "<"} & set(words):
+            raise Invalid('a command runs with no shell; for one, write ["sh", "-c", "..."]')
+        return cls(words, folder)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Command) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(self.words)
 
 
 class AlertSection(Section, frozen=True, kw_only=True):
-    webhook: Url
+    webhook: Source | str | None = None
+    apprise: Source | str | None = None
+    command: Command | None = None
+    ping: Source | str | None = None
+    name: str | None = None
+    min_level: Literal["outage", "suspect", "diverged"] = "outage"
+
+    def __post_init__(self) -> None:
+        _check(self.name, self.webhook, self.ping)
+        if self.kind == "ping" and self.min_level != "outage":
+            raise ValueError("a ping says only that the node is running, so it takes no min_level")
+        if isinstance(self.apprise, str) and "://" not in self.apprise:
+            raise ValueError('apprise must be an Apprise URL, like "ntfys://ntfy.example.org/topic"')
+
+    @property
+    def kind(self) -> str:
+        return _one_of(self, "webhook", "apprise", "command", "ping")
+
+
+class PublishSection(Section, frozen=True, kw_only=True):
+    git: str | None = None  # a remote of the clone that holds public_dir
+    branch: str | None = None  # the default is the one checked out
+    command: Command | None = None
+    read_back: BaseUrl | None = None
+    read_back_lag: Duration = Duration(900)
+    timeout: Duration = Duration(300)
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        _check(self.name)
+        if self.kind != "git" and self.branch is not None:
+            raise ValueError("branch goes only with git")
+        if self.git is not None and not re.fullmatch(r"\w[\w.-]*", self.git):
+            raise ValueError('git must name a remote of the clone that holds public_dir, like "origin"')
+        if self.branch is not None and not re.fullmatch(r"\w[\w./-]*", self.branch):
+            raise ValueError('branch must be a branch\'s name, like "main"')
+
+    @property
+    def kind(self) -> str:
+        return _one_of(self, "git", "command")
+
+
+class SubscriberSection(Section, frozen=True, kw_only=True):
+    webhook: Source | str
+    registry: Origin | None = None  # only this registry's lines
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        _check(self.name, self.webhook)
+
+    @property
+    def kind(self) -> str:
+        return "subscriber"
+
+
+def names_of(sections: Iterable[AlertSection | PublishSection | SubscriberSection]) -> list[str]:
+    """What each entry is called in public: its `name`, or else like `webhook-2`. Raises `ValueError`."""
+    seen: Counter[str] = Counter()
+    names = []
+    for section in sections:
+        seen[section.kind] += 1
+        name = section.name or f"{section.kind}-{seen[section.kind]}"
+        if name in names:
+            raise ValueError(f"two entries have the name {name}; give each its own")
+        names.append(name)
+    return names
+
+
+def _one_of(section: Section, *keys: str) -> str:
+    given = [key for key in keys if getattr(section, key) is not None]
+    if len(given) != 1:
+        raise ValueError(f"give exactly one of {', '.join(keys)}")
+    return given[0]
+
+
+def _check(name: str | None, *urls: Source | str | None) -> None:
+    if name is not None and not re.fullmatch(r"\w[\w .-]{0,63}", name):
+        raise ValueError("name must be 1 to 64 letters, digits, spaces, dots or dashes; it is published")
+    try:
+        for url in urls:
+            if isinstance(url, str):
+                origin_of(url)
+    except Invalid as error:
+        raise ValueError(str(error)) from None

@@ -1,0 +1,121 @@
+"""Publishing by commit and push, from the clone that holds `public_dir`.
+
+Invariants:
+- Nothing is forced, and nothing but the published files is committed.
+- The day files and the state in the work tree are only ever read, so the node can go on writing them.
+- If somebody else changed those on the remote, nothing is merged: two runners that share a key may have
+  signed two histories, and choosing one would hide that.
+"""
+
+import os
+from pathlib import Path
+
+from witness.core.encoding import printable
+from witness.core.errors import Outage
+from witness.system.process import Finished, run_program
+
+_ATTEMPTS = 3
+_RECORDS = ("*.jsonl", "*.json")
+_SETTINGS = ("-c", "core.autocrlf=false", "-c", "advice.pushUpdateRejected=false")
+
+
+class GitRemote:
+    def __init__(self, folder: Path, remote: str, branch: str | None, author: str, deadline: float) -> None:
+        self._folder = folder
+        self._remote = remote
+        self._branch = branch
+        self._deadline = deadline
+        self._variables = {
+            "GIT_TERMINAL_PROMPT": "0",
+            "LC_ALL": "C",
+            "GIT_AUTHOR_NAME": author,
+            "GIT_COMMITTER_NAME": author,
+            "EMAIL": os.environ.get("EMAIL") or "witness@localhost",  # user.email goes before it
+        }
+
+    async def send(self, files: list[str]) -> None:
+        target = await self._target()
+        await self._commit(files)
+        for _ in range(_ATTEMPTS):
+            push = await self._try("push", "--quiet", self._remote, f"HEAD:{target}")
+            if not push.code:
+                return
+            if not await self._rebase(target):
+                break
+        raise Outage(f"git push ended with {push.complaint()}")
+
+    async def check(self) -> None:
+        await self._target()
+        await self._git("ls-remote", "--heads", self._remote)
+
+    async def _target(self) -> str:
+        """The remote's branch."""
+        if (remote := await self._try("remote", "get-url", self._remote)).code:
+            raise Outage(
+                f"public_dir must be in a git clone with the remote {self._remote} ({remote.complaint()})"
+            )
+        if self._branch:
+            return f"refs/heads/{self._branch}"
+        if (current := await self._try("symbolic-ref", "--quiet", "HEAD")).code:
+            raise Outage("the clone is on no branch; check one out, or set `branch` under [[publish]]")
+        return current.output.strip()
+
+    async def _commit(self, files: list[str]) -> None:
+        # No --exclude-standard: a stray .gitignore must not keep a day file from the public.
+        unstaged = await self._git("ls-files", "-z", "--modified", "--others")
+        staged = await self._git("diff", "-z", "--cached", "--name-only", "--relative")
+        if not (changed := set(f"{unstaged}\0{staged}".split("\0")).intersection(files)):
+            return
+        names = b"\0".join(b":(literal)" + os.fsencode(name) for name in changed)
+        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
+        await self._git("add", "--force", *listed, stdin=names)
+        await self._git("commit", "--quiet", "--message=Publish the witness's files", *listed, stdin=names)
+
+    async def _rebase(self, target: str) -> bool:
+        """Put our commits, as one, on top of the remote's. False if the remote has nothing new.
+
+        `git rebase` would take the day files back in time while it works, so this builds the commit aside.
+        """
+        if (await self._try("fetch", "--quiet", self._remote, target)).code:
+            return False
+        theirs = await self._git("rev-parse", "FETCH_HEAD")
+        base = (await self._try("merge-base", "HEAD", theirs)).output.strip()
+        if base == theirs:
+            return False
+        base = base or await self._git("hash-object", "-t", "tree", "--stdin")
+        if foreign := await self._records_changed(base, theirs) & await self._records_changed("HEAD", theirs):
+            raise Outage(
+                f"somebody else changed {printable(min(foreign))} on the remote, perhaps a second runner with "
+                "this key. Nothing was merged or overwritten; see docs/runbook.md"
+            )
+        merge = await self._try("merge-tree", "--write-tree", "--allow-unrelated-histories", "HEAD", theirs)
+        if merge.code:
+            raise Outage(
+                "the clone's commits do not merge with the remote's; stop the node and run `git pull`"
+            )
+        tree, commit = merge.output.strip(), theirs
+        if tree != await self._git("rev-parse", f"{theirs}^{{tree}}"):
+            commit = await self._git("commit-tree", "-p", theirs, "-m", "Publish the witness's files", tree)
+        await self._git("reset", "--quiet", "--keep", commit)
+        return True
+
+    async def _records_changed(self, old: str, new: str) -> set[str]:
+        names = await self._git(
+            "diff", "-z", "--name-only", "--no-renames", "--relative", old, new, "--", *_RECORDS
+        )
+        return set(names.split("\0")) - {""}
+
+    async def _git(self, *words: str, stdin: bytes = b"") -> str:
+        done = await self._try(*words, stdin=stdin)
+        if done.code:
+            raise Outage(f"git {words[0]} ended with {done.complaint()}")
+        return done.output.removesuffix("\n")
+
+    async def _try(self, *words: str, stdin: bytes = b"") -> Finished:
+        return await run_program(
+            ["git", *_SETTINGS, *words],
+            deadline=self._deadline,
+            folder=self._folder,
+            stdin=stdin,
+            variables=self._variables,
+        )

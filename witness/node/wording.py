@@ -1,0 +1,225 @@
+"""What an alert says: what happened, what that proves and does not prove, and what to do next."""
+
+from typing import NamedTuple
+
+from witness.core.encoding import printable
+from witness.core.findings import Kind, Level
+from witness.core.jsontext import Json
+
+
+class Meaning(NamedTuple):
+    happened: str
+    proves: str
+    does_not_prove: str
+    next: str
+
+
+_ONLY_UNCHECKED = "Only that this node has not been able to check."
+_OUR_WORD = "Nothing to a stranger, who would have only this node's word."
+_NOT_THE_LOG = "Anything about a log or its registry."
+_ASK_ELSEWHERE = (
+    "Repeat the request from another network. If the answer is the same, tell the registry's operator."
+)
+_ON_EVIDENCE = (
+    "This node has stopped signing for this registry. Keep the evidence, check it with "
+    "`witness evidence verify FILE --key KEY`, and send it to the registry's operator and to those who rely "
+    "on the log. Then follow docs/runbook.md: only `witness incidents resolve` ends this."
+)
+
+MEANINGS = {
+    Kind.UNREACHABLE: Meaning(
+        "The registry gives no usable answer.",
+        _ONLY_UNCHECKED,
+        "That the registry is at fault: the cause may be this machine or the network.",
+        "Check this machine's network with `witness doctor`. The node keeps trying.",
+    ),
+    Kind.STALE: Meaning(
+        "The registry shows a smaller head than this node has already accepted.",
+        "Only that an old head was served.",
+        "That the log was rolled back: a cache does the same.",
+        "Wait. If it outlasts `patience` it becomes `rollback`.",
+    ),
+    Kind.PROOF_UNAVAILABLE: Meaning(
+        "The log has a new head, but this node cannot get a proof that it extends the last one.",
+        _ONLY_UNCHECKED,
+        "That the new head is bad: a rate limit or a failing route does the same.",
+        "Wait, and set `rate` if the answer is 429. If it outlasts `patience` it becomes `proof-withheld`.",
+    ),
+    Kind.UNRECONCILED: Meaning(
+        "A peer holds a signed head that this node cannot yet link to its own.",
+        "Only that the two heads have not been compared.",
+        "That the heads conflict, or that they agree.",
+        "Leave `mirror` on, which settles this without the registry's help. If it outlasts `patience` it "
+        "becomes `proof-withheld`.",
+    ),
+    Kind.PUBLISH_FAILED: Meaning(
+        "This node cannot deliver what it has to publish.",
+        "That others may not be seeing this node's newest lines.",
+        _NOT_THE_LOG,
+        "Run `witness doctor`, and check the destination and its credentials. The node keeps trying.",
+    ),
+    Kind.LOG_SILENT: Meaning(
+        "The log has sent no head for longer than its `max_silence`.",
+        "Only that no head has reached this node.",
+        "That the log has stopped, or that it is avoiding this witness.",
+        "Check that this node can be reached from outside, then ask the log's operator.",
+    ),
+    Kind.PEER_SILENT: Meaning(
+        "A peer or a feed has gone silent, or cannot be read.",
+        "That its view of the logs is not being compared with this node's.",
+        "That it agrees, or that it disagrees.",
+        "Ask its operator. If it has gone for good, take it out of the configuration.",
+    ),
+    Kind.PEER_KEY_CHANGED: Meaning(
+        "A peer or a feed signs with a key other than the pinned one.",
+        "Only that its messages cannot be attributed to it.",
+        "That it is an impostor: it may have rotated its key.",
+        "Confirm the new key with its operator by another route, then pin it.",
+    ),
+    Kind.FEED_REWRITTEN: Meaning(
+        "A feed has changed or dropped lines that it published earlier.",
+        "That the feed, as served to this node, is not append-only.",
+        _NOT_THE_LOG,
+        "Ask the feed's operator what happened. Until then, do not rely on the feed's times.",
+    ),
+    Kind.PROOF_INVALID: Meaning(
+        "The registry's proof does not link its new head to the last one. The new head is not signed.",
+        _OUR_WORD,
+        "That the log has forked: proofs are unsigned, so a proxy can spoil one.",
+        _ASK_ELSEWHERE,
+    ),
+    Kind.BAD_SIGNATURE: Meaning(
+        "The registry served a head that the pinned key did not sign. It was refused.",
+        _OUR_WORD,
+        "That the registry made that head: anybody on the path could have.",
+        "Check the pinned `key` against the registry's announcement. " + _ASK_ELSEWHERE,
+    ),
+    Kind.BAD_HEAD: Meaning(
+        "The registry served a malformed head. It was refused.",
+        _OUR_WORD,
+        "That the log's history has changed: a bug does the same.",
+        _ASK_ELSEWHERE,
+    ),
+    Kind.KEY_CHANGED: Meaning(
+        "The registry presents a key other than the pinned one. Nothing signed by that key is accepted.",
+        "Only that this node was shown another key.",
+        "That the key's owner is the registry, or that it is an impostor.",
+        "Confirm the change with the registry's operator by another route. "
+        "The node follows a new key only on your command.",
+    ),
+    Kind.LEAVES_MISMATCH: Meaning(
+        "The rows that the registry serves do not reproduce its signed head.",
+        _OUR_WORD,
+        "That the signed history has changed: rows are unsigned.",
+        _ASK_ELSEWHERE,
+    ),
+    Kind.ROLLBACK: Meaning(
+        "For longer than `patience`, the registry has shown a smaller head than this node has accepted.",
+        _OUR_WORD,
+        "That the log has forked: an old head is still a true one.",
+        "Warn the registry's operator now. If they have restored a backup, new entries will fork the log.",
+    ),
+    Kind.PROOF_WITHHELD: Meaning(
+        "For longer than `patience`, the registry has not linked two heads that it signed.",
+        _OUR_WORD,
+        "That the heads conflict, although a registry that hides a fork would act like this.",
+        "Ask the registry's operator for the proof. Until it comes, do not rely on the unlinked head.",
+    ),
+    Kind.LOG_VANISHED: Meaning(
+        "For longer than `patience`, the registry has left out a log that it used to list.",
+        _OUR_WORD,
+        "That the log was deleted: it may have been closed or renamed.",
+        "Ask the registry's operator. If the log has really ended, retire it; its state is kept.",
+    ),
+    Kind.FROZEN: Meaning(
+        "For longer than `patience`, the registry has kept from this node a newer head that peers hold.",
+        _OUR_WORD,
+        "That this node is being singled out: a stuck cache does the same.",
+        _ASK_ELSEWHERE,
+    ),
+    Kind.SPLIT_VIEW: Meaning(
+        "The log has forked: its key signed two heads that no single history contains.",
+        "That the holder of the log's key signed two histories. Anybody with that key can check it offline.",
+        "Which history is the true one, or why: a restored backup, a stolen key and deceit look alike.",
+        _ON_EVIDENCE,
+    ),
+    Kind.CHAIN_BROKEN: Meaning(
+        "The log's signed tree holds a row that does not link to the row before it.",
+        "That the holder of the log's key signed a broken chain. Anybody with that key can check it offline.",
+        "That an entry was removed on purpose, or that anybody was shown another history.",
+        _ON_EVIDENCE,
+    ),
+}
+
+_ENDINGS = {
+    "recovered": Meaning(
+        "This incident has ended by itself.",
+        "That this node no longer sees the fault.",
+        "What caused it, or that it will not come back.",
+        "Nothing.",
+    ),
+    "resolved": Meaning(
+        "This node's operator has resolved the incident.",
+        "Nothing new. The evidence still holds, and stays published.",
+        "That the log is honest again. This node accepts only heads that extend its own last head.",
+        "Check with `witness status` that the registry is on this node's branch.",
+    ),
+    "repeated": Meaning(
+        "More evidence has arrived of misbehaviour that the operator has already resolved.",
+        "The same misbehaviour again. Somebody still holds or serves the conflicting heads.",
+        "That the log has misbehaved anew.",
+        "Nothing is halted. If this goes on, ask the registry's operator who still serves those heads.",
+    ),
+}
+
+_DRILL = Meaning(
+    "This is a drill, sent with `witness alerts test`. Nothing is wrong.",
+    "That alerts from this node can reach you here.",
+    _NOT_THE_LOG,
+    "Nothing.",
+)
+
+
+def compose(event: str, incident: Json, node_name: str, public_url: str | None) -> Json:
+    """`event` is opened, escalated, recovered, resolved or repeated."""
+    kind = Kind(incident["kind"])
+    where = " ".join(
+        printable(incident[key], 80) for key in ("registry", "log", "subject") if incident.get(key)
+    )
+    label = event if event in _ENDINGS else kind.level
+    title = f"[{label.upper()}] {kind}{f': {where}' if where else ''} (seen by {node_name})"
+    return incident | _words(event, title, _ENDINGS.get(event) or MEANINGS[kind], node_name, public_url)
+
+
+def drill(at: str, node_name: str, public_url: str | None) -> Json:
+    """It has an alert's shape, but a level and a kind on which no program would act."""
+    incident = dict.fromkeys(("registry", "log", "subject", "detail"), "") | {"id": "drill", "kind": "drill"}
+    title = f"[DRILL] a test alert from {node_name}; nothing is wrong"
+    return {**incident, "level": Level.OK, "opened_at": at, "closed_at": at, "evidence": []} | _words(
+        "drill", title, _DRILL, node_name, public_url
+    )
+
+
+def _words(event: str, title: str, meaning: Meaning, node_name: str, public_url: str | None) -> Json:
+    return {
+        "event": event,
+        "drill": event == "drill",
+        "node": node_name,
+        "url": public_url,
+        "title": title,
+        **meaning._asdict(),
+    }
+
+
+def as_text(alert: Json) -> str:
+    """The body of an alert, for people. Each field is one line, so none can pose as another."""
+    paragraphs = (
+        {"What happened": "happened", "Detail": "detail"},
+        {"What it proves": "proves", "What it does not prove": "does_not_prove"},
+        {"What to do next": "next"},
+        {"Incident": "id", "Opened": "opened_at", "Closed": "closed_at", "Status page": "url"},
+    )
+    return "\n\n".join(
+        "\n".join(f"{label}: {printable(alert[key], 600)}" for label, key in fields.items() if alert.get(key))
+        for fields in paragraphs
+    )

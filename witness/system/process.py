@@ -1,0 +1,102 @@
+"""Running another program: with no shell, bounded in time, and without our key."""
+
+import asyncio
+import os
+import re
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from witness.core.encoding import printable
+from witness.core.errors import Outage
+from witness.system.clock import span
+from witness.system.files import MAX_FILE, cause
+
+_WITHHELD = ("WITNESS_KEY", "NOTIFY_SOCKET", "WATCHDOG_")  # prefixes of variables
+_SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|URL|HOOK", re.IGNORECASE)
+_URL = re.compile(r"\b(\w{1,20}://)(?:[^\s/]*@)?([\w.:\[\]-]*)[^\s'\"]*")
+_GRACE = 2.0  # between SIGTERM, on which git removes its locks, and SIGKILL
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    code: int
+    output: str
+    errors: str
+
+    def complaint(self, arguments: Iterable[str] = ()) -> str:
+        """How it ended and its last words, less whatever may be a secret, such as `arguments`."""
+        text = self.errors
+        secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)]
+        for argument in arguments:
+            secrets += re.split(r"[\s='\"]", argument)
+        for secret in sorted(secrets, key=len, reverse=True):
+            if len(secret) >= 8:
+                text = text.replace(secret, "…")
+        lines = [line.strip() for line in _URL.sub(r"\1\2", text).splitlines() if line.strip()]
+        ending = f"exit status {self.code}" if self.code >= 0 else f"signal {-self.code}"
+        return f"{ending}: {printable(' '.join(lines[-4:]))}" if lines else ending
+
+
+async def run_program(
+    words: Sequence[str],
+    *,
+    deadline: float,
+    folder: Path | None = None,
+    stdin: bytes = b"",
+    variables: Mapping[str, str] | None = None,
+) -> Finished:
+    """Any exit status is an answer. A program that cannot start, or does not end, raises `Outage`."""
+    name = printable(Path(words[0]).name)
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(_WITHHELD)}
+    try:
+        # Files, not pipes: something that the program leaves running would hold a pipe open.
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            process = await asyncio.create_subprocess_exec(
+                *words,
+                cwd=folder,
+                env=inherited | dict(variables or {}),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=output,
+                stderr=errors,
+                start_new_session=True,
+            )
+            try:
+                async with asyncio.timeout(deadline):
+                    await process.communicate(stdin)
+            finally:
+                if process.returncode is None:
+                    await _end(process)
+            output.seek(0)
+            errors.seek(max(0, errors.tell() - (16 << 10)))
+            return Finished(
+                await process.wait(),
+                os.fsdecode(output.read(MAX_FILE)),
+                errors.read(MAX_FILE).decode(errors="replace"),
+            )
+    except TimeoutError:
+        raise Outage(f"{name} did not finish within {span(deadline)}") from None
+    except OSError as error:
+        raise Outage(f"cannot run {cause(error)}") from None
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    """End the program and all that it started."""
+    try:
+        with suppress(ProcessLookupError, TimeoutError):
+            os.killpg(process.pid, signal.SIGTERM)
+            await asyncio.wait_for(process.wait(), _GRACE)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    await process.wait()
+
+
+def find_program(name: str, folder: Path) -> None:
+    """Raises `Outage` unless `run_program` would find it."""
+    if not shutil.which(folder.absolute() / name if "/" in name else name):
+        raise Outage(f"{printable(name)} is not installed, or is not executable")
