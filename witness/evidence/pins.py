@@ -1,20 +1,69 @@
-"""The keys that we brought, and the one way in for a HEAD that somebody shows us."""
+"""The keys that we brought, and the one way in for a HEAD that somebody shows us.
+
+Invariant: a note's origin leads to at most one log, so no origin is ever cosigned from two states.
+"""
 
 from collections.abc import Iterable
+from hashlib import sha256
 
-from witness.core.errors import BadSignature, UnknownLog
-from witness.core.head import Head, Note
+from witness.c2sp.heads import LogPin, open_head, read_origin
+from witness.c2sp.keys import KeyType, VerifierKey
+from witness.c2sp.note import SignedNote
+from witness.core.encoding import printable, quoted, read_integer
+from witness.core.errors import BadSignature, Invalid, UnknownLog
+from witness.core.head import Head, LogId, Note
 from witness.core.jsontext import Json, as_object
-from witness.f916.heads import RegistryPin, head_row
+from witness.f916.heads import RegistryPin, head_row, read_log_name
 
 
 class Pins:
-    def __init__(self, registries: Iterable[RegistryPin] = ()) -> None:
+    """A C2SP log is `LogId(origin)`. A registry's note `<note_name>/<log>` is that registry's log.
+
+    Raises `Invalid`, with the remedy, for pins that would give one log two states.
+    """
+
+    def __init__(self, registries: Iterable[RegistryPin] = (), logs: Iterable[LogPin] = ()) -> None:
         self.registries = {pin.origin: pin for pin in registries}
+        self.logs: dict[str, tuple[VerifierKey, ...]] = {}  # by origin
+        self._noted: dict[str, tuple[RegistryPin, VerifierKey]] = {}  # by "<note_name>/"
+        self._tree_head_keys: dict[bytes, str] = {}
+        self._digest = 0
+        for registry in self.registries.values():
+            self._add_registry(registry)
+        for log in logs:
+            self.add(log)
+
+    def add(self, pin: LogPin) -> None:
+        """Pin one more key of a C2SP log."""
+        origin, key = pin.origin, pin.key
+        for registry in self.registries.values():
+            if f"{origin}/".startswith(f"{registry.origin}/") or self._is_note_of(registry, pin):
+                raise Invalid(
+                    f"the log {printable(origin)} belongs to the registry {registry.origin}, and one log has "
+                    "one state; leave the log out, and give the [[registry]] a note_name"
+                )
+        # A CT tree head does not sign its origin, so either log's heads would pass as the other's.
+        if key.type is KeyType.RFC6962 and self._tree_head_keys.setdefault(key.raw, origin) != origin:
+            other = self._tree_head_keys[key.raw]
+            raise Invalid(f"the CT logs {printable(origin)} and {printable(other)} have one key; keep one")
+        if key not in (keys := self.logs.get(origin, ())):
+            self.logs[origin] = (*keys, key)
+            self._absorb(origin, key.id + key.raw)
+
+    def knows(self, log: LogId) -> bool:
+        return log.origin in (self.registries if log.name else self.logs)
+
+    def fingerprint(self) -> str:
+        """Differs whenever the set of pinned keys does, whatever their order."""
+        return f"{self._digest:032x}"
 
     def open(self, value: object) -> Head:
         """Verify a HEAD. Raises `UnknownLog`, `BadSignature` or `Invalid`."""
         row = as_object(value, "a head")
+        if "note" in row:
+            if not isinstance(row["note"], str):
+                raise Invalid(f"note must be text, not {quoted(row['note'])}")
+            return self.open_note(SignedNote.parse(row["note"]))
         # `registry` is unsigned: it only says which key to try first.
         pins = sorted(self.registries.values(), key=lambda pin: pin.origin != row.get("registry"))
         if not pins:
@@ -25,6 +74,51 @@ class Pins:
             except BadSignature:
                 continue
         return pins[-1].open(row)
+
+    def open_note(self, note: SignedNote) -> Head:
+        log, keys = self.locate(note.checkpoint.origin)
+        head = open_head(note, log, keys)
+        if log.name:
+            read_integer(head.size, "the size of a registry's log")
+        return head
+
+    def locate(self, origin: str) -> tuple[LogId, tuple[VerifierKey, ...]]:
+        """The log of a note's origin, and the keys that may sign for it. Raises `UnknownLog`."""
+        if keys := self.logs.get(origin):
+            return LogId(origin), keys
+        for prefix, (registry, key) in self._noted.items():
+            if origin.startswith(prefix):
+                try:
+                    return LogId(registry.origin, read_log_name(read_origin(origin)[len(prefix) :])), (key,)
+                except Invalid:
+                    break
+        raise UnknownLog(f"no key is pinned for the origin {quoted(origin)}")
+
+    def note_origin(self, log: LogId) -> str | None:
+        """The origin that the log's notes have, if it signs any."""
+        if not log.name:
+            return log.origin
+        registry = self.registries.get(log.origin)
+        return f"{registry.note_name}/{log.name}" if registry and registry.note_name else None
+
+    def _add_registry(self, pin: RegistryPin) -> None:
+        self._absorb(f"{pin.origin}\n{pin.note_name}", pin.key.raw)
+        if pin.note_name is None:
+            return
+        prefix = f"{pin.note_name}/"
+        for taken, (other, _) in self._noted.items():
+            if prefix.startswith(taken) or taken.startswith(prefix):
+                raise Invalid(f"the note_name of {pin.origin} overlaps that of {other.origin}; keep one")
+        self._noted[prefix] = pin, VerifierKey.of(pin.note_name, KeyType.ED25519, pin.key.raw)
+
+    @staticmethod
+    def _is_note_of(registry: RegistryPin, pin: LogPin) -> bool:
+        if registry.note_name is None:
+            return pin.key.raw == registry.key.raw and pin.origin.startswith(f"{pin.key.name}/")
+        return pin.origin.startswith(f"{registry.note_name}/")
+
+    def _absorb(self, name: str, key: bytes) -> None:
+        self._digest ^= int.from_bytes(sha256(f"{name}\n".encode() + key).digest()[:16])
 
 
 def head_json(head: Head) -> Json:
