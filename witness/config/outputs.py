@@ -26,10 +26,12 @@ class Source(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         _one_of(self, "file", "env", "credential")
+        if self.env is not None and not re.fullmatch(r"\w+", self.env):
+            raise ValueError('env is the name of a variable, like "ALERT_URL", not its value')
 
     def read(self) -> str:
         if self.env is not None:
-            place, text = f"${printable(self.env)}", os.environ.get(self.env, "")
+            place, text = f"${self.env}", os.environ.get(self.env, "")
         else:
             path = self.file or self._credential_path()
             place, text = printable(path), read_text(path, _MAX_SECRET)

@@ -3,16 +3,18 @@
 import sys
 from abc import ABC, abstractmethod
 from importlib.util import find_spec
+from pathlib import Path
 
-from witness.config.outputs import AlertSection, Command, names_of, reveal
+from witness.config.outputs import AlertSection, names_of, reveal
 from witness.config.schema import Config
 from witness.core.encoding import printable
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Level
 from witness.core.jsontext import Json, dumps
+from witness.keys import secret_variables
 from witness.node.wording import as_text
 from witness.system.http import Http, Request
-from witness.system.process import find_program, run_program
+from witness.system.process import Launcher
 
 _DEADLINE = 60.0  # for a program; a request has the client's
 # Chat services read these as mentions and links, and an alert quotes strangers.
@@ -66,38 +68,35 @@ class Ping(Webhook):
 class Program(Channel):
     """Others' text reaches the program on standard input and in variables, never among its arguments."""
 
-    def __init__(self, name: str, section: AlertSection, command: Command) -> None:
+    def __init__(self, name: str, section: AlertSection, words: tuple[str, ...], launcher: Launcher) -> None:
         super().__init__(name, section)
-        self._command = command
+        self._words = words
+        self._launcher = launcher
 
     async def send(self, alert: Json) -> None:
-        words = self._command.words
         variables = {
             f"WITNESS_ALERT_{key.upper()}": printable(alert.get(key, ""))
             for key in ("id", "event", "level", "kind", "title")
         }
-        done = await run_program(
-            words,
-            deadline=_DEADLINE,
-            folder=self._command.folder,
-            stdin=dumps(alert) + b"\n",
-            variables=variables | {"WITNESS_ALERT_TEXT": as_text(alert)},
-        )
+        variables["WITNESS_ALERT_TEXT"] = as_text(alert)
+        done = await self._launcher.run(self._words, dumps(alert) + b"
+", variables)
         if done.code:
-            raise Outage(f"the command ended with {done.complaint(words[1:])}")
+            raise Outage(f"the command ended with {done.complaint(self._words[1:])}")
 
     async def check(self) -> None:
-        find_program(self._command.words[0], self._command.folder)
+        self._launcher.find(self._words[0])
 
 
 class Apprise(Channel):
     """Apprise blocks, is large and logs its URLs, so it runs in a process of its own."""
 
-    def __init__(self, name: str, section: AlertSection, url: str) -> None:
+    def __init__(self, name: str, section: AlertSection, url: str, launcher: Launcher) -> None:
         super().__init__(name, section)
         if not find_spec("apprise"):
             raise LocalError(f"alert {name} needs Apprise: install witness-node with its [apprise] extra")
         self._url = url
+        self._launcher = launcher
 
     async def send(self, alert: Json) -> None:
         tone = {Level.OK: "info", Level.OUTAGE: "warning"}.get(alert["level"], "failure")
@@ -113,7 +112,7 @@ class Apprise(Channel):
 
     async def _run(self, job: Json) -> None:
         words = [sys.executable, "-P", "-m", "witness.node.apprise_job"]
-        done = await run_program(words, deadline=_DEADLINE, stdin=dumps(job | {"url": self._url}))
+        done = await self._launcher.run(words, dumps(job | {"url": self._url}))
         if done.code:
             raise Outage(printable(done.output.strip()) or f"Apprise ended with status {done.code}")
 
@@ -125,13 +124,14 @@ def _inert(text: str) -> str:
 def channels(config: Config, http: Http) -> list[Channel]:
     """Raises `LocalError` for one that could never work, so that this shows before an alert is due."""
     named = zip(names_of(config.alert), config.alert, strict=True)
-    return [_channel(name, section, http) for name, section in named]
+    return [_channel(name, section, http, secret_variables(config)) for name, section in named]
 
 
-def _channel(name: str, section: AlertSection, http: Http) -> Channel:
+def _channel(name: str, section: AlertSection, http: Http, withheld: frozenset[str]) -> Channel:
+    launcher = Launcher(section.command.folder if section.command else Path(), _DEADLINE, withheld)
     if section.command:
-        return Program(name, section, section.command)
+        return Program(name, section, section.command.words, launcher)
     url = reveal(getattr(section, section.kind), f"alert {name}", http=section.kind != "apprise")
     if section.kind == "apprise":
-        return Apprise(name, section, url)
+        return Apprise(name, section, url, launcher)
     return (Ping if section.kind == "ping" else Webhook)(name, section, url, http)

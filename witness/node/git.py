@@ -8,11 +8,10 @@ Invariants:
 """
 
 import os
-from pathlib import Path
 
 from witness.core.encoding import printable
 from witness.core.errors import Outage
-from witness.system.process import Finished, run_program
+from witness.system.process import Finished, Launcher
 
 _ATTEMPTS = 3
 _RECORDS = ("*.jsonl", "*.json")
@@ -20,11 +19,10 @@ _SETTINGS = ("-c", "core.autocrlf=false", "-c", "advice.pushUpdateRejected=false
 
 
 class GitRemote:
-    def __init__(self, folder: Path, remote: str, branch: str | None, author: str, deadline: float) -> None:
-        self._folder = folder
+    def __init__(self, launcher: Launcher, remote: str, branch: str | None, author: str) -> None:
+        self._launcher = launcher  # in public_dir
         self._remote = remote
         self._branch = branch
-        self._deadline = deadline
         self._variables = {
             "GIT_TERMINAL_PROMPT": "0",
             "LC_ALL": "C",
@@ -85,8 +83,8 @@ class GitRemote:
         base = base or await self._git("hash-object", "-t", "tree", "--stdin")
         if foreign := await self._records_changed(base, theirs) & await self._records_changed("HEAD", theirs):
             raise Outage(
-                f"somebody else changed {printable(min(foreign))} on the remote, perhaps a second runner with "
-                "this key. Nothing was merged or overwritten; see docs/runbook.md"
+                f"somebody else changed {printable(min(foreign))} on the remote, perhaps a second runner "
+                "with this key. Nothing was merged or overwritten; see docs/runbook.md"
             )
         merge = await self._try("merge-tree", "--write-tree", "--allow-unrelated-histories", "HEAD", theirs)
         if merge.code:
@@ -112,10 +110,4 @@ class GitRemote:
         return done.output.removesuffix("\n")
 
     async def _try(self, *words: str, stdin: bytes = b"") -> Finished:
-        return await run_program(
-            ["git", *_SETTINGS, *words],
-            deadline=self._deadline,
-            folder=self._folder,
-            stdin=stdin,
-            variables=self._variables,
-        )
+        return await self._launcher.run(["git", *_SETTINGS, *words], stdin, self._variables)

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote
 
-from witness.config.outputs import Command, PublishSection, names_of
+from witness.config.outputs import PublishSection, names_of
 from witness.config.schema import Config
 from witness.core.errors import Outage
+from witness.keys import secret_variables
 from witness.node.git import GitRemote
 from witness.system.clock import Clock, span
 from witness.system.files import cause
 from witness.system.http import Http, Request
-from witness.system.process import find_program, run_program
+from witness.system.process import Launcher
 
 Listing = dict[str, tuple[int, int, int]]  # by relative path: inode, size and time of change
 
@@ -78,22 +79,17 @@ def _list(folder: Path, prefix: str = "") -> Listing:
 class Copier:
     """Runs a command on a snapshot of the files, which holds no draft and does not change under it."""
 
-    def __init__(self, command: Command, folder: Path, snapshot: Path, deadline: float) -> None:
-        self._command = command
+    def __init__(self, launcher: Launcher, words: tuple[str, ...], folder: Path, snapshot: Path) -> None:
+        self._launcher = launcher
+        self._words = words
         self._folder = folder
         self._snapshot = snapshot.absolute()
-        self._deadline = deadline
 
     async def send(self, files: list[str]) -> None:
-        words = [word.replace("{public_dir}", str(self._snapshot)) for word in self._command.words]
+        words = [word.replace("{public_dir}", str(self._snapshot)) for word in self._words]
         try:
             await asyncio.to_thread(self._take_snapshot, files)
-            done = await run_program(
-                words,
-                deadline=self._deadline,
-                folder=self._command.folder,
-                variables={"WITNESS_PUBLIC_DIR": str(self._snapshot)},
-            )
+            done = await self._launcher.run(words, variables={"WITNESS_PUBLIC_DIR": str(self._snapshot)})
         finally:
             await asyncio.to_thread(shutil.rmtree, self._snapshot, ignore_errors=True)
         if done.code:
@@ -111,7 +107,7 @@ class Copier:
                 shutil.copy2(self._folder / name, self._snapshot / name)
 
     async def check(self) -> None:
-        find_program(self._command.words[0], self._command.folder)
+        self._launcher.find(self._words[0])
 
 
 class ReadBack:
@@ -166,13 +162,13 @@ def publishers(config: Config, http: Http, clock: Clock | None = None) -> list[P
 
 
 def _publisher(name: str, section: PublishSection, config: Config, http: Http, clock: Clock) -> Publisher:
-    folder = config.node.public_dir
-    destination: Destination
-    if section.command:
-        destination = Copier(
-            section.command, folder, config.node.state_dir / f"publishing-{name}", section.timeout
-        )
-    else:
-        destination = GitRemote(folder, str(section.git), section.branch, config.node.name, section.timeout)
-    read_back = section.read_back and ReadBack(section.read_back, folder, section.read_back_lag, http, clock)
-    return Publisher(name, folder, destination, read_back or None)
+    folder, command = config.node.public_dir, section.command
+    launcher = Launcher(command.folder if command else folder, section.timeout, secret_variables(config))
+    destination = (
+        Copier(launcher, command.words, folder, config.node.state_dir / f"publishing-{name}")
+        if command
+        else GitRemote(launcher, str(section.git), section.branch, config.node.name)
+    )
+    url = section.read_back
+    read_back = ReadBack(url, folder, section.read_back_lag, http, clock) if url else None
+    return Publisher(name, folder, destination, read_back)

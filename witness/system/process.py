@@ -16,7 +16,7 @@ from witness.core.errors import Outage
 from witness.system.clock import span
 from witness.system.files import MAX_FILE, cause
 
-_WITHHELD = ("WITNESS_KEY", "NOTIFY_SOCKET", "WATCHDOG_")  # prefixes of variables
+_SYSTEMD = {"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"}
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|URL|HOOK", re.IGNORECASE)
 _URL = re.compile(r"\b(\w{1,20}://)(?:[^\s/]*@)?([\w.:\[\]-]*)[^\s'\"]*")
 _GRACE = 2.0  # between SIGTERM, on which git removes its locks, and SIGKILL
@@ -42,46 +42,53 @@ class Finished:
         return f"{ending}: {printable(' '.join(lines[-4:]))}" if lines else ending
 
 
-async def run_program(
-    words: Sequence[str],
-    *,
-    deadline: float,
-    folder: Path | None = None,
-    stdin: bytes = b"",
-    variables: Mapping[str, str] | None = None,
-) -> Finished:
-    """Any exit status is an answer. A program that cannot start, or does not end, raises `Outage`."""
-    name = printable(Path(words[0]).name)
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith(_WITHHELD)}
-    try:
-        # Files, not pipes: something that the program leaves running would hold a pipe open.
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            process = await asyncio.create_subprocess_exec(
-                *words,
-                cwd=folder,
-                env=inherited | dict(variables or {}),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=output,
-                stderr=errors,
-                start_new_session=True,
-            )
-            try:
-                async with asyncio.timeout(deadline):
-                    await process.communicate(stdin)
-            finally:
-                if process.returncode is None:
-                    await _end(process)
-            output.seek(0)
-            errors.seek(max(0, errors.tell() - (16 << 10)))
-            return Finished(
-                await process.wait(),
-                os.fsdecode(output.read(MAX_FILE)),
-                errors.read(MAX_FILE).decode(errors="replace"),
-            )
-    except TimeoutError:
-        raise Outage(f"{name} did not finish within {span(deadline)}") from None
-    except OSError as error:
-        raise Outage(f"cannot run {cause(error)}") from None
+@dataclass(frozen=True, slots=True)
+class Launcher:
+    folder: Path
+    deadline: float
+    withheld: frozenset[str] = frozenset()  # variables that a program must not inherit
+
+    async def run(
+        self, words: Sequence[str], stdin: bytes = b"", variables: Mapping[str, str] | None = None
+    ) -> Finished:
+        """Any exit status is an answer. A program that cannot start, or does not end, raises `Outage`."""
+        name = printable(Path(words[0]).name)
+        withheld = self.withheld | _SYSTEMD
+        inherited = {key: value for key, value in os.environ.items() if key not in withheld}
+        try:
+            # Files, not pipes: something that the program leaves running would hold a pipe open.
+            with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+                process = await asyncio.create_subprocess_exec(
+                    *words,
+                    cwd=self.folder,
+                    env=inherited | dict(variables or {}),
+                    stdin=asyncio.subprocess.PIPE,
+                    stdout=output,
+                    stderr=errors,
+                    start_new_session=True,
+                )
+                try:
+                    async with asyncio.timeout(self.deadline):
+                        await process.communicate(stdin)
+                finally:
+                    if process.returncode is None:
+                        await _end(process)
+                output.seek(0)
+                errors.seek(max(0, errors.tell() - (16 << 10)))
+                return Finished(
+                    await process.wait(),
+                    os.fsdecode(output.read(MAX_FILE)),
+                    errors.read(MAX_FILE).decode(errors="replace"),
+                )
+        except TimeoutError:
+            raise Outage(f"{name} did not finish within {span(self.deadline)}") from None
+        except OSError as error:
+            raise Outage(f"cannot run {cause(error)}") from None
+
+    def find(self, name: str) -> None:
+        """Raises `Outage` unless `run` would find that program."""
+        if not shutil.which(self.folder.absolute() / name if "/" in name else name):
+            raise Outage(f"{printable(name)} is not installed, or is not executable")
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
@@ -94,9 +101,3 @@ async def _end(process: asyncio.subprocess.Process) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
     await process.wait()
-
-
-def find_program(name: str, folder: Path) -> None:
-    """Raises `Outage` unless `run_program` would find it."""
-    if not shutil.which(folder.absolute() / name if "/" in name else name):
-        raise Outage(f"{printable(name)} is not installed, or is not executable")
