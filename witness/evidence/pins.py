@@ -61,9 +61,7 @@ class Pins:
         """Verify a HEAD. Raises `UnknownLog`, `BadSignature` or `Invalid`."""
         row = as_object(value, "a head")
         if "note" in row:
-            if not isinstance(row["note"], str):
-                raise Invalid(f"note must be text, not {quoted(row['note'])}")
-            return self.open_note(SignedNote.parse(row["note"]))
+            return self.open_note(note_in(row))
         # `registry` is unsigned: it only says which key to try first.
         pins = sorted(self.registries.values(), key=lambda pin: pin.origin != row.get("registry"))
         if not pins:
@@ -119,6 +117,12 @@ class Pins:
 
     def _absorb(self, name: str, key: bytes) -> None:
         self._digest ^= int.from_bytes(sha256(f"{name}\n".encode() + key).digest()[:16])
+
+
+def note_in(row: Json) -> SignedNote:
+    if not isinstance(row["note"], str):
+        raise Invalid(f"note must be text, not {quoted(row['note'])}")
+    return SignedNote.parse(row["note"])
 
 
 def head_json(head: Head) -> Json:
