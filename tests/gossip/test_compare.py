@@ -1,0 +1,119 @@
+import json
+
+import pytest
+
+from tests.support.command import witness
+from tests.support.feeds import FileHost, feed_line
+from tests.support.outside import shared
+from witness.core.ed25519 import PrivateKey
+from witness.evidence.file import open_evidence
+from witness.evidence.pins import Pins
+from witness.sim.registry import LEDGER, SimRegistry
+from witness.sim.server import serving_in_thread
+
+
+@pytest.fixture
+def registry(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return SimRegistry()
+
+
+@pytest.fixture
+def compare(registry, tmp_path):
+    def run(a, b, *options):
+        for name, items in (("a.jsonl", a), ("b.jsonl", b)):
+            lines = (item if isinstance(item, bytes) else line(item) for item in items)
+            (tmp_path / name).write_bytes(b"".join(lines))
+        return witness("compare", "a.jsonl", "b.jsonl", "--registry-key", registry.key.public_key, *options)
+
+    return run
+
+
+def line(head, **changes):
+    return feed_line(head, PrivateKey(), head.signed.created_at, **changes)
+
+
+def outcome(result):
+    return result.code, result.json["result"]
+
+
+def test_files_that_end_at_one_head_agree(registry, compare):
+    first, second = registry.grow(), registry.grow()
+    assert outcome(compare([first, second], [second], "--json")) == (0, "agrees")
+    assert outcome(compare([first, second], [first], "--json")) == (0, "agrees")
+
+
+def test_two_roots_at_one_size_differ_with_evidence(registry, compare, tmp_path):
+    registry.grow(2)
+    registry.fork("other")
+    a, b = [registry.grow(), registry.grow()], [registry.grow(branch="other")]
+    result = compare(a, b, "--evidence", "fork.json")
+    assert (result.code, "two roots are signed at size 3" in result.out) == (1, True)
+    document = json.loads((tmp_path / "fork.json").read_text())
+    assert open_evidence(document, Pins([registry.pin])).smaller.size == 3
+    assert document["smaller"]["registry"] == registry.origin
+    assert compare(a, b, "--evidence", "a.jsonl").code == 2
+
+
+def test_a_fork_after_a_common_head_is_never_agreement_and_the_rows_prove_it(registry, compare):
+    common = registry.grow(2)
+    registry.fork("other")
+    a, b = [common, registry.grow(5)], [common, registry.grow(2, branch="other")]
+    assert outcome(compare(a, b, "--json")) == (3, "not compared")
+    with serving_in_thread(registry.handle) as url:
+        result = compare(a, b, "--json", "--registry", url)
+        assert outcome(result) == (1, "differs")
+        assert open_evidence(result.json["logs"][0]["evidence"], Pins([registry.pin])).larger.size == 7
+        registry.show("other")
+        assert outcome(compare(a, b, "--json", "--registry", url)) == (3, "not compared")
+
+
+def test_a_proof_links_different_sizes(registry, compare):
+    a, b = [registry.grow(3)], [registry.grow(4)]
+    with serving_in_thread(registry.handle) as url:
+        assert outcome(compare(a, b, "--json", "--registry", url)) == (0, "agrees")
+
+
+def test_a_later_head_that_its_witness_refused_is_not_agreement(registry, compare):
+    common = registry.grow()
+    later = registry.grow()
+    refused = line(later, status="refused-consistency-failure")
+    assert outcome(compare([common, refused], [common], "--json")) == (3, "not compared")
+    assert outcome(compare([common, refused], [later], "--json")) == (3, "not compared")
+    assert outcome(compare([common, refused, later], [later], "--json")) == (0, "agrees")
+
+
+def test_one_log_in_common_does_not_speak_for_the_other(registry, compare):
+    quiet = registry.grow(log=LEDGER)
+    assert outcome(compare([quiet, registry.grow()], [quiet], "--json")) == (3, "not compared")
+
+
+def test_a_flipped_byte_accuses_nobody(registry, compare):
+    head = registry.grow()
+    result = compare([head], [line(head, root="0" * 64)], "--json")
+    assert outcome(result) == (3, "not compared")
+    assert result.json["sources"][1]["unused_lines"] == 1
+
+
+def test_nothing_against_nothing_is_not_compared(compare):
+    assert outcome(compare([], [b"<html>\n"], "--json")) == (3, "not compared")
+    assert witness("compare", "a.jsonl", "absent.jsonl").code == 2
+
+
+def test_urls_and_folders_are_read_too(registry, tmp_path):
+    host, key = FileHost(), registry.key.public_key
+    host.files["/feed"] = line(registry.grow())
+    (tmp_path / "2027-01-15.jsonl").write_text(host.files["/feed"].decode(), "utf-16")
+    with serving_in_thread(host.handle) as url:
+        assert witness("compare", f"{url}/feed", ".", "--key", key).code == 0
+        dead = witness("compare", f"{url}/gone?token=hush", ".", "--key", key)
+    assert (dead.code, "HTTP 404" in dead.out, "hush" in dead.out) == (3, True, False)
+
+
+def test_real_files_need_no_options_and_a_quiet_log_causes_no_lag(registry):
+    folder = shared("data/1f916/witnesses")
+    result = witness(
+        "compare", folder / "week-of-one-witness.jsonl", folder / "from-first-observation.jsonl", "--json"
+    )
+    assert [log["result"] for log in result.json["logs"]] == ["not compared", "agrees"]
+    assert [side["lag"] > 0 for side in result.json["sources"]] == [True, False]
