@@ -1,6 +1,7 @@
 """1F916 JSON heads, and the strings that a registry and a witness sign about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import quoted, read_hash, read_integer
@@ -32,13 +33,42 @@ def read_log_name(value: object) -> str:
     raise Invalid(f"log must be 1 to {MAX_LOG_NAME} printable characters and no colon, not {quoted(value)}")
 
 
+class FinalHead(NamedTuple):
+    log: str
+    size: int
+    root: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class RetiredKey:
+    """A registry's former key, and the heads at which both it and its successor say that it stopped."""
+
+    key: PublicKey
+    retired_at: int
+    final_heads: tuple[FinalHead, ...]
+
+
+class SignedByRetiredKey(BadSignature):
+    """A head that a former key signed, and that its successor does not vouch for."""
+
+
 @dataclass(frozen=True, slots=True)
 class RegistryPin:
-    """A registry's origin, and the key that we brought for it."""
+    """A registry's origin, and the key that we brought for it.
+
+    A retired key counts only for its final heads, which quiet logs keep. It may have been retired because
+    it leaked, and its thief could backdate any other head and so frame the registry.
+    """
 
     origin: str
     key: PublicKey
     note_name: str | None = None  # it also signs notes of origin <note_name>/<log>
+    retired: tuple[RetiredKey, ...] = ()
+    own_records: bool = False
+
+    def for_own_records(self) -> Self:
+        """The pin for heads that we accepted earlier and signed a record of: any retired key's head opens."""
+        return replace(self, own_records=True)
 
     def open(self, value: object) -> Head:
         """Verify `{log, tree_size, root, created_at, sig}`. Raises `BadSignature`, or `Invalid`."""
@@ -51,8 +81,16 @@ class RegistryPin:
             raise Invalid("a head of size 0 must have the empty tree's root")
         if "sig" not in row:
             raise BadSignature("the head has no sig")
-        if not self.key.verifies_text(row["sig"], checkpoint_payload(name, size, root, created_at)):
-            raise BadSignature(f"the head's signature does not verify under the key {self.key}")
+        payload = checkpoint_payload(name, size, root, created_at)
+        if not self.key.verifies_text(row["sig"], payload):
+            former = next((old for old in self.retired if old.key.verifies_text(row["sig"], payload)), None)
+            if former is None:
+                raise BadSignature(f"the head's signature does not verify under the key {self.key}")
+            final = (name, size, root) in former.final_heads and created_at < former.retired_at
+            if not (final or self.own_records):
+                raise SignedByRetiredKey(
+                    f"the head is signed by the retired key {former.key}, and is not one of its final heads"
+                )
         return Head(LogId(self.origin, name), size, root, Stamp(created_at, row["sig"]))
 
 

@@ -1,14 +1,16 @@
 """The record of our rotations. It is published, and a copy in `state_dir` outlives a lost `public_dir`."""
 
 import json
+import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from witness.config.schema import Config
 from witness.core.errors import Invalid, LocalError
 from witness.core.jsontext import load_object
 from witness.f916.witness_rotation import Rotation
-from witness.system.files import read_text, write_atomic
+from witness.system.files import locked, read_text, write_atomic
 
 ROTATIONS_FILE = "key-rotations.json"
 _FORMAT = "witness-node.key-rotations.v1"
@@ -35,13 +37,29 @@ def read_rotations(config: Config) -> list[Rotation]:
     return rotations
 
 
+def is_written(config: Config, rotations: Sequence[Rotation]) -> bool:
+    text = _text(rotations)
+    return all(path.exists() and path.read_bytes() == text for path in copies(config))
+
+
 def write_rotations(config: Config, rotations: Sequence[Rotation]) -> None:
-    """Bring both copies up to date. One that already is stays untouched."""
-    if not rotations:
-        return
+    """The caller holds `key_lock`."""
+    config.node.public_dir.mkdir(parents=True, exist_ok=True)
+    for path in copies(config):
+        write_atomic(path, _text(rotations))
+
+
+def _text(rotations: Sequence[Rotation]) -> bytes:
     document = {"format": _FORMAT, "rotations": [rotation.to_json() for rotation in rotations]}
-    text = json.dumps(document, indent=2).encode() + b"\n"
-    for path, folder_mode in zip(copies(config), (0o700, 0o755), strict=True):
-        if not path.exists() or path.read_bytes() != text:
-            path.parent.mkdir(mode=folder_mode, parents=True, exist_ok=True)
-            write_atomic(path, text)
+    return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def key_lock(config: Config, *, wait: bool = True) -> AbstractContextManager[None]:
+    """Held to change the key file or the record."""
+    folder = config.node.state_dir
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if wait and folder.stat().st_uid != os.geteuid():
+        raise LocalError(
+            f"{folder} belongs to another user, who could not read what this writes. Run it as that user."
+        )
+    return locked(folder / "key.lock", wait=wait)

@@ -1,6 +1,7 @@
 """Who the witness is: its keys past and present, and which of them signs now."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -10,14 +11,12 @@ from witness.config.schema import Config
 from witness.core.ed25519 import PrivateKey, PublicKey, Signer
 from witness.core.errors import Invalid, LocalError
 from witness.f916.witness_rotation import Rotation, chain_through
-from witness.keys.history import ROTATIONS_FILE, copies, read_rotations, write_rotations
+from witness.keys.history import ROTATIONS_FILE, copies, is_written, key_lock, read_rotations, write_rotations
 from witness.keys.sources import Keyring, source_of
 from witness.system.clock import iso
 
 if TYPE_CHECKING:
-    from witness.c2sp.cosign import Ed25519Cosigner, MlDsaCosigner
-
-    Cosigner = Ed25519Cosigner | MlDsaCosigner
+    from witness.c2sp.cosign import Cosigner
 
 
 class Identity:
@@ -139,7 +138,12 @@ class _Configured(Identity):
             structlog.get_logger().warning("going on with the keys already loaded", cause=str(error))
 
     def publish(self) -> None:
-        write_rotations(self._config, self.rotations)
+        if not self.rotations or is_written(self._config, self.rotations):
+            return
+        with suppress(BlockingIOError), key_lock(self._config, wait=False):
+            with suppress(LocalError):  # read first, or we might write over a rotation made a moment ago
+                self._link(self._keyring)
+            write_rotations(self._config, self.rotations)
 
 
 def load_identity(config: Config) -> Identity:

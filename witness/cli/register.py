@@ -1,0 +1,50 @@
+"""`witness register`: list this witness in a registry's directory, or tell it of a new key."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from witness.cli._options import ORIGIN, PATH, json_option, load_config
+from witness.cli._output import say, say_json
+
+if TYPE_CHECKING:
+    from witness.keys.listing import Outcome
+
+
+@click.command("register")
+@click.option("--secret-file", type=PATH, required=True, metavar="FILE", help="Holds your bearer secret.")
+@click.option("--registry", "origin", type=ORIGIN, help="Which registry, if you watch several.")
+@click.option("--url", metavar="URL", help="Where your lines are published. Default: under public_url.")
+@click.option("--name", help="Default: the node's name.")
+@json_option
+def command(secret_file: Path, origin: str | None, url: str | None, name: str | None, as_json: bool) -> None:
+    """List this witness at a registry, or bring its key there up to date.
+
+    It is safe to run again: a row that is already right is only reported.
+    """
+    import asyncio
+
+    from witness.cli._registries import choose_registry, client_of
+    from witness.keys import load_identity
+    from witness.keys.listing import Registrar, default_url, read_bearer
+    from witness.system.client import Client
+    from witness.system.clock import Clock
+
+    config = load_config()
+    entry = choose_registry(config, origin)
+    identity, secret = load_identity(config), read_bearer(config, entry, secret_file)
+
+    async def register() -> "Outcome":
+        async with Client(config.node.timeout) as http:
+            registrar = Registrar(config, entry, client_of(entry, http), identity, secret, Clock().now())
+            return await registrar.run(name or config.node.name, url or default_url(config, entry))
+
+    outcome = asyncio.run(register())
+    if as_json:
+        say_json({"registry": entry.origin, **outcome._asdict()})
+        return
+    done = {"registered": "now lists", "rotated": "now has the new key of", "unchanged": "already lists"}
+    say(f"{entry.origin} {done[outcome.action]} this witness: number {outcome.witness_id}, {outcome.url}")
+    if entry.witness_id != outcome.witness_id:
+        say(f"To push countersignatures to it, add `witness_id = {outcome.witness_id}` to its [[registry]].")
