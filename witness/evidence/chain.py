@@ -1,6 +1,6 @@
 """Evidence that a signed tree holds a row which does not link to the row before it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from witness.core.encoding import read_hash
 from witness.core.errors import Invalid
@@ -20,6 +20,7 @@ class ChainBroken:
     proof: tuple[bytes, ...]
     previous: str = GENESIS  # the chain hash at index - 1
     previous_proof: tuple[bytes, ...] = ()
+    row_id: int | None = field(default=None, compare=False)  # where to look it up; no hash covers it
 
     def __post_init__(self) -> None:
         head = self.head

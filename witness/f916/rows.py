@@ -31,7 +31,7 @@ def hashed_part(log: str, row: Mapping[str, object]) -> Json:
 
 
 def row_hash(log: str, row: Mapping[str, object]) -> str:
-    """The chain hash that the row's own fields give, in hex."""
+    """The chain hash that the row's own fields give, in hex. Raises `Invalid` if they give none."""
     previous, *fields = hashed_part(log, row).values()
     if not isinstance(previous, str) or not previous.isascii() or "\n" in previous:
         raise Invalid("the row has no usable prev_hash")
@@ -39,7 +39,19 @@ def row_hash(log: str, row: Mapping[str, object]) -> str:
         value is None or type(value) is str or (type(value) is int and abs(value) <= MAX_SAFE_INTEGER)
         for value in fields
     )
-    return sha256(previous.encode() + b"\n" + (dumps if plain else canonical)(fields)).hexdigest()
+    return sha256(previous.encode() + b"\n" + (dumps if plain else _stringify)(fields)).hexdigest()
+
+
+def _stringify(value: object) -> bytes:
+    """`JSON.stringify`: numbers as in canonical JSON, but members in the order that they came in."""
+    if isinstance(value, dict):
+        return b"{%s}" % b",".join(dumps(name) + b":" + _stringify(item) for name, item in value.items())
+    if isinstance(value, list):
+        return b"[%s]" % b",".join(map(_stringify, value))
+    text = canonical(value)
+    if text == b"null" and value is not None:  # 1e999 would hash like null, and no file could hold it
+        raise Invalid("the row holds a number that is out of range")
+    return text
 
 
 def row_leaf(chain_hash: str) -> bytes:
