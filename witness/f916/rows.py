@@ -22,24 +22,30 @@ def has_rows(log: str) -> bool:
     return log in _FIELDS
 
 
-def hashed_part(log: str, row: Mapping[str, object]) -> Json:
-    """`prev_hash` and then the fields that a row's hash covers, in order. A missing one is null."""
+def _hashed_names(log: str, row: Mapping[str, object]) -> tuple[str, ...]:
     if log not in _FIELDS:
         raise Invalid("the rows of this log have no known format")
     chain_v2 = log == "identity_events" and row.get("citizen_seq") is not None
-    return {name: row.get(name) for name in ("prev_hash", *_FIELDS[log], *(_CHAIN_V2 if chain_v2 else ()))}
+    return _FIELDS[log] + _CHAIN_V2 if chain_v2 else _FIELDS[log]
+
+
+def hashed_part(log: str, row: Mapping[str, object]) -> Json:
+    """`prev_hash` and then the fields that a row's hash covers, in order. A missing one is null."""
+    return {name: row.get(name) for name in ("prev_hash", *_hashed_names(log, row))}
 
 
 def row_hash(log: str, row: Mapping[str, object]) -> str:
     """The chain hash that the row's own fields give, in hex. Raises `Invalid` if they give none."""
-    previous, *fields = hashed_part(log, row).values()
+    previous, fields = row.get("prev_hash"), list(map(row.get, _hashed_names(log, row)))
     if not isinstance(previous, str) or not previous.isascii() or "\n" in previous:
         raise Invalid("the row has no usable prev_hash")
-    plain = all(
-        value is None or type(value) is str or (type(value) is int and abs(value) <= MAX_SAFE_INTEGER)
-        for value in fields
-    )
-    return sha256(previous.encode() + b"\n" + (dumps if plain else _stringify)(fields)).hexdigest()
+    write = dumps  # the quick way, right for text, null and the integers that JavaScript holds exactly
+    for value in fields:
+        if not (
+            type(value) is str or value is None or (type(value) is int and abs(value) <= MAX_SAFE_INTEGER)
+        ):
+            write = _stringify
+    return sha256(previous.encode() + b"\n" + write(fields)).hexdigest()
 
 
 def _stringify(value: object) -> bytes:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -107,12 +106,15 @@ def _check(log: str, rows: list[Json], start: Position, size: int) -> Stretch:
 def _flaw_of(log: str, row: Json, before: Position) -> Flaw | None:
     if row.get("hash") is None:
         return Flaw(before, row["id"], "has no hash, although sealing had begun")
-    with suppress(Invalid):
-        if row_hash(log, row) == row["hash"]:
-            if row["prev_hash"] == before.chain_hash:
-                return None
-            return Flaw(before, row["id"], "does not link to the row before it", dumps(hashed_part(log, row)))
-    return Flaw(before, row["id"], "has fields that do not give its hash")
+    try:
+        whole = row_hash(log, row) == row["hash"]
+    except Invalid:
+        whole = False
+    if not whole:
+        return Flaw(before, row["id"], "has fields that do not give its hash")
+    if row["prev_hash"] != before.chain_hash:
+        return Flaw(before, row["id"], "does not link to the row before it", dumps(hashed_part(log, row)))
+    return None
 
 
 def _is_hash(value: object) -> bool:
