@@ -79,8 +79,7 @@ class Program(Channel):
             for key in ("id", "event", "level", "kind", "title")
         }
         variables["WITNESS_ALERT_TEXT"] = as_text(alert)
-        done = await self._launcher.run(self._words, dumps(alert) + b"
-", variables)
+        done = await self._launcher.run(self._words, dumps(alert) + b"\n", variables)
         if done.code:
             raise Outage(f"the command ended with {done.complaint(self._words[1:])}")
 
