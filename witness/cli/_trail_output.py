@@ -1,0 +1,177 @@
+"""What the `witness trail` commands print, and how they exit."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from witness.cli import OUTAGE
+from witness.cli._output import say, say_json
+from witness.core.encoding import printable
+from witness.trail.chain import Fault
+from witness.trail.event import Event
+from witness.trail.memory import Provenance
+from witness.trail.report import CAVEAT, Anchoring, Report
+from witness.trail.runs import events
+from witness.trail.timeline import Graph, describe
+
+if TYPE_CHECKING:
+    from witness.trail.disclose import Disclosed
+
+BROKEN, UNPROVEN = 1, 4
+_LEVELS = {"agrees": "ok", "disagrees": "diverged", "not-compared": "outage"}
+
+
+def exit_code(report: Report, online: bool) -> int:
+    if report.fault:
+        return BROKEN
+    compared = report.witnesses and all(witness.state == "agrees" for witness in report.witnesses)
+    return OUTAGE if online and not compared else 0
+
+
+def show_refusal(fault: Fault, as_json: bool) -> int:
+    if as_json:
+        say_json({"intact": False, "fault": asdict(fault)})
+    else:
+        click.echo(f"witness: broken: {printable(fault, 2000)}", err=True)
+    return BROKEN
+
+
+def show_report(report: Report) -> None:
+    if report.fault:
+        say(f"Broken: {report.fault}.", level="diverged", bold=True)
+    else:
+        count = f"{report.events:,} event{'s' * (report.events != 1)}"
+        say(f"Intact: {count}, {report.anchored:,} anchored.", level="ok", bold=True)
+    say(f"  key      {report.vkey} ({_whose(report.own_key)})")
+    for witness in report.witnesses:
+        line = f"{witness.name} ({_whose(report.own_witnesses)}): {witness.state}: {witness.detail}"
+        say(f"  witness  {line}", level=_LEVELS.get(witness.state))
+    if report.torn_bytes:
+        say(f"  The last {report.torn_bytes:,} bytes are half a line, as a crash leaves. They are ignored.")
+    if report.intact:
+        if not report.witnesses:
+            say("  witness  none is listed", level="outage")
+        if gaps := report.not_checked:
+            say("Not checked:", bold=True)
+        for gap in gaps:
+            say(f"  - {gap}")
+        say(CAVEAT)
+
+
+def _whose(own: bool) -> str:
+    return "yours" if own else "from the folder"
+
+
+def show_anchoring(anchoring: Anchoring, as_json: bool) -> int:
+    if as_json:
+        failed = [{"name": name, "cause": cause} for name, cause in anchoring.failed]
+        say_json(asdict(anchoring) | {"failed": failed})
+    else:
+        if anchoring.cosigned:
+            what = events(0, anchoring.size - 1) if anchoring.size else "the empty trail"
+            say(f"Anchored {what} at {', '.join(anchoring.cosigned)}.", level="ok")
+        for name, cause in anchoring.failed:
+            say(f"Not anchored at {name}: {cause}", level="outage")
+    return OUTAGE if anchoring.failed else 0
+
+
+def _say_event(event: Event, full: bool = False, graph: str = "", width: int = 5) -> None:
+    after = f"  ← {', '.join(map(str, event.parents))}" if event.parents else ""
+    line = f"{event.seq:>{width}}  {event.time}  {graph}{describe(event, None if full else 100)}{after}"
+    click.echo(printable(line, len(line)))  # not `say`, which would cut a whole payload short
+
+
+def show_timeline(timeline: Iterable[Event], report: Report, graph: Graph, full: bool) -> None:
+    width = len(str(max(report.events - 1, 0)))
+    for event in timeline:
+        if event.seq == report.anchored:
+            say("-- not anchored from here on --", level="outage")
+        _say_event(event, full, f"{graph.draw(event):<5}  ", width)
+    say()
+    show_report(report)
+
+
+def show_timeline_json(timeline: Iterable[Event], report: Report) -> None:
+    """One document, written as it is read."""
+    click.echo(f'{{"report": {json.dumps(report.json())},\n"events": [')
+    for event in timeline:
+        click.echo("," * (event.seq > 0) + json.dumps(event.json()))
+    click.echo("]}")
+
+
+def show_provenance(found: Provenance, file: Path, as_json: bool) -> int:
+    if as_json:
+        one = {name: (event := getattr(found, name)) and event.json() for name in ("write", "latest")}
+        many = {name: [event.json() for event in getattr(found, name)] for name in ("sources", "steps")}
+        facts = {"verdict": found.verdict, "sha256": found.sha256, "unreadable": found.unreadable}
+        say_json(facts | one | many | {"report": found.report.json()})
+    else:
+        _say_provenance(found, file)
+        show_report(found.report)
+    return {"written": 0, "superseded": UNPROVEN}.get(found.verdict, BROKEN)
+
+
+def _say_provenance(found: Provenance, file: Path) -> None:
+    if found.verdict == "broken":
+        say(f"A broken trail cannot say who wrote {file}.")
+        return
+    if found.write:
+        state = "anchored" if found.write.seq < found.report.anchored else "not anchored yet"
+        level = "suspect" if found.latest else "ok"
+        say(f"Event {found.write.seq} wrote the bytes of {file} ({state}):", level=level, bold=True)
+        _say_event(found.write)
+    else:
+        say(
+            f"No recorded event wrote the bytes of {file} (sha256 {found.sha256}).",
+            level="diverged",
+            bold=True,
+        )
+    if found.latest:
+        say("The file was changed, rolled back or swapped. Its last recorded write has other bytes:")
+        _say_event(found.latest)
+    if found.unreadable:
+        say(f"Writes that are redacted or name no digest were not compared: {found.unreadable:,}.")
+    if found.write and not found.sources:
+        say("Its parents lead to no input, tool result or memory read.")
+    for title, causes in (
+        ("Inputs, tool results and memory that led to it:", found.sources),
+        ("By way of:", found.steps),
+    ):
+        if causes:
+            say(title, bold=True)
+        for event in causes:
+            _say_event(event)
+    say()
+
+
+def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
+    if as_json:
+        say_json(
+            {
+                "intact": True,
+                "origin": disclosed.origin,
+                "size": disclosed.size,
+                "anchored": disclosed.anchored,
+                "cosigned": [{"name": name, "time": time} for name, time in disclosed.cosigned],
+                "events": [event.json() for event in disclosed.events],
+                "caveat": CAVEAT,
+            }
+        )
+        return
+    count = f"{len(disclosed.events):,} of the first {disclosed.size:,} events"
+    say(f"Proved: {count} of {disclosed.origin}.", level="ok", bold=True)
+    for event in disclosed.events:
+        _say_event(event, full=True)
+    for name, time in disclosed.cosigned:
+        say(f"Cosigned by {name} at {time}.")
+    if not disclosed.anchored:
+        say(
+            "Not anchored: no quorum of your witnesses (--witness-key, --policy) cosigned this head, "
+            "so the trail's holder could have made it at any time.",
+            level="outage",
+        )
+    say(f"It says nothing of the events left out. {CAVEAT}")

@@ -1,0 +1,329 @@
+"""`witness trail`: record an agent's run, anchor it at witnesses, and check it."""
+
+import functools
+import json
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from witness.cli._options import DURATION, PATH, Parsed, json_option
+from witness.cli._output import say, say_json
+from witness.core.encoding import printable, quoted
+from witness.core.errors import Invalid
+from witness.system.clock import Clock, read_duration
+
+if TYPE_CHECKING:
+    from witness.trail.folder import Folder, Witness
+    from witness.trail.remote import Answers
+    from witness.trail.runs import Runs
+    from witness.trail.trust import Trust
+
+Command = Callable[..., int | None]
+Pairs = Sequence[tuple[str, str]]
+
+folder_argument = click.argument("path", metavar="DIR", type=PATH)
+
+
+def _read_silence(text: str) -> str:
+    if not read_duration(text):
+        raise Invalid("a duration must be longer than zero")
+    return text.strip()
+
+
+silence_option = click.option(
+    "--max-silence",
+    type=Parsed("duration", _read_silence),
+    default="1h",
+    show_default=True,
+    help="How long the witness waits for a head before it raises log-silent.",
+)
+
+
+def witness_option(help: str) -> Callable[[Command], Command]:
+    return click.option("--witness", "pairs", nargs=2, multiple=True, metavar="URL VKEY", help=help)
+
+
+def trust_options(function: Command) -> Command:
+    """Hands the command `folder`, `trust` and `answers`."""
+
+    @folder_argument
+    @click.option("--online", is_flag=True, help="Ask the witnesses which head they hold.")
+    @click.option("--key", metavar="VKEY", help="Your own copy of the trail's vkey.")
+    @witness_option("Trust and ask this witness, in place of the folder's list. Repeatable.")
+    @click.option("--policy", type=PATH, metavar="FILE", help="Your own key and witnesses, as a tlog-policy.")
+    @functools.wraps(function)
+    def command(
+        path: Path, online: bool, key: str | None, pairs: Pairs, policy: Path | None, **rest: Any
+    ) -> Any:
+        from witness.trail.trust import Trust
+        from witness.trail.verify import ask_witnesses
+
+        folder, trust = _open(path), Trust.brought(key, _witnesses(pairs), policy)
+        return function(folder, trust, ask_witnesses(folder, trust) if online or pairs else None, **rest)
+
+    return command
+
+
+def reports_broken(function: Command) -> Command:
+    """A command that will not act on a broken trail exits 1, as `verify` would."""
+
+    @functools.wraps(function)
+    def command(**options: Any) -> int | None:
+        from witness.cli._trail_output import show_refusal
+        from witness.trail.chain import Broken
+
+        try:
+            return function(**options)
+        except Broken as broken:
+            return show_refusal(broken.fault, options.get("as_json", False))
+
+    return command
+
+
+def _open(path: Path) -> "Folder":
+    from witness.trail.folder import Folder
+
+    return Folder(path)
+
+
+def _witnesses(pairs: Pairs) -> list["Witness"]:
+    from witness.trail.folder import Witness
+
+    try:
+        return [Witness(url, vkey) for url, vkey in pairs]
+    except Invalid as error:
+        raise Invalid(f"--witness takes a URL and then a vkey: {error}") from None
+
+
+def _runs(words: Sequence[str]) -> "Runs":
+    from witness.trail.runs import Runs
+
+    spans = []
+    for word in " ".join(words).replace(",", " ").split():
+        match = re.fullmatch("([0-9]{1,15})(?:-([0-9]{1,15}))?", word)
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise Invalid(f"an event is a number like 7 or a range like 10-19, not {quoted(word)}")
+        spans.append((int(match[1]), int(match[2] or match[1])))
+    runs = Runs()
+    for span in sorted(spans):
+        runs.add(*span)
+    return runs
+
+
+def _note(text: str) -> None:
+    click.echo(printable(text, 2000), err=True)
+
+
+def _show_entry(folder: "Folder", max_silence: str, as_json: bool) -> None:
+    vkey = str(folder.key)
+    entry = ["[[log]]", f"vkey = {json.dumps(vkey, ensure_ascii=False)}", f'max_silence = "{max_silence}"']
+    if as_json:
+        say_json({"origin": folder.key.name, "vkey": vkey, "entry": "\n".join([*entry, ""])})
+        return
+    for line in ("", *entry):  # the empty line lets it follow a file that lacks its last newline
+        say(line)
+
+
+@click.group()
+def command() -> None:
+    """Keep a witnessed, tamper-evident trail of an agent's run. Needs no configuration.
+
+    An intact trail proves neither that a decision was right nor that what was recorded is true.
+    """
+
+
+@command.command()
+@folder_argument
+@click.option(
+    "--origin", metavar="NAME", help="A unique name, like example.com/agent-7. Default: a random one."
+)
+@witness_option("A witness to anchor at. Repeatable; `anchor` can add one later.")
+@silence_option
+@json_option
+def init(path: Path, origin: str | None, pairs: Pairs, max_silence: str, as_json: bool) -> None:
+    """Make a trail, and print the [[log]] entry for the witness's operator."""
+    from witness.trail.folder import Folder
+
+    folder = Folder.create(path, origin, _witnesses(pairs))
+    _note(f"Made a trail in {path}. The witness's operator adds this entry to witness.toml:")
+    _show_entry(folder, max_silence, as_json)
+
+
+@command.command()
+@folder_argument
+@silence_option
+@json_option
+def entry(path: Path, max_silence: str, as_json: bool) -> None:
+    """Print the [[log]] entry again."""
+    _show_entry(_open(path), max_silence, as_json)
+
+
+@command.command()
+@folder_argument
+def policy(path: Path) -> None:
+    """Print the key and the witnesses as a tlog-policy. Keep it where the agent cannot write."""
+    from witness.trail.trust import policy_text
+
+    for line in policy_text(_open(path)).split("\n"):
+        say(line)
+
+
+@command.command()
+@folder_argument
+@click.option("--quiet", "-q", is_flag=True, help="Print no event numbers.")
+@click.option("--json", "as_json", is_flag=True, help='Print {"line": N, "seq": N} for each event.')
+def record(path: Path, quiet: bool, as_json: bool) -> None:
+    """Record JSON lines from standard input. Prints each event's number once it is on disk.
+
+    \b
+    {"kind": "tool_call", "actor": "planner", "parents": [], "payload": {"tool": "search"}}
+
+    A parent is an earlier event's number, from 0, or counts back through this input: -1 is the line before.
+    """
+    from witness.trail.intake import Intake
+
+    intake = Intake(_open(path).journal, Clock(), lambda warning: _note(f"witness: warning: {warning}"))
+    for batch in intake.record(sys.stdin.buffer):  # type: ignore[arg-type]
+        if batch and not quiet:
+            click.echo(
+                "\n".join(f'{{"line":{line},"seq":{seq}}}' if as_json else str(seq) for line, seq in batch)
+            )
+    if not quiet and sys.stderr.isatty():
+        _note(f"Events recorded: {len(intake.recorded):,}.")
+
+
+@command.command()
+@folder_argument
+@witness_option("Add this witness to the trail's list, or change its URL. Repeatable.")
+@json_option
+@reports_broken
+def anchor(path: Path, pairs: Pairs, as_json: bool) -> int:
+    """Sign the head, have the witnesses cosign it, and keep their cosignatures.
+
+    Exits 0 if all cosigned, 3 if one did not, and 1 if the trail contradicts a head that it signed before.
+    """
+    from witness.cli._trail_output import show_anchoring
+    from witness.trail import Trail
+
+    return show_anchoring(Trail(path).anchor(*_witnesses(pairs)), as_json)
+
+
+@command.command()
+@trust_options
+@click.option("--anchored", is_flag=True, help="Exit 4 unless every event is anchored.")
+@json_option
+def verify(folder: "Folder", trust: "Trust", answers: "Answers | None", anchored: bool, as_json: bool) -> int:
+    """Name the first broken event, and say what was not checked.
+
+    Exits 0 if intact, 1 if broken, and 3 if a witness that was to be asked could not be compared.
+    """
+    from witness.cli._trail_output import UNPROVEN, exit_code, show_report
+    from witness.trail.verify import examine
+
+    report = examine(folder, trust, answers)
+    say_json(report.json()) if as_json else show_report(report)
+    short = anchored and not 0 < report.events == report.anchored
+    return exit_code(report, answers is not None) or (UNPROVEN if short else 0)
+
+
+@command.command()
+@trust_options
+@click.option("--full", is_flag=True, help="Show whole payloads.")
+@json_option
+def replay(folder: "Folder", trust: "Trust", answers: "Answers | None", full: bool, as_json: bool) -> int:
+    """Show the timeline with its branches, up to the first broken event. It executes nothing."""
+    from itertools import islice
+
+    from witness.cli._trail_output import exit_code, show_timeline, show_timeline_json
+    from witness.trail.event import read_line
+    from witness.trail.timeline import Graph
+    from witness.trail.verify import examined
+
+    graph = Graph()
+    with examined(folder, trust, answers, None if as_json else graph.learn) as (report, lines):
+        sound = report.events if not report.fault or report.fault.event is None else report.fault.event
+        events = map(read_line, islice(lines.forward() if lines else (), sound))
+        show_timeline_json(events, report) if as_json else show_timeline(events, report, graph, full)
+    return exit_code(report, answers is not None)
+
+
+@command.command()
+@trust_options
+@click.argument("file", type=PATH)
+@json_option
+def memory(folder: "Folder", trust: "Trust", answers: "Answers | None", file: Path, as_json: bool) -> int:
+    """Say which event wrote the bytes of FILE, and what led to it.
+
+    Exits 1 if no recorded event did, and 4 if the trail last wrote other bytes to that file.
+    """
+    from witness.cli._trail_output import exit_code, show_provenance
+    from witness.trail.memory import trace
+
+    found = trace(folder, file, trust, answers)
+    return show_provenance(found, file, as_json) or exit_code(found.report, answers is not None)
+
+
+@command.command()
+@folder_argument
+@click.argument("events", nargs=-1)
+@click.option("--older-than", type=DURATION, help="Also every event older than this, like 30d.")
+@click.option("--actor", default="operator", show_default=True, help="Who redacts.")
+@click.option("--reason", help="Recorded for good, so keep it free of secrets.")
+@json_option
+@reports_broken
+def redact(
+    path: Path, events: Sequence[str], older_than: float | None, actor: str, reason: str | None, as_json: bool
+) -> None:
+    """Remove the payloads of EVENTS (like 7 10-19) for good. The trail still verifies."""
+    from witness.trail.redact import redact
+
+    if not events and older_than is None:
+        raise click.UsageError("name the events, or give --older-than")
+    removed = redact(_open(path), _runs(events), older_than, actor, reason, Clock())
+    if as_json:
+        say_json({"redacted": len(removed), "events": removed.spans})
+    elif removed.spans:
+        say(f"Payloads removed: {len(removed):,} (of {removed}). A redaction event records that.")
+    else:
+        say("No payload was left to remove there.")
+
+
+@command.command()
+@folder_argument
+@click.argument("events", nargs=-1, required=True)
+@reports_broken
+def disclose(path: Path, events: Sequence[str]) -> None:
+    """Print a JSON file that proves EVENTS (like 7 10-19) and shows no other."""
+    from witness.trail.disclose import disclose
+
+    document, anchored = disclose(_open(path), _runs(events))
+    say_json(document)
+    if not anchored:
+        _note("witness: warning: no witness has cosigned these events. Run `witness trail anchor` first.")
+
+
+@command.command()
+@click.argument("file", type=PATH)
+@click.option("--key", metavar="VKEY", help="The trail's vkey.")
+@click.option("--witness-key", "vkeys", metavar="VKEY", multiple=True, help="Demand one of these witnesses.")
+@click.option("--policy", type=PATH, metavar="FILE", help="The key and the witnesses, as a tlog-policy.")
+@json_option
+@reports_broken
+def check(file: Path, key: str | None, vkeys: Sequence[str], policy: Path | None, as_json: bool) -> int:
+    """Check a disclosure, offline, and show its events.
+
+    Exits 0 if it holds, 1 if not, and 4 if it lacks the cosignatures that you demand.
+    """
+    from witness.cli._trail_output import UNPROVEN, show_disclosed
+    from witness.trail.disclose import check
+    from witness.trail.trust import Trust
+
+    trust = Trust.brought(key, (), policy, vkeys)
+    disclosed = check(file, trust)
+    show_disclosed(disclosed, as_json)
+    waived = not trust.witnesses or (trust.policy and trust.policy.is_quorum(()))
+    return 0 if disclosed.anchored or waived else UNPROVEN

@@ -1,0 +1,57 @@
+"""A witnessed, tamper-evident trail of what an agent did.
+
+    trail = Trail.create("run.trail")
+    call = trail.record(ToolCall("search", {"query": "tides"}), actor="planner")
+    trail.record(ToolResult(["high at 06:12"]), actor="planner", parents=[call])
+
+An intact trail proves neither that a decision was right nor that what was recorded is true.
+"""
+
+from witness.core.errors import WitnessError
+from witness.trail.api import Entry, Trail
+from witness.trail.chain import Broken
+from witness.trail.event import Event
+from witness.trail.folder import Witness
+from witness.trail.kinds import (
+    Environment,
+    Input,
+    MemoryRead,
+    MemoryWrite,
+    ModelCall,
+    ModelResult,
+    Payload,
+    Permission,
+    SideEffect,
+    ToolCall,
+    ToolResult,
+    digest,
+)
+from witness.trail.memory import Provenance
+from witness.trail.report import Anchoring, Report
+from witness.trail.rerun import Rerun, RerunStopped
+
+__all__ = [
+    "Anchoring",
+    "Broken",
+    "Entry",
+    "Environment",
+    "Event",
+    "Input",
+    "MemoryRead",
+    "MemoryWrite",
+    "ModelCall",
+    "ModelResult",
+    "Payload",
+    "Permission",
+    "Provenance",
+    "Report",
+    "Rerun",
+    "RerunStopped",
+    "SideEffect",
+    "ToolCall",
+    "ToolResult",
+    "Trail",
+    "Witness",
+    "WitnessError",
+    "digest",
+]

@@ -1,0 +1,103 @@
+"""Following the hash chain, and naming the first place where it fails."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from witness.core.errors import Invalid
+from witness.trail.event import Event, read_line
+from witness.trail.runs import Runs
+
+REDACTION = "redaction"
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Why a trail is broken. `event` is the first that cannot be relied on, if the fault is in the events."""
+
+    event: int | None
+    code: str
+    reason: str
+
+    def __str__(self) -> str:
+        return self.reason if self.event is None else f"event {self.event}: {self.reason}"
+
+
+class Broken(Invalid):
+    """The trail does not verify, so what was asked for was not done."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(f"the trail is broken: {fault}")
+        self.fault = fault
+
+
+def earliest(faults: list[Fault]) -> Fault | None:
+    return min(faults, key=lambda fault: (fault.event is None, fault.event or 0), default=None)
+
+
+class Chain:
+    """Yields the events as far as they link. Once it is exhausted, `faults` says what was wrong."""
+
+    def __init__(self, lines: Iterator[bytes], prev: str, size: int = 0) -> None:
+        self._lines = lines
+        self._prev = prev
+        self.size = size
+        self.redacted = 0
+        self.faults: list[Fault] = []
+        self.whole = False  # whether it linked as far as the last line
+        self._unexplained = Runs()  # no payload, and so far no redaction that owns up to it
+
+    def __iter__(self) -> Iterator[Event]:
+        for line in self._lines:
+            try:
+                event = read_line(line)
+            except Invalid as error:
+                self.faults.append(Fault(self.size, "edited", str(error)))
+                self._read_on()
+                break
+            if event.seq != self.size or event.prev != self._prev:
+                self._explain(event)
+                self.faults.append(self._misplaced(event, moved=self._read_on()))
+                break
+            if event.redacted:
+                self.redacted += 1
+                self._unexplained.add(event.seq, event.seq)
+            if event.kind == REDACTION:
+                self._explain(event)
+            self.size, self._prev = self.size + 1, event.hash.hex()
+            yield event
+        else:
+            self.whole = True
+        if self._unexplained.spans:
+            reason = "its payload is gone, and no redaction event records that"
+            self.faults.append(Fault(self._unexplained.spans[0][0], "payload-removed", reason))
+
+    def _explain(self, event: Event) -> None:
+        if event.kind == REDACTION:
+            with suppress(Invalid, msgspec.ValidationError):  # then it explains nothing
+                for first, last in msgspec.convert(event.get("events"), list[tuple[int, int]]):
+                    self._unexplained.remove(first, last)
+
+    def _read_on(self) -> bool:
+        """Whether the event that was due comes later. Redactions past a break still explain what is gone."""
+        found = False
+        for line in self._lines:
+            with suppress(Invalid):
+                event = read_line(line)
+                found |= event.seq == self.size
+                self._explain(event)
+        return found
+
+    def _misplaced(self, event: Event, moved: bool) -> Fault:
+        due = self.size
+        if event.seq < due:
+            return Fault(due, "inserted", f"a second event {event.seq} stands in its place")
+        if moved and event.seq > due:
+            return Fault(due, "reordered", f"it was moved: event {event.seq} comes before it")
+        if event.seq > due:
+            return Fault(due, "deleted", f"it was deleted: event {event.seq} stands in its place")
+        if due == 0:
+            return Fault(0, "key-swapped", "it was recorded for a trail with another key")
+        return Fault(due - 1, "unlinked", f"event {due} does not link to it, so one of the two was replaced")

@@ -1,0 +1,184 @@
+"""One event, and the line that stores it. This is format 1, and it never changes.
+
+    {"seq":…,"time":…,"prev":…,"kind":…,"actor":…,"parents":[…],"commitment":…,"hash":…,"salt":…,"payload":…}
+
+The leaf is the object as far as `commitment`, and `hash` is its RFC 6962 leaf hash. The payload enters
+the leaf only through the salted commitment, so a redacted line simply ends after `hash`.
+"""
+
+import re
+import secrets
+from collections.abc import Iterable
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import msgspec
+
+from witness.core import jsontext
+from witness.core.encoding import quoted
+from witness.core.errors import Invalid
+from witness.core.merkle import leaf_hash
+
+MAX_PAYLOAD = 8 << 20
+MAX_PARENTS = 10_000
+MAX_ACTOR = 200
+MAX_LINE = MAX_PAYLOAD + (256 << 10)
+
+_KIND = re.compile(r"[A-Za-z][A-Za-z0-9_.:/-]{0,63}")
+_AFTER_LEAF = re.compile(rb',"hash":"([0-9a-f]{64})"(?:,"salt":"([0-9a-f]{32})","payload":(.+))?\}', re.S)
+
+
+class _Leaf(msgspec.Struct, frozen=True, gc=False):
+    seq: int
+    time: str
+    prev: str
+    kind: str
+    actor: str
+    parents: tuple[int, ...]
+    commitment: str
+
+
+_encode_leaf = msgspec.json.Encoder().encode
+_decode_leaf = msgspec.json.Decoder(_Leaf).decode
+_skim = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class Draft(NamedTuple):
+    """An event that has no place in the chain yet. A negative parent counts back within its batch."""
+
+    kind: str
+    actor: str
+    parents: tuple[int, ...]
+    payload: bytes
+
+
+class Event(msgspec.Struct, frozen=True, gc=False):
+    """An event whose line agrees with itself. Whether it belongs in the chain is another question."""
+
+    seq: int
+    time: str
+    prev: str
+    kind: str
+    actor: str
+    parents: tuple[int, ...]
+    hash: bytes
+    line: bytes
+    redacted: bool
+
+    @property
+    def payload(self) -> Any:
+        """None once it is redacted."""
+        stored = self.line.partition(b',"payload":')[2][:-1]
+        return None if self.redacted else jsontext.loads(stored, f"the payload of event {self.seq}")
+
+    def get(self, name: str) -> Any:
+        """One field of the payload, which need not be an object."""
+        payload = self.payload
+        return payload.get(name) if isinstance(payload, dict) else None
+
+    def without_payload(self) -> bytes:
+        return self.line.partition(b',"salt":"')[0] + b"}"
+
+    def json(self) -> jsontext.Json:
+        names = ("seq", "time", "prev", "kind", "actor", "parents", "redacted", "payload")
+        return {name: getattr(self, name) for name in names} | {"hash": self.hash.hex()}
+
+
+def draft(kind: object, actor: object, parents: Iterable[object], payload: object) -> Draft:
+    """Check what a caller wants recorded."""
+    if not isinstance(kind, str) or not _KIND.fullmatch(kind):
+        raise Invalid(f'kind must be a name like "tool_call", of at most 64 characters, not {quoted(kind)}')
+    if not isinstance(actor, str) or not 0 < len(actor) <= MAX_ACTOR or not actor.isprintable():
+        raise Invalid(f"actor must be printable text of 1 to {MAX_ACTOR} characters, not {quoted(actor)}")
+    numbers = []
+    for parent in parents:
+        if type(parent) is not int:
+            raise Invalid(f"each parent must be the number of an earlier event, not {quoted(parent)}")
+        numbers.append(parent)
+    if len(numbers) > MAX_PARENTS:
+        raise Invalid(f"there are {len(numbers):,} parents; the limit is {MAX_PARENTS:,}")
+    return Draft(kind, actor, tuple(numbers), payload_bytes(payload))
+
+
+def payload_bytes(payload: object) -> bytes:
+    try:
+        data = jsontext.dumps(payload)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Invalid(f"the payload cannot be written as JSON: {error}") from None
+    if len(data) > MAX_PAYLOAD:
+        raise Invalid(f"the payload has {len(data):,} bytes; the limit is {MAX_PAYLOAD:,}. Record a digest")
+    if data.count(b"[") + data.count(b"{") > jsontext.MAX_DEPTH:
+        jsontext.loads(data, "the payload")  # refuses now what could not be read back later
+    return data
+
+
+def _commitment(salt: bytes, payload: bytes) -> str:
+    return sha256(b"witness-node.trail.payload.v1\n" + salt + payload).hexdigest()
+
+
+def write_line(new: Draft, seq: int, time: str, prev: str) -> tuple[bytes, str]:
+    """The line of a draft whose parents are resolved, and its hash in hex."""
+    salt = secrets.token_hex(16).encode()
+    commitment = _commitment(salt, new.payload)
+    leaf = _encode_leaf(_Leaf(seq, time, prev, new.kind, new.actor, new.parents, commitment))
+    digest = leaf_hash(leaf).hex()
+    rest = b',"hash":"%b","salt":"%b","payload":%b}\n' % (digest.encode(), salt, new.payload)
+    return leaf[:-1] + rest, digest
+
+
+def read_line(line: bytes) -> Event:
+    """Raises `Invalid`, whose text says what is wrong with "it"."""
+    try:
+        return _read_exact(line)
+    except Invalid as error:
+        try:  # spaces between tokens change no meaning, and some tools add them
+            compact = msgspec.json.format(line, indent=-1)
+        except (ValueError, RecursionError):
+            raise error from None
+    return _read_exact(compact)
+
+
+def is_json(data: bytes) -> bool:
+    try:
+        _skim(data)
+    except (ValueError, RecursionError):
+        try:
+            jsontext.loads(data, "it")  # slower, but it takes lone surrogates
+        except Invalid:
+            return False
+    return True
+
+
+def _read_exact(line: bytes) -> Event:
+    cut = line.find(b',"hash":"')  # no string can hold this, since its quotes would be escaped
+    rest = _AFTER_LEAF.fullmatch(line, cut) if cut > 0 else None
+    leaf = line[:cut] + b"}"
+    try:
+        fields = _decode_leaf(leaf) if rest else None
+    except (ValueError, RecursionError):
+        fields = None
+    # Encoding it again refuses a repeated or an extra field, which another reader might prefer.
+    if not rest or not fields or _encode_leaf(fields) != leaf:
+        raise Invalid("its line is damaged, or is not an event")
+    stated, salt, payload = rest.groups()
+    digest = leaf_hash(leaf)
+    if digest.hex().encode() != stated:
+        raise Invalid("it was edited: its fields do not match its hash")
+    if salt and _commitment(salt, payload) != fields.commitment:
+        raise Invalid("its payload was edited: it does not match its commitment")
+    if salt and not is_json(payload):
+        raise Invalid("its payload is not one JSON value")
+    for parent in fields.parents:
+        if not 0 <= parent < fields.seq:
+            raise Invalid(f"its parent {parent} is not an earlier event")
+    return Event(
+        fields.seq,
+        fields.time,
+        fields.prev,
+        fields.kind,
+        fields.actor,
+        fields.parents,
+        digest,
+        line,
+        not salt,
+    )

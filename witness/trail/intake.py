@@ -1,0 +1,137 @@
+"""Recording JSON lines from a stream, in batches as large as what has arrived."""
+
+import codecs
+import difflib
+import io
+from array import array
+from collections.abc import Callable, Iterator
+
+from witness.core import jsontext
+from witness.core.encoding import quoted
+from witness.core.errors import Invalid
+from witness.system.clock import Clock
+from witness.system.files import encoding_of
+from witness.trail.chain import REDACTION
+from witness.trail.event import MAX_LINE, Draft, draft
+from witness.trail.journal import Journal, UnknownParent
+from witness.trail.kinds import KINDS, MemoryWrite
+from witness.trail.memory import digest_in
+
+FIELDS = ("kind", "actor", "parents", "payload")
+_READ = 256 << 10
+_MARK_BAD_BYTES = "witness.trail.mark"
+
+
+def _mark(error: UnicodeError) -> tuple[str, int]:
+    """Bad bytes become a lone surrogate, which fails their own line and no other."""
+    assert isinstance(error, UnicodeDecodeError)
+    return "\udcff", error.end
+
+
+codecs.register_error(_MARK_BAD_BYTES, _mark)
+
+
+def user_draft(kind: object, actor: object, parents: object, payload: object) -> Draft:
+    if kind == REDACTION:
+        raise Invalid(f"the kind {REDACTION!r} is kept for the trail's own record of a redaction")
+    if not isinstance(parents, list | tuple):
+        raise Invalid(f"parents must be a list of event numbers, not {quoted(parents)}")
+    return draft(kind, actor, parents, payload)
+
+
+class Intake:
+    """One stream's events. A negative parent counts back through this stream, whoever else writes."""
+
+    def __init__(self, journal: Journal, clock: Clock, warn: Callable[[str], None]) -> None:
+        self._journal = journal
+        self._clock = clock
+        self._warn = warn
+        self._kinds = set(KINDS)
+        self._warned_of_memory = False
+        self.recorded = array("q")
+
+    def record(self, stream: io.BufferedIOBase) -> Iterator[list[tuple[int, int]]]:
+        """Yield the line and event numbers of each batch once it is on disk. Stops at a malformed line."""
+        for batch in _batches(stream):
+            drafts: list[Draft] = []
+            fault: tuple[int, Invalid] | None = None
+            for number, line in batch:
+                try:
+                    drafts.append(self._read(line, number, pending=len(drafts)))
+                except Invalid as error:
+                    fault = number, error
+                    break
+            try:
+                events = self._append(drafts)
+            except UnknownParent as error:
+                fault = batch[error.index][0], error
+                events = self._append(drafts[: error.index])
+            yield [(number, seq) for (number, _), seq in zip(batch, events, strict=False)]
+            if fault:
+                raise Invalid(
+                    f"line {fault[0]}: {fault[1]}\n"
+                    f"All before that line is recorded ({len(self.recorded):,}), and nothing from it on."
+                )
+
+    def _append(self, drafts: list[Draft]) -> range:
+        events = self._journal.append(drafts, self._clock) if drafts else range(0)
+        self.recorded.extend(events)
+        return events
+
+    def _read(self, line: str, number: int, pending: int) -> Draft:
+        if len(line) > MAX_LINE:
+            raise Invalid(f"it is longer than the limit of {MAX_LINE:,} characters. Record a digest instead")
+        try:
+            fields = jsontext.load_object(line.encode(), "it")
+        except UnicodeEncodeError:
+            raise Invalid("it is not UTF-8 or UTF-16 text") from None
+        for name in fields:
+            if name not in FIELDS:
+                raise Invalid(
+                    f"{quoted(name)} is not a field: use kind, actor and parents, and put the rest in payload"
+                )
+        parents, payload = fields.get("parents"), fields.get("payload", {})
+        new = user_draft(fields.get("kind"), fields.get("actor"), () if parents is None else parents, payload)
+        self._advise(new.kind, payload, number)
+        if new.parents and min(new.parents) < -pending:
+            return new._replace(parents=tuple(self._resolve(parent, pending) for parent in new.parents))
+        return new
+
+    def _resolve(self, parent: int, pending: int) -> int:
+        """Turn a count that reaches back past this batch into an event's number."""
+        if parent >= -pending:
+            return parent
+        if -parent > pending + len(self.recorded):
+            raise Invalid(f"parent {parent} counts back past the first line of this input")
+        return self.recorded[parent + pending]
+
+    def _advise(self, kind: str, payload: object, number: int) -> None:
+        """These are recorded all the same: a doubtful event is worth more than none."""
+        if kind not in self._kinds:
+            self._kinds.add(kind)
+            for near in difflib.get_close_matches(kind.lower(), KINDS, 1, 0.8):
+                self._warn(f"line {number}: {kind!r} is recorded as a kind of your own; is it {near!r}?")
+        if kind == MemoryWrite.kind and not self._warned_of_memory and not digest_in(payload):
+            self._warned_of_memory = True
+            self._warn(
+                f'line {number}: this payload has neither "sha256" (64 hex digits) nor "content" (text), '
+                "so `witness trail memory` cannot match it to a file"
+            )
+
+
+def _batches(stream: io.BufferedIOBase) -> Iterator[list[tuple[int, str]]]:
+    """The numbered lines that are not blank. It never waits for more while it holds a whole line."""
+    data = stream.read(4)
+    decoder = codecs.getincrementaldecoder(encoding_of(data))(_MARK_BAD_BYTES)
+    text = io.IncrementalNewlineDecoder(decoder, translate=True)
+    count, held = 0, ""
+    while True:
+        *lines, held = (held + text.decode(data, final=not data)).split("\n")
+        if not data or len(held) > MAX_LINE:
+            lines.append(held)
+        bare = (line if len(line) > MAX_LINE else line.strip(" \t\ufeff\x1a") for line in lines)
+        if batch := [(number, line) for number, line in enumerate(bare, count + 1) if line]:
+            yield batch
+        if not data:
+            return
+        count, data = count + len(lines), stream.read1(_READ)

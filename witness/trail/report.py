@@ -1,0 +1,89 @@
+"""What anchoring achieved, what a check found, and what it left unchecked."""
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from witness.core.jsontext import Json
+from witness.trail.chain import Fault
+from witness.trail.runs import events
+
+CAVEAT = "An intact trail proves neither that a decision was right nor that what was recorded is true."
+
+
+@dataclass(frozen=True, slots=True)
+class Anchoring:
+    """One round. The first `size` events are anchored if any witness cosigned."""
+
+    size: int
+    root: str
+    cosigned: tuple[str, ...]
+    failed: tuple[tuple[str, str], ...]  # a witness's name, and the cause
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """One witness. `size` is the largest head that it cosigned and that the events match, at `time`."""
+
+    name: str
+    state: Literal["agrees", "disagrees", "not-compared", "not-asked"]
+    detail: str
+    size: int
+    time: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    origin: str
+    vkey: str
+    fault: Fault | None
+    own_key: bool  # whether the checker brought it; if not, it is the folder's word
+    own_witnesses: bool
+    events: int = 0  # as far as the chain links
+    redacted: int = 0
+    anchored: int = 0  # this many events, from the first, match a head that a quorum cosigned
+    witnesses: tuple[Standing, ...] = ()
+    torn_bytes: int = 0
+
+    @property
+    def intact(self) -> bool:
+        """No fault was found. `not_checked` says what that leaves open."""
+        return self.fault is None
+
+    @property
+    def not_checked(self) -> list[str]:
+        gaps = []
+        if self.anchored < self.events:
+            gaps.append(
+                f"Not anchored yet: {events(self.anchored, self.events - 1)}. "
+                "Whoever holds the folder can rewrite or drop what is not anchored, unseen."
+            )
+        if not any(witness.state in ("agrees", "disagrees") for witness in self.witnesses):
+            gaps.append(
+                "No witness's own record was compared (--online asks for it). A chain rebuilt whole, or a "
+                "tail cut off, passes if the heads kept in the folder were removed with it."
+            )
+        if not self.own_key:
+            gaps.append(
+                "The trail's key came from the folder, so another trail put in its place passes. "
+                "Bring your own copy with --key or --policy."
+            )
+        if self.witnesses and not self.own_witnesses:
+            gaps.append(
+                "The list of witnesses came from the folder, whose holder can list a witness of their own. "
+                "Bring yours with --witness or --policy."
+            )
+        if self.redacted:
+            gaps.append(f"Redacted payloads cannot be read: {self.redacted:,}. A redaction event names each.")
+        return gaps
+
+    def json(self) -> Json:
+        unanchored = (
+            {"first": self.anchored, "last": self.events - 1} if self.anchored < self.events else None
+        )
+        return {
+            "intact": self.intact,
+            **asdict(self),
+            "unanchored": unanchored,
+            "not_checked": self.not_checked,
+            "caveat": CAVEAT,
+        }

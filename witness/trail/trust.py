@@ -1,0 +1,73 @@
+"""Whose signatures count, and whether the checker brought those keys or found them in the folder."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from witness.c2sp.keys import KeyType, VerifierKey
+from witness.c2sp.note import SignedNote
+from witness.c2sp.policy import Policy
+from witness.core.errors import Invalid
+from witness.system.files import read_text
+from witness.system.urls import base_url
+from witness.trail.folder import Folder, Witness, witness_key
+
+
+@dataclass(frozen=True, slots=True)
+class Trust:
+    keys: Sequence[VerifierKey] = ()  # the trail's key is one of them; none if the checker brought none
+    witnesses: dict[VerifierKey, str | None] = field(default_factory=dict)  # with their URLs
+    policy: Policy | None = None  # without one, any witness is a quorum
+    own_witnesses: bool = False
+
+    @classmethod
+    def brought(
+        cls,
+        key: str | None,
+        witnesses: Sequence[Witness],
+        policy_file: Path | None,
+        vkeys: Sequence[str] = (),
+    ) -> Self:
+        """`vkeys` are of witnesses that will not be asked."""
+        keys = [] if key is None else [VerifierKey.pasted(key)]
+        if keys and keys[0].type is not KeyType.ED25519:
+            raise Invalid("that is not a trail's vkey, which `witness trail entry` prints")
+        known = dict.fromkeys(map(witness_key, vkeys)) | listed(witnesses)
+        if policy_file is None:
+            return cls(keys, known, own_witnesses=bool(known))
+        if keys or known:
+            raise Invalid("give either a policy, or a key and witnesses: a policy names both")
+        text = read_text(policy_file)
+        policy = Policy.parse(text)
+        rows = (line.split() for line in text.split("\n"))
+        urls = {row[1]: base_url(row[3]) for row in rows if len(row) == 4 and row[0] == "witness"}
+        known = {key: urls.get(name) for name, key in policy.witnesses.items()}
+        return cls(policy.logs, known, policy, own_witnesses=True)
+
+    def completed_from(self, folder: Folder) -> "Trust":
+        """The folder's own list stands in when the checker brought no witness."""
+        return self if self.own_witnesses else Trust(self.keys, listed(folder.witnesses()))
+
+    def cosigners(self, note: SignedNote) -> dict[VerifierKey, int]:
+        """Who cosigned, and when (ms). Raises `BadSignature` if a known witness's line fails."""
+        return {found.key: (found.time or 0) * 1000 for found in note.verify(self.witnesses)}
+
+    def is_quorum(self, cosigners: Collection[VerifierKey]) -> bool:
+        if not cosigners or self.policy is None:
+            return bool(cosigners)
+        return self.policy.is_quorum(
+            [name for name, key in self.policy.witnesses.items() if key in cosigners]
+        )
+
+
+def listed(witnesses: Sequence[Witness]) -> dict[VerifierKey, str | None]:
+    return {VerifierKey.parse(witness.vkey): witness.url for witness in witnesses}
+
+
+def policy_text(folder: Folder) -> str:
+    """The folder's key and witnesses as a tlog-policy, for a checker to keep elsewhere."""
+    witnesses = {f"w{number}": witness for number, witness in enumerate(folder.witnesses(), 1)}
+    lines = [f"log {folder.key}", *(f"witness {name} {w.vkey} {w.url}" for name, w in witnesses.items())]
+    quorum = [f"group witnesses any {' '.join(witnesses)}", "quorum witnesses"]
+    return "\n".join([*lines, *(quorum if witnesses else ["quorum none"])])
