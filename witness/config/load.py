@@ -9,6 +9,7 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
+from witness.config.outputs import Command
 from witness.config.schema import Config
 from witness.config.values import Section, text_of
 from witness.core.ed25519 import PublicKey
@@ -53,6 +54,7 @@ def parse(text: str, folder: Path) -> Config:
         Path: lambda value: folder / Path(text_of(value)).expanduser(),
         PublicKey: lambda value: PublicKey.pasted(text_of(value), "the key"),
         Rate: Rate.parse,
+        Command: lambda value: Command.read(value, folder),
     }
 
     def read(kind: Any, value: object) -> object:

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from witness.config.key import KeySection
-from witness.config.logs import LogSection
-from witness.config.outputs import AlertSection
+from witness.config.logs import LogListSection, LogSection
+from witness.config.outputs import AlertSection, PublishSection, SubscriberSection, names_of
 from witness.config.peers import FeedSection, GossipSection, PeerSection
 from witness.config.values import BaseUrl, Duration, Listen, Network, Origin, Section
 from witness.core.ed25519 import PublicKey
@@ -58,6 +58,7 @@ class RegistrySection(Section, frozen=True, kw_only=True):
     mirror: bool = True
     witness_id: Annotated[int, msgspec.Meta(ge=1)] | None = None
     note_name: str | None = None
+    append_to: tuple[Path, ...] = ()  # single-file feeds, as `witness.mjs` keeps, that get every line too
 
     @property
     def pin(self) -> RegistryPin:
@@ -69,10 +70,13 @@ class Config(Section, frozen=True, kw_only=True):
     key: KeySection = KeySection()
     registry: tuple[RegistrySection, ...] = ()
     log: tuple[LogSection, ...] = ()
+    log_list: tuple[LogListSection, ...] = ()
     gossip: GossipSection = GossipSection()
     peer: tuple[PeerSection, ...] = ()
     feed: tuple[FeedSection, ...] = ()
     alert: tuple[AlertSection, ...] = ()
+    publish: tuple[PublishSection, ...] = ()
+    subscriber: tuple[SubscriberSection, ...] = ()
 
     def __post_init__(self) -> None:
         for what, names in (
@@ -82,3 +86,9 @@ class Config(Section, frozen=True, kw_only=True):
             for name, count in Counter(names).items():
                 if count > 1:
                     raise ValueError(f"{count} {what} {name}; keep one")
+        for entries in (self.alert, self.publish, self.subscriber):
+            names_of(entries)
+
+    @property
+    def takes_notes(self) -> bool:
+        return bool(self.log or self.log_list or any(entry.note_name for entry in self.registry))

@@ -78,6 +78,7 @@ class Finding:
     subject: str = ""  # the peer, feed or publisher, where it is about one
     offered: Json | None = None  # what the registry showed, as it showed it
     becomes: Kind | None = None  # what it turns into once it outlasts `patience`
+    since: int | None = None  # when it began, if that was before its incident
 
     def __post_init__(self) -> None:
         if Level.DIVERGED in (self.kind.level, (self.becomes or self.kind).level):

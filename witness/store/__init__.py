@@ -1,0 +1,1 @@
+"""Internal. What a node remembers, behind one interface over SQLite and PostgreSQL."""

@@ -1,0 +1,26 @@
+"""What the store needs from a database. The SQL is shared; a driver adapts only its spelling."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+Row = tuple[Any, ...]
+
+
+class Connection(Protocol):
+    """Used by one thread at a time. Every database failure is raised as `LocalError`."""
+
+    def rows(self, sql: str, values: Sequence[object] = (), /) -> list[Row]: ...
+
+    def change(self, sql: str, values: Sequence[object] = (), /) -> int:
+        """Run a statement, and give the number of rows that it changed."""
+
+    def begin(self, *, write: bool) -> None:
+        """A reader sees one snapshot. A writer excludes all other writers, in every process."""
+
+    def commit(self) -> None:
+        """Returns only when the changes would survive a power cut."""
+
+    def rollback(self) -> None:
+        """Never raises."""
+
+    def close(self) -> None: ...

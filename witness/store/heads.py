@@ -1,0 +1,80 @@
+"""Every head whose place we know: on our history, or against it."""
+
+from enum import StrEnum
+
+from witness.core.head import Head, LogId
+from witness.store.table import HEAD, OF_HEAD, OF_LOG, Table, head_from, head_key, head_values
+
+
+class Standing(StrEnum):
+    SIGNED = "signed"  # it was our own last head once
+    SETTLED = "settled"  # proved to be a prefix of one of those
+    CONFLICTS = "conflicts"  # proved not to be
+    OPEN = "open"  # a question: not linked to ours either way
+
+    @property
+    def ours(self) -> bool:
+        return self in (Standing.SIGNED, Standing.SETTLED)
+
+
+class Heads(Table):
+    def add(self, head: Head, standing: Standing) -> None:
+        sql = f"INSERT INTO heads ({HEAD}, standing, seen_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        self._db.change(f"{sql} ON CONFLICT DO NOTHING", (*head_values(head), standing.value, self._now))
+
+    def forget(self, head: Head) -> None:
+        self._db.change(f"DELETE FROM heads WHERE {OF_HEAD}", head_key(head))
+
+    def standing(self, head: Head) -> Standing:
+        rows = self._db.rows(f"SELECT standing FROM heads WHERE {OF_HEAD}", head_key(head))
+        return Standing(rows[0][0]) if rows else Standing.OPEN
+
+    def at_size(self, log: LogId, size: int) -> list[Head]:
+        """All that the log is known to have signed at this size, open questions included."""
+        where = f"WHERE {OF_LOG} AND size = ?"
+        sql = f"SELECT {HEAD} FROM heads {where} UNION ALL SELECT {HEAD} FROM questions {where}"
+        return [*map(head_from, self._db.rows(sql, (*log, size, *log, size)))]
+
+    def ours_up_to(self, log: LogId, size: int) -> Head | None:
+        """The newest head of our history at or below `size`."""
+        sql = f"""SELECT {HEAD} FROM heads WHERE {OF_LOG} AND size <= ? AND size > 0 AND standing != 'conflicts'
+                  ORDER BY size DESC LIMIT 1"""
+        rows = self._db.rows(sql, (*log, size))
+        return head_from(rows[0]) if rows else None
+
+    def first_seen_above(self, log: LogId, size: int) -> int | None:
+        """When we first held a head of our history that is larger than `size`."""
+        sql = f"""SELECT seen_at FROM heads WHERE {OF_LOG} AND size > ? AND standing = 'signed'
+                  ORDER BY size LIMIT 1"""
+        rows = self._db.rows(sql, (*log, size))
+        return rows[0][0] if rows else None
+
+    def largest(self, log: LogId) -> int:
+        """The largest size that the log is known to have signed, on any branch."""
+        sizes = [
+            self._db.rows(f"SELECT max(size) FROM {table} WHERE {OF_LOG}", log)[0][0]
+            for table in ("heads", "questions")
+        ]
+        return max(size or 0 for size in sizes)
+
+    def pass_on(self, head: Head) -> bool:
+        """Offer one of these heads to peers, as the answer to a question. True if that is news."""
+        if not self._db.rows(f"SELECT 1 FROM heads WHERE {OF_HEAD} AND rev IS NULL", head_key(head)):
+            return False
+        self._db.change(
+            f"UPDATE heads SET rev = ? WHERE {OF_HEAD}", (self._revisions.next(), *head_key(head))
+        )
+        return True
+
+    def withdraw_answers(self) -> None:
+        """Stop offering the answers of logs that have no open question left."""
+        self._db.change(
+            """UPDATE heads SET rev = NULL WHERE rev IS NOT NULL AND NOT EXISTS
+               (SELECT 1 FROM questions q WHERE q.origin = heads.origin AND q.name = heads.name)"""
+        )
+
+    def keep_newest(self, log: LogId, count: int) -> None:
+        """Forget older heads of our history, for a log whose heads are too many to keep."""
+        floor = f"SELECT size FROM heads WHERE {OF_LOG} ORDER BY size DESC LIMIT 1 OFFSET ?"
+        sql = f"DELETE FROM heads WHERE {OF_LOG} AND standing != 'conflicts' AND rev IS NULL AND size <= ({floor})"
+        self._db.change(sql, (*log, *log, count))

@@ -1,0 +1,57 @@
+"""The tables. `MIGRATIONS[n]` takes a store from version n to n + 1; a released one never changes."""
+
+from witness.core.errors import LocalError
+
+_LOG = "origin TEXT NOT NULL, name TEXT NOT NULL"
+_HEAD = f"{_LOG}, size BIGINT NOT NULL, root BLOB NOT NULL, created_at BIGINT, signed TEXT NOT NULL"
+
+# `rev` orders changes across the store, so that a peer can ask for all that came after a point.
+MIGRATIONS = (
+    (
+        "CREATE TABLE revision (rev BIGINT NOT NULL)",
+        "INSERT INTO revision VALUES (0)",
+        "CREATE TABLE named_values (name TEXT PRIMARY KEY, value TEXT NOT NULL, public INTEGER NOT NULL)",
+        f"""CREATE TABLE logs ({_HEAD}, from_size BIGINT, from_root BLOB, grown_at BIGINT NOT NULL,
+            retired INTEGER NOT NULL, cosigned TEXT, rev BIGINT NOT NULL, PRIMARY KEY (origin, name))""",
+        "CREATE INDEX logs_by_rev ON logs (rev)",
+        f"""CREATE TABLE heads ({_HEAD}, standing TEXT NOT NULL, seen_at BIGINT NOT NULL, rev BIGINT,
+            PRIMARY KEY (origin, name, size, root))""",
+        "CREATE INDEX heads_by_rev ON heads (rev) WHERE rev IS NOT NULL",
+        f"""CREATE TABLE questions ({_HEAD}, asker TEXT NOT NULL, hearsay INTEGER NOT NULL,
+            asked_at BIGINT NOT NULL, tried_at BIGINT NOT NULL, tried_size BIGINT, failures INTEGER NOT NULL,
+            failing_since BIGINT, unseen_since BIGINT, rev BIGINT,
+            PRIMARY KEY (origin, name, size, root, asker))""",
+        "CREATE INDEX questions_by_rev ON questions (rev) WHERE rev IS NOT NULL",
+        "CREATE INDEX questions_by_asker ON questions (asker, origin, name)",
+        f"""CREATE TABLE views ({_HEAD}, peer TEXT NOT NULL, seen_at BIGINT NOT NULL,
+            PRIMARY KEY (peer, origin, name))""",
+        f"""CREATE TABLE lines ({_LOG}, seq BIGINT NOT NULL, day TEXT NOT NULL, at BIGINT NOT NULL,
+            status TEXT NOT NULL, size BIGINT, root BLOB, text BLOB NOT NULL, rev BIGINT NOT NULL,
+            PRIMARY KEY (origin, seq))""",
+        "CREATE INDEX lines_by_day ON lines (origin, day, name, size)",
+        """CREATE TABLE days (origin TEXT NOT NULL, day TEXT NOT NULL, witness_key TEXT NOT NULL,
+            lines BIGINT NOT NULL, bytes BIGINT NOT NULL, first_seq BIGINT NOT NULL, last_seq BIGINT NOT NULL,
+            PRIMARY KEY (origin, day))""",
+        f"""CREATE TABLE tips ({_LOG}, peer TEXT NOT NULL, size BIGINT NOT NULL, seq BIGINT NOT NULL,
+            at BIGINT NOT NULL, text BLOB NOT NULL, rev BIGINT NOT NULL, PRIMARY KEY (peer, origin, name))""",
+        f"""CREATE TABLE incidents (id TEXT PRIMARY KEY, {_LOG}, level TEXT NOT NULL, closed_at BIGINT,
+            rev BIGINT NOT NULL, body TEXT NOT NULL)""",
+        "CREATE INDEX open_incidents ON incidents (origin, name) WHERE closed_at IS NULL",
+        "CREATE INDEX fork_incidents ON incidents (origin) WHERE level = 'diverged'",
+        "CREATE TABLE evidence (rev BIGINT PRIMARY KEY, incident TEXT NOT NULL, body TEXT NOT NULL)",
+        """CREATE TABLE outbox (id BIGINT PRIMARY KEY, channel TEXT NOT NULL, incident TEXT NOT NULL,
+            body TEXT NOT NULL, due_at BIGINT NOT NULL, attempts INTEGER NOT NULL, error TEXT)""",
+    ),
+)
+
+VERSION = len(MIGRATIONS)
+
+
+def upgrade_from(version: int, where: str) -> list[str]:
+    """The statements that bring a store up to date. One from a newer release is refused."""
+    if version > VERSION:
+        raise LocalError(
+            f"the store {where} has version {version}, from a newer release; this one reads up to {VERSION}. "
+            "Upgrade witness-node. The store was not touched."
+        )
+    return [statement for step in MIGRATIONS[version:] for statement in step]

@@ -1,0 +1,89 @@
+"""The store in one SQLite file: WAL, and a full sync at every commit."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from witness.core.errors import LocalError
+from witness.store import schema
+from witness.store.driver import Row
+
+_APPLICATION_ID = 0x1F916
+_BUSY_SECONDS = 30
+
+
+class SqliteConnection:
+    """With `path` None, the store is in memory and lasts as long as this connection."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._where = str(path or "in memory")
+        try:
+            self._db = sqlite3.connect(
+                path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        outdated = self._upgrade()  # first, so that a store which is refused is not touched
+        self.rows("PRAGMA journal_mode = WAL")
+        self.rows("PRAGMA synchronous = FULL")
+        self.rows("PRAGMA fullfsync = ON")
+        if outdated:
+            self.begin(write=True)
+            for statement in self._upgrade():  # again, now that no other process can be at it
+                self.change(statement)
+            self.change(f"PRAGMA application_id = {_APPLICATION_ID}")
+            self.change(f"PRAGMA user_version = {schema.VERSION}")
+            self.commit()
+
+    def _upgrade(self) -> list[str]:
+        [(application, version, tables)] = self.rows(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        if tables and application != _APPLICATION_ID:
+            raise LocalError(f"{self._where} is another program's database. Move it, or change state_dir.")
+        return schema.upgrade_from(version, self._where)
+
+    def rows(self, sql: str, values: Sequence[object] = (), /) -> list[Row]:
+        try:
+            return self._db.execute(sql, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def change(self, sql: str, values: Sequence[object] = (), /) -> int:
+        try:
+            return self._db.execute(sql, values).rowcount
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def begin(self, *, write: bool) -> None:
+        self.change("BEGIN IMMEDIATE" if write else "BEGIN")
+
+    def commit(self) -> None:
+        self.change("COMMIT")
+
+    def rollback(self) -> None:
+        with suppress(sqlite3.Error):
+            self._db.rollback()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _explain(self, error: sqlite3.Error) -> LocalError:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                remedy = "Move it and its -wal file aside; the node then goes on from its published files."
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                remedy = "Check the disk and free some space. Nothing is signed until it can be stored."
+            case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+                remedy = "Another program is holding it; close that program."
+            case _:
+                remedy = "Check that this user can write to the file and to its folder."
+        return LocalError(f"the store {self._where} failed: {error}. {remedy}")

@@ -1,0 +1,147 @@
+"""Transactions, off the event loop, with many callers' writes in one durable commit.
+
+Invariants:
+- `write` gives its result only after the commit. So a signature made inside it cannot leave early.
+- Writers take turns, across processes too, and nothing is cached: a failed commit that landed after all
+  is simply what the next transaction reads.
+- Work may be run again after a rollback, so it changes nothing but the transaction. Other effects go
+  through `Tx.after_commit`.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from witness.store.driver import Connection
+from witness.store.heads import Heads
+from witness.store.incidents import Incidents
+from witness.store.lines import Lines, Tips
+from witness.store.logs import Logs
+from witness.store.outbox import Outbox
+from witness.store.questions import Questions
+from witness.store.table import Revisions
+from witness.store.values import Values
+from witness.store.views import Views
+from witness.system.clock import Clock
+
+T = TypeVar("T")
+
+_MAX_BATCH = 256
+
+
+class Tx:
+    def __init__(self, db: Connection, now: int) -> None:
+        self.db = db
+        self.now = now
+        self.revisions = Revisions(db, now)
+        self.effects: list[Callable[[], object]] = []
+        shared = (db, self.revisions, now)
+        self.logs = Logs(*shared)
+        self.heads = Heads(*shared)
+        self.questions = Questions(*shared)
+        self.views = Views(*shared)
+        self.lines = Lines(*shared)
+        self.tips = Tips(*shared)
+        self.incidents = Incidents(*shared)
+        self.outbox = Outbox(*shared)
+        self.values = Values(*shared)
+
+    def after_commit(self, effect: Callable[[], object]) -> None:
+        """Run this on the event loop once the transaction is durable."""
+        self.effects.append(effect)
+
+
+Work = Callable[[Tx], Any]
+
+
+class Store:
+    """With no `reader`, all work runs on the caller's thread, in order: for tests and the simulation."""
+
+    def __init__(self, clock: Clock, writer: Connection, reader: Connection | None = None) -> None:
+        self._clock = clock
+        self._writer = writer
+        self._reader = reader
+        self._write_thread = ThreadPoolExecutor(1, "store-write")
+        self._read_thread = ThreadPoolExecutor(1, "store-read")
+        self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
+        self._draining: asyncio.Task[None] | None = None
+
+    async def read(self, work: Callable[[Tx], T]) -> T:
+        if self._reader is None:
+            return self._snapshot(self._writer, work)
+        return await asyncio.wrap_future(self._read_thread.submit(self._snapshot, self._reader, work))
+
+    async def write(self, work: Callable[[Tx], T]) -> T:
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append((work, result))
+        if self._reader is None:
+            await self._drain()
+        elif self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await result
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        for thread, db in ((self._read_thread, self._reader), (self._write_thread, self._writer)):
+            thread.shutdown()
+            if db:
+                db.close()
+
+    async def _drain(self) -> None:
+        while batch := self._waiting[:_MAX_BATCH]:
+            del self._waiting[:_MAX_BATCH]
+            await self._settle(batch)
+
+    async def _settle(self, batch: list[tuple[Work, asyncio.Future[Any]]]) -> None:
+        works = [work for work, _ in batch]
+        try:
+            if self._reader is None:
+                values, effects = self._commit(works)
+            else:
+                values, effects = await asyncio.wrap_future(self._write_thread.submit(self._commit, works))
+        except _WorkFailed as failure:  # one caller's error is its own; the others are run again
+            _, result = batch.pop(failure.index)
+            if not result.done():
+                result.set_exception(failure.error)
+            self._waiting[:0] = batch
+        except Exception as error:
+            for _, result in batch:
+                if not result.done():
+                    result.set_exception(error)
+        else:
+            for (_, result), value in zip(batch, values, strict=True):
+                if not result.done():
+                    result.set_result(value)
+            for effect in effects:
+                effect()
+
+    def _commit(self, works: list[Work]) -> tuple[list[Any], list[Callable[[], object]]]:
+        try:
+            self._writer.begin(write=True)
+            tx, values = Tx(self._writer, self._clock.now()), list[Any]()
+            for work in works:
+                try:
+                    values.append(work(tx))
+                except Exception as error:
+                    raise _WorkFailed(len(values), error) from error
+            tx.revisions.save()
+            self._writer.commit()
+        except BaseException:
+            self._writer.rollback()
+            raise
+        return values, tx.effects
+
+    def _snapshot(self, db: Connection, work: Callable[[Tx], T]) -> T:
+        try:
+            db.begin(write=False)
+            return work(Tx(db, self._clock.now()))
+        finally:
+            db.rollback()
+
+
+class _WorkFailed(Exception):
+    def __init__(self, index: int, error: Exception) -> None:
+        self.index = index
+        self.error = error

@@ -1,0 +1,51 @@
+"""What each peer and feed holds: its newest head of each log."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from witness.core.head import Head, LogId
+from witness.store.table import HEAD, OF_LOG, Table, head_from, head_values
+
+
+class Agreement(StrEnum):
+    AGREES = "agrees"
+    DIFFERS = "differs"
+    NOT_COMPARED = "not compared"
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    head: Head
+    seen_at: int
+    agreement: Agreement
+
+
+_SAME_HEAD = "{0}.origin = v.origin AND {0}.name = v.name AND {0}.size = v.size AND {0}.root = v.root"
+# A head agrees when it is on our history, or is proved to extend the head at which we now stand.
+_AGREEMENT = f"""coalesce(
+    (SELECT CASE h.standing WHEN 'conflicts' THEN 'differs' ELSE 'agrees' END
+     FROM heads h WHERE {_SAME_HEAD.format("h")}),
+    (SELECT 'agrees' FROM questions q JOIN logs l ON l.origin = q.origin AND l.name = q.name
+     WHERE {_SAME_HEAD.format("q")} AND q.tried_size = l.size AND q.failures = 0 LIMIT 1),
+    'not compared')"""
+
+
+class Views(Table):
+    def set(self, peer: str, head: Head) -> None:
+        """Keeps the larger head, so that a replayed or backfilled one changes nothing."""
+        self._db.change(
+            f"""INSERT INTO views ({HEAD}, peer, seen_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+                ON CONFLICT (peer, origin, name) DO UPDATE SET size = excluded.size, root = excluded.root,
+                created_at = excluded.created_at, signed = excluded.signed, seen_at = excluded.seen_at
+                WHERE excluded.size >= views.size AND excluded.root != views.root""",
+            (*head_values(head), peer, self._now),
+        )
+
+    def get(self, peer: str, log: LogId) -> View | None:
+        sql = f"SELECT {HEAD}, seen_at, {_AGREEMENT} FROM views v WHERE peer = ? AND {OF_LOG}"
+        rows = self._db.rows(sql, (peer, *log))
+        return View(head_from(rows[0]), rows[0][6], Agreement(rows[0][7])) if rows else None
+
+    def tally(self, peer: str) -> dict[Agreement, int]:
+        sql = f"SELECT {_AGREEMENT}, count(*) FROM views v WHERE peer = ? GROUP BY 1"
+        return {Agreement(word): count for word, count in self._db.rows(sql, (peer,))}
