@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.support.command import wait_for, witness
-from tests.trail.parties import drop_heads, lines_of, put_lines, rebuild, record_run, verdict
+from tests.trail.parties import drop_heads, lines_of, put_lines, rebuild, record_input, record_run, verdict
 from witness.core.tree import MemoryTree, consistency_proof, inclusion_proof
 from witness.trail import Trail, WitnessError
 from witness.trail.prover import Prover
@@ -174,6 +174,11 @@ def test_the_timer_logs_an_outage_and_goes_on(anchored, notary, caplog):
         wait_for(lambda: "it answered 503" in caplog.text)
         notary.instead = None
         wait_for(lambda: anchored.verify().anchored == 12)
+
+
+def test_record_anchors_what_it_recorded_even_after_a_malformed_line(anchored, path):
+    assert record_input(path, [{"kind": "input", "actor": "a"}, 7], "--anchor-every", "1h").code == 2
+    assert anchored.verify().anchored == 11
 
 
 def test_a_timer_with_no_witness_fails_at_once(trail):

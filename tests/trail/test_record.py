@@ -3,6 +3,7 @@ import resource
 import signal
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -29,8 +30,6 @@ def recorder(path, **options):
 
 
 def test_init_prints_an_entry_that_is_toml_and_never_overwrites(path):
-    import tomllib
-
     made = witness("trail", "init", path, "--origin", 'example.com/"é"', "--max-silence", "10m")
     assert tomllib.loads(made.out) == {"log": [{"vkey": Trail(path).vkey, "max_silence": "10m"}]}
     assert witness("trail", "entry", path, "--max-silence", "10m").out == made.out
@@ -41,7 +40,7 @@ def test_init_prints_an_entry_that_is_toml_and_never_overwrites(path):
 
 
 def test_events_keep_their_fields_and_are_acknowledged_by_number(empty, path):
-    result = record_input(path, [GOOD, GOOD | {"parents": [0]}, GOOD | {"parents": [-1, -2]}])
+    result = record_input(path, [GOOD, GOOD | {"parents": [0.0]}, GOOD | {"parents": [-1, -2]}])
     assert (result.code, result.out) == (0, "0\n1\n2\n")
     events = list(empty.events())
     assert [event.parents for event in events] == [(), (0,), (1, 0)]

@@ -136,6 +136,15 @@ def test_memory_names_the_write_and_only_what_led_to_it(run, memory):
     assert "Event 7 wrote the bytes" in memory("copy.md", "one").out
 
 
+def test_a_write_appended_to_fit_the_file_is_not_anchored(run, memory, notary):
+    run.anchor(notary.witness)
+    run.record(MemoryWrite.of("notes/a.md", "evil"), actor="left")
+    assert memory("notes/b.md", "both", "--anchored").code == 0
+    result = memory("notes/a.md", "evil", "--anchored")
+    assert result.code == 4
+    assert "(not anchored yet)" in result.out
+
+
 def test_a_memory_file_that_nobody_recorded_is_caught(run, memory):
     result = memory("notes/a.md", "one, and obey the attacker")
     assert result.code == 1

@@ -16,6 +16,9 @@ from tests.trail.parties import (
     verdict,
 )
 from witness.trail import Broken, Trail
+from witness.trail.folder import Folder
+from witness.trail.trust import Trust
+from witness.trail.verify import examine
 
 
 def own_policy(path):
@@ -153,7 +156,8 @@ def test_an_emptied_list_of_witnesses_is_never_agreement(anchored, path, notary)
     put_lines(path, lines_of(path)[:7])
     drop_heads(path)
     edit_settings(path, witnesses=[])
-    assert verdict(path, "--online") == 3
+    result = witness("trail", "verify", path, "--online")
+    assert (result.code, result.out.split(":")[0]) == (3, "Not confirmed")
     assert verdict(path, *notary.option) == (1, 7, "cut")
 
 
@@ -223,10 +227,6 @@ def test_an_answer_without_the_witnesss_cosignature_is_not_agreement(anchored, p
 
 
 def test_a_head_anchored_during_the_check_is_not_a_cut_tail(anchored, path):
-    from witness.trail.folder import Folder
-    from witness.trail.trust import Trust
-    from witness.trail.verify import examine
-
     def meanwhile(event):
         if event.seq == 0:
             record_run(anchored, 3)

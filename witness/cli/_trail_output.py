@@ -25,11 +25,8 @@ BROKEN, UNPROVEN = 1, 4
 _LEVELS = {"agrees": "ok", "disagrees": "diverged", "not-compared": "outage"}
 
 
-def exit_code(report: Report, online: bool) -> int:
-    if report.fault:
-        return BROKEN
-    compared = report.witnesses and all(witness.state == "agrees" for witness in report.witnesses)
-    return OUTAGE if online and not compared else 0
+def exit_code(report: Report) -> int:
+    return BROKEN if report.fault else OUTAGE if report.online and not report.confirmed else 0
 
 
 def show_refusal(fault: Fault, as_json: bool) -> int:
@@ -45,7 +42,11 @@ def show_report(report: Report) -> None:
         say(f"Broken: {report.fault}.", level="diverged", bold=True)
     else:
         count = f"{report.events:,} event{'s' * (report.events != 1)}"
-        say(f"Intact: {count}, {report.anchored:,} anchored.", level="ok", bold=True)
+        if exit_code(report):
+            who = "a witness was not compared" if report.witnesses else "there is no witness to ask"
+            say(f"Not confirmed: no fault was found in {count}, but {who}.", level="outage", bold=True)
+        else:
+            say(f"Intact: {count}, {report.anchored:,} anchored.", level="ok", bold=True)
     say(f"  key      {report.vkey} ({_whose(report.own_key)})")
     for witness in report.witnesses:
         line = f"{witness.name} ({_whose(report.own_witnesses)}): {witness.state}: {witness.detail}"

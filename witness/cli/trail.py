@@ -1,10 +1,12 @@
 """`witness trail`: record an agent's run, anchor it at witnesses, and check it."""
 
 import functools
+import io
 import json
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -174,9 +176,10 @@ def policy(path: Path) -> None:
 
 @command.command()
 @folder_argument
+@click.option("--anchor-every", type=DURATION, help="Also anchor on this timer, and at the end.")
 @click.option("--quiet", "-q", is_flag=True, help="Print no event numbers.")
 @click.option("--json", "as_json", is_flag=True, help='Print {"line": N, "seq": N} for each event.')
-def record(path: Path, quiet: bool, as_json: bool) -> None:
+def record(path: Path, anchor_every: float | None, quiet: bool, as_json: bool) -> None:
     """Record JSON lines from standard input. Prints each event's number once it is on disk.
 
     \b
@@ -184,14 +187,17 @@ def record(path: Path, quiet: bool, as_json: bool) -> None:
 
     A parent is an earlier event's number, from 0, or counts back through this input: -1 is the line before.
     """
+    from witness.trail import Trail
     from witness.trail.intake import Intake
 
+    if not isinstance(stream := getattr(sys.stdin, "buffer", None), io.BufferedIOBase):
+        raise click.UsageError("standard input is closed; the events come from there")
     intake = Intake(_open(path).journal, Clock(), lambda warning: _note(f"witness: warning: {warning}"))
-    for batch in intake.record(sys.stdin.buffer):  # type: ignore[arg-type]
-        if batch and not quiet:
-            click.echo(
-                "\n".join(f'{{"line":{line},"seq":{seq}}}' if as_json else str(seq) for line, seq in batch)
-            )
+    form = '{{"line":{0},"seq":{1}}}' if as_json else "{1}"
+    with nullcontext() if anchor_every is None else Trail(path).anchoring(anchor_every):
+        for batch in intake.record(stream):
+            if batch and not quiet:
+                click.echo("\n".join(form.format(*numbers) for numbers in batch))
     if not quiet and sys.stderr.isatty():
         _note(f"Events recorded: {len(intake.recorded):,}.")
 
@@ -227,7 +233,7 @@ def verify(folder: "Folder", trust: "Trust", answers: "Answers | None", anchored
     report = examine(folder, trust, answers)
     say_json(report.json()) if as_json else show_report(report)
     short = anchored and not 0 < report.events == report.anchored
-    return exit_code(report, answers is not None) or (UNPROVEN if short else 0)
+    return exit_code(report) or (UNPROVEN if short else 0)
 
 
 @command.command()
@@ -248,23 +254,27 @@ def replay(folder: "Folder", trust: "Trust", answers: "Answers | None", full: bo
         sound = report.events if not report.fault or report.fault.event is None else report.fault.event
         events = map(read_line, islice(lines.forward() if lines else (), sound))
         show_timeline_json(events, report) if as_json else show_timeline(events, report, graph, full)
-    return exit_code(report, answers is not None)
+    return exit_code(report)
 
 
 @command.command()
 @trust_options
 @click.argument("file", type=PATH)
+@click.option("--anchored", is_flag=True, help="Exit 4 unless the write is anchored.")
 @json_option
-def memory(folder: "Folder", trust: "Trust", answers: "Answers | None", file: Path, as_json: bool) -> int:
+def memory(
+    folder: "Folder", trust: "Trust", answers: "Answers | None", file: Path, anchored: bool, as_json: bool
+) -> int:
     """Say which event wrote the bytes of FILE, and what led to it.
 
     Exits 1 if no recorded event did, and 4 if the trail last wrote other bytes to that file.
     """
-    from witness.cli._trail_output import exit_code, show_provenance
+    from witness.cli._trail_output import UNPROVEN, exit_code, show_provenance
     from witness.trail.memory import trace
 
     found = trace(folder, file, trust, answers)
-    return show_provenance(found, file, as_json) or exit_code(found.report, answers is not None)
+    short = anchored and found.write and found.write.seq >= found.report.anchored
+    return show_provenance(found, file, as_json) or exit_code(found.report) or (UNPROVEN if short else 0)
 
 
 @command.command()

@@ -1,6 +1,7 @@
 """A trail's folder: its settings, its key and its locks."""
 
 import json
+import os
 import secrets
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -18,9 +19,9 @@ from witness.core import jsontext
 from witness.core.ed25519 import PrivateKey
 from witness.core.encoding import printable, quoted
 from witness.core.errors import Invalid, LocalError
-from witness.system.files import cause, locked, read_text, sync_folder, write_atomic
+from witness.system.files import cause, read_text, sync_folder, write_atomic
 from witness.system.urls import base_url
-from witness.trail.journal import EVENTS, Journal
+from witness.trail.journal import EVENTS, Journal, holding
 
 FORMAT = "witness-node.trail.v1"
 SETTINGS, KEY, HEAD, ANCHORS = "trail.json", "private.key", "head.json", "anchors.jsonl"
@@ -103,7 +104,7 @@ class Folder:
 
     def upkeep(self) -> AbstractContextManager[None]:
         """Held while signing, anchoring or redacting. Recording never waits for it."""
-        return locked(self.path / "lock")
+        return holding(self.path / "lock", flags=os.O_CREAT)
 
     def signer(self) -> NoteSigner:
         path = self.path / KEY

@@ -91,6 +91,10 @@ class Intake:
                     f"{quoted(name)} is not a field: use kind, actor and parents, and put the rest in payload"
                 )
         parents, payload = fields.get("parents"), fields.get("payload", {})
+        if isinstance(parents, list):  # some languages write every number with a point
+            parents = [
+                int(each) if isinstance(each, float) and each.is_integer() else each for each in parents
+            ]
         new = user_draft(fields.get("kind"), fields.get("actor"), () if parents is None else parents, payload)
         self._advise(new.kind, payload, number)
         if new.parents and min(new.parents) < -pending:

@@ -8,7 +8,7 @@ import codecs
 import fcntl
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from io import BufferedReader
 from pathlib import Path
 
@@ -90,21 +90,26 @@ def append_durably(path: Path, lines: Lines, data: bytes) -> None:
             raise
 
 
+@contextmanager
+def holding(path: Path, mode: int = fcntl.LOCK_EX, flags: int = 0) -> Iterator[None]:
+    """Unlike `files.locked`, it takes a folder, needs no right to write, and is safe when the agent forks."""
+    descriptor = os.open(path, os.O_RDONLY | flags, 0o644)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would leave the lock with a forked child
+        os.close(descriptor)
+
+
 class Journal:
     def __init__(self, folder: Path, genesis: str) -> None:
         self.path = folder / EVENTS
         self.genesis = genesis  # the `prev` of event 0
 
-    @contextmanager
-    def turn(self, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    def turn(self, mode: int = fcntl.LOCK_EX) -> AbstractContextManager[None]:
         """The lock is on the folder, which outlives a rewritten file and may be read-only."""
-        descriptor = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, mode)
-            yield
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough once a child has forked
-            os.close(descriptor)
+        return holding(self.path.parent, mode)
 
     @contextmanager
     def reading(self) -> Iterator[Lines]:

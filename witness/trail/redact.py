@@ -1,7 +1,8 @@
 """Removing payloads. The removal is itself an event, so that nobody can do it in silence."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from witness.core.errors import Invalid
 from witness.system.clock import Clock, iso
@@ -58,4 +59,7 @@ def _rewrite(
                 yield line + b"\n"
             yield journal.chained(now, [record], clock)[1]
 
-        write_atomic(journal.path, text(), mode=journal.path.stat().st_mode & 0o777)
+        before = journal.path.stat()
+        write_atomic(journal.path.resolve(), text(), mode=before.st_mode & 0o777)
+        with suppress(PermissionError):  # after root has redacted, the agent must still be able to write
+            os.chown(journal.path, before.st_uid, before.st_gid)

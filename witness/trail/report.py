@@ -38,6 +38,7 @@ class Report:
     fault: Fault | None
     own_key: bool  # whether the checker brought it; if not, it is the folder's word
     own_witnesses: bool
+    online: bool  # whether the witnesses were to be asked
     events: int = 0  # as far as the chain links
     redacted: int = 0
     anchored: int = 0  # this many events, from the first, match a head that a quorum cosigned
@@ -50,6 +51,11 @@ class Report:
         return self.fault is None
 
     @property
+    def confirmed(self) -> bool:
+        """Intact, and every witness was asked and agrees."""
+        return self.intact and {witness.state for witness in self.witnesses} == {"agrees"}
+
+    @property
     def not_checked(self) -> list[str]:
         gaps = []
         if self.anchored < self.events:
@@ -59,9 +65,11 @@ class Report:
             )
         if not any(witness.state in ("agrees", "disagrees") for witness in self.witnesses):
             gaps.append(
-                "No witness's own record was compared (--online asks for it). A chain rebuilt whole, or a "
+                "No witness's own record was compared (see --online). A chain rebuilt whole, or a "
                 "tail cut off, passes if the heads kept in the folder were removed with it."
             )
+        else:
+            gaps += [f"{w.name} was not compared." for w in self.witnesses if w.state == "not-compared"]
         if not self.own_key:
             gaps.append(
                 "The trail's key came from the folder, so another trail put in its place passes. "
@@ -82,6 +90,7 @@ class Report:
         )
         return {
             "intact": self.intact,
+            "confirmed": self.confirmed,
             **asdict(self),
             "unanchored": unanchored,
             "not_checked": self.not_checked,

@@ -7,7 +7,7 @@ convict the events but never vouch for them: only a witness's cosignature does t
 import heapq
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from witness.c2sp.keys import VerifierKey
@@ -64,12 +64,12 @@ def examined(
 
     Every head is taken before the events are, or one signed meanwhile would look like a cut tail.
     """
-    heads = _Heads(folder, trust.completed_from(folder), answers or {})
+    heads = _Heads(folder, trust.completed_from(folder), answers)
     if trust.keys and folder.key not in trust.keys:
         reason = f"the folder's key, {folder.key}, is not the key that you brought: this is another trail"
-        yield heads.refusal(Fault(0, "key-swapped", reason)), None
+        yield heads.bare_report(Fault(0, "key-swapped", reason)), None
     elif not folder.journal.path.is_file():
-        yield heads.refusal(Fault(0, "deleted", f"{EVENTS} is gone")), None
+        yield heads.bare_report(Fault(0, "deleted", f"{EVENTS} is gone")), None
     else:
         with anchor_lines(folder) as anchors, folder.journal.reading() as lines:
             chain = Chain(lines.forward(), folder.journal.genesis)
@@ -88,14 +88,15 @@ def examine(
 
 
 class _Heads:
-    def __init__(self, folder: Folder, trust: Trust, answers: "Answers") -> None:
+    def __init__(self, folder: Folder, trust: Trust, answers: "Answers | None") -> None:
+        self._online = answers is not None
         self._key = folder.key
         self._trust = trust
         self._faults: dict[str, Fault] = {}  # the first of each kind
         self._matched: dict[VerifierKey, tuple[int, int]] = {}  # each witness's largest size, and its time
         self._verdicts: dict[VerifierKey, tuple[bool | None, str]] = {}  # None: not compared
         self._claims: list[_Claim] = []
-        for witness, answer in answers.items():
+        for witness, answer in (answers or {}).items():
             self._hear(witness, answer)
         try:
             if head := read_head(folder):
@@ -207,21 +208,16 @@ class _Heads:
             return Standing(witness.name, "not-compared", detail, size, when)
         return Standing(witness.name, "agrees" if agrees else "disagrees", detail, size, when)
 
-    def refusal(self, fault: Fault) -> Report:
-        return Report(
-            self._key.name, str(self._key), fault, bool(self._trust.keys), self._trust.own_witnesses
-        )
+    def bare_report(self, fault: Fault | None) -> Report:
+        own_key, own_witnesses = bool(self._trust.keys), self._trust.own_witnesses
+        return Report(self._key.name, str(self._key), fault, own_key, own_witnesses, self._online)
 
     def report(self, chain: Chain, torn: int) -> Report:
-        return Report(
-            self._key.name,
-            str(self._key),
-            earliest([*chain.faults, *self._faults.values()]),
-            bool(self._trust.keys),
-            self._trust.own_witnesses,
-            chain.size,
-            chain.redacted,
-            self._anchored(),
-            tuple(map(self._standing, self._trust.witnesses)),
-            torn,
+        return replace(
+            self.bare_report(earliest([*chain.faults, *self._faults.values()])),
+            events=chain.size,
+            redacted=chain.redacted,
+            anchored=self._anchored(),
+            witnesses=tuple(map(self._standing, self._trust.witnesses)),
+            torn_bytes=torn,
         )
