@@ -1,0 +1,25 @@
+import pytest
+
+from tests.support.witnesses import Witnesses
+from witness.cli._logging import start_logging
+from witness.sim.nodes import World
+
+
+@pytest.fixture(autouse=True)
+def _logs_on_stderr():
+    start_logging()
+
+
+@pytest.fixture
+def world(tmp_path):
+    """Nodes in this process, on a virtual clock and network."""
+    made = World(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def witnesses(tmp_path):
+    """Witnesses with real folders, processes and sockets, and a registry on loopback."""
+    with Witnesses(tmp_path) as made:
+        yield made

@@ -1,0 +1,57 @@
+"""Logs on standard error: readable on a terminal, and one JSON object a line otherwise."""
+
+import logging
+import sys
+from collections.abc import MutableMapping
+from typing import Any
+
+import structlog
+
+from witness.core.encoding import printable
+
+
+def _keep_as_text(_logger: object, _method: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:
+    return {
+        name: printable(value, 2000) if isinstance(value, str) else value for name, value in event.items()
+    }
+
+
+class _Bridge(logging.Handler):
+    """Sends the libraries' own records the same way."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().log(
+            record.levelno, record.getMessage(), source=record.name, exc_info=record.exc_info
+        )
+
+
+def start_logging(level: int = logging.INFO) -> None:
+    terminal = sys.stderr.isatty()
+    renderer: list[structlog.typing.Processor] = (
+        [_keep_as_text, structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
+        if terminal
+        else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    )
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper("%Y-%m-%d %H:%M:%S" if terminal else "iso"),
+            *renderer,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: _Stderr(),
+    )
+    logging.basicConfig(handlers=[_Bridge()], level=logging.WARNING, force=True)
+
+
+class _Stderr:
+    """A log line that cannot be written, to a full disk or a closed pipe, must not stop the work."""
+
+    def msg(self, line: str) -> None:
+        try:
+            sys.stderr.write(line + "\n")
+            sys.stderr.flush()
+        except (OSError, ValueError):
+            pass
+
+    debug = info = warning = error = critical = exception = msg

@@ -1,0 +1,81 @@
+"""A status snapshot, for a terminal."""
+
+from witness.cli._output import say, say_json, say_table
+from witness.core.findings import Level
+from witness.core.jsontext import Json
+from witness.system.clock import read_iso, span
+
+_VERDICTS = {
+    "ok": "nothing is wrong",
+    "outage": "something could not be checked or delivered",
+    "suspect": "a registry's answer is wrong, though that is not provable to others",
+    "diverged": "there is signed evidence of misbehaviour, and that registry gets no signature",
+}
+
+
+def ago(time: str | None, now: str) -> str:
+    if time is None:
+        return "never"
+    seconds = (read_iso(now, "now") - read_iso(time, "a time")) // 1000
+    return f"{span(seconds)} ago" if seconds > 0 else "just now"
+
+
+def about(incident: Json) -> str:
+    return incident["subject"] or "/".join(filter(None, (incident["registry"], incident["log"])))
+
+
+def report(snapshot: Json, as_json: bool) -> int:
+    """Print it, and give the exit code of its level."""
+    if as_json:
+        say_json(snapshot)
+    else:
+        _print(snapshot)
+    return Level(snapshot["level"]).exit_code
+
+
+def _print(snapshot: Json) -> None:
+    level, now = snapshot["level"], snapshot["at"]
+    say(f"{level}: {_VERDICTS[level]}", level=level, bold=True)
+    if snapshot["watch_only"]:
+        say("This node only watches: it countersigns nothing.")
+    for registry in snapshot["registries"]:
+        say()
+        say(f"{registry['origin']}, last answered {ago(registry['polled_at'], now)}")
+        _print_logs([log for log in snapshot["logs"] if log["registry"] == registry["origin"]], now)
+    if others := [log for log in snapshot["logs"] if log["registry"] is None]:
+        say()
+        say("C2SP logs")
+        _print_logs(others, now)
+    if (more := snapshot["log_count"] - len(snapshot["logs"])) > 0:
+        say(f"  and {more:,} more")
+    say()
+    if snapshot["peers"]:
+        rows = [(peer["name"], ago(peer["heard_at"], now), peer["agreement"]) for peer in snapshot["peers"]]
+        say_table(("PEER", "HEARD", "COMPARISON"), rows)
+    else:
+        say("No peers: a history shown only to others would go unnoticed here.")
+    for incident in snapshot["incidents"]:
+        say()
+        heading = f"{incident['level']} {incident['kind']}: {about(incident)}"
+        say(f"{heading}, opened {ago(incident['opened_at'], now)}", level=incident["level"])
+        say(f"  {incident['detail']}")
+        say(f"  More: witness incidents show {incident['id']}")
+    for channel, count in snapshot["alerts_owed"].items():
+        say(f"Alerts not yet delivered to {channel}: {count}")
+
+
+def _print_logs(logs: list[Json], now: str) -> None:
+    if logs:
+        rows = [(g["log"], g["tree_size"], g["root"][:12], ago(g["grown_at"], now), _state(g)) for g in logs]
+        say_table(("LOG", "SIZE", "ROOT", "GREW", "STATE"), rows, "  ")
+    for log in logs:
+        if log.get("mirror", {}).get("trouble"):
+            say(f"  No mirror of {log['log']} ({log['mirror']['trouble']}): {log['mirror']['lost']}.")
+
+
+def _state(log: Json) -> str:
+    if log["retired"] or log["halted"]:
+        return "retired" if log["retired"] else "halted"
+    if log["awaiting_first_growth"]:
+        return "first observation; waiting for its first growth"
+    return f"verified from {log['verified_from']}"

@@ -1,0 +1,130 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from witness.cli._options import PATH, json_option, load_config
+from witness.cli._output import say, say_json, say_table
+from witness.core.encoding import printable
+from witness.core.errors import LocalError
+from witness.core.jsontext import Json
+
+if TYPE_CHECKING:
+    from witness.store.store import Tx
+
+_CLOSED = 200
+
+all_option = click.option("--all", "closed_too", is_flag=True, help="Include those that are over.")
+
+
+@click.group("incidents", invoke_without_command=True)
+@all_option
+@json_option
+@click.pass_context
+def command(ctx: click.Context, closed_too: bool, as_json: bool) -> None:
+    """List, show and resolve incidents."""
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(list_incidents, closed_too=closed_too, as_json=as_json)
+
+
+@command.command("list")
+@all_option
+@json_option
+def list_incidents(closed_too: bool, as_json: bool) -> None:
+    """List the open incidents, gravest first."""
+    from witness.cli._node import read_store
+    from witness.cli._report import about
+    from witness.node.incidents import incident_json
+
+    def collect(tx: "Tx") -> list[Json]:
+        closed = [*tx.incidents.closed(_CLOSED), *tx.incidents.diverged()] if closed_too else []
+        return [
+            incident_json(tx, found) for found in {i.id: i for i in (*tx.incidents.open(), *closed)}.values()
+        ]
+
+    found = read_store(load_config(), collect)
+    if as_json:
+        say_json({"incidents": found})
+    elif not found:
+        say("No incidents." if closed_too else "No open incidents.")
+    else:
+        rows = [
+            (i["id"], i["level"], i["kind"], about(i), i["opened_at"], i["closed_at"] or "open")
+            for i in found
+        ]
+        say_table(("ID", "LEVEL", "KIND", "ABOUT", "OPENED", "CLOSED"), rows)
+
+
+@command.command("show")
+@click.argument("id")
+@click.option("--save", type=PATH, metavar="FILE", help="Write its evidence to FILE, for `evidence verify`.")
+@json_option
+def show(id: str, save: Path | None, as_json: bool) -> None:
+    """Show one incident: what happened, what it proves, and what to do."""
+    import json
+
+    from witness.cli._node import read_store
+    from witness.cli._report import about
+    from witness.core.findings import Kind
+    from witness.node.incidents import incident_json
+    from witness.node.wording import MEANINGS
+    from witness.system.files import write_atomic
+
+    incident = read_store(
+        load_config(), lambda tx: (found := tx.incidents.get(id)) and incident_json(tx, found)
+    )
+    if not incident:
+        raise LocalError(f"there is no incident {printable(id)}. See `witness incidents list --all`.")
+    if save:
+        if not incident["evidence"]:
+            raise LocalError(f"incident {id} is {incident['level']}; only a diverged one has evidence.")
+        write_atomic(save, json.dumps(incident["evidence"][0], indent=2).encode() + b"\n", overwrite=False)
+    if as_json:
+        return say_json(incident)
+    meaning = MEANINGS[Kind(incident["kind"])]
+    say(f"{incident['level']} {incident['kind']}: {about(incident)}", level=incident["level"], bold=True)
+    for label, text in (
+        ("Opened", incident["opened_at"]),
+        ("Closed", incident["closed_at"]),
+        ("Resolution", incident["resolution"]),
+        ("Repeats", incident["repeats"] and f"{incident['repeats']} more conflicting heads since then"),
+        ("Detail", incident["detail"]),
+        ("What happened", meaning.happened),
+        ("It proves", meaning.proves),
+        ("It does not prove", meaning.does_not_prove),
+        ("What to do", None if incident["closed_at"] else meaning.next),
+        ("Evidence", incident["evidence"] and (f"saved as {save}" if save else "save it with --save FILE")),
+    ):
+        if text:
+            say(f"{label + ':':<19}{text}")
+    return None
+
+
+@command.command("resolve")
+@click.argument("id")
+@click.option("--note", "--reason", "words", default="", metavar="TEXT", help="Why. It is published.")
+@json_option
+def resolve(id: str, words: str, as_json: bool) -> None:
+    """End a diverged incident. The node then signs again, but only what extends its own last head."""
+    from witness.cli._node import with_node
+    from witness.node import forks
+    from witness.node.context import Context
+    from witness.node.incidents import incident_json
+    from witness.node.publish import Publishing
+
+    async def work(ctx: Context) -> tuple[Json, int]:
+        incident = await ctx.store.write(lambda tx: forks.resolve(ctx, tx, id, words))
+        await ctx.part(Publishing).write_files()
+        return await ctx.store.read(
+            lambda tx: (incident_json(tx, incident), len(forks.halting(tx, incident.log.origin)))
+        )
+
+    incident, others = with_node(load_config(), work)
+    if as_json:
+        say_json(incident)
+    elif others:
+        say(f"Resolved {id}. Signing stays halted by {others} more; see `witness incidents`.")
+    else:
+        say(
+            f"Resolved {id}. From the next poll the node signs again, but only heads that extend its own last."
+        )

@@ -1,0 +1,129 @@
+import json
+import os
+from pathlib import Path
+
+import click
+
+from witness.cli._options import KEY, ORIGIN, PATH, URL, config_path, json_option
+from witness.cli._output import say, say_json
+from witness.core.ed25519 import PublicKey
+from witness.core.errors import Invalid, LocalError
+from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, FOUNDING_RATE
+
+_TEMPLATE = """\
+# Paths are relative to this file.
+
+[node]
+name = {name}
+state_dir = "state"      # private: the key and the store
+public_dir = "public"    # publish this folder where the registry cannot change it
+listen = {listen}
+patience = "1h"          # how long a missing proof or a stale head stays a mere outage
+
+[[registry]]
+{registry}
+
+# A witness that compares with nobody cannot see a split view. Add other witnesses:
+# [[peer]]
+# url = "https://peer.example.net"
+# key = "what `witness key show` prints there"
+#
+# [[feed]]
+# url = "https://example.com/countersignatures.jsonl"
+
+# [[alert]]
+# webhook = "https://hooks.example.org/witness"
+"""
+
+
+@click.command("init")
+@click.option("--preset", type=click.Choice(["1f916"]), help="Witness the founding registry.")
+@click.option("--registry", "origin", type=ORIGIN, metavar="URL", help="Witness the registry of this origin.")
+@click.option("--registry-key", type=KEY, metavar="KEY", help="Its key, from a source other than its API.")
+@click.option("--from", "folder", type=PATH, metavar="DIR", help="Take over a witness.mjs state folder.")
+@click.option("--url", type=URL, metavar="URL", help="Where to fetch, if not at the origin.")
+@click.option("--name", default="witness", help="The witness's name, such as witness.example.org.")
+@click.option("--listen", default="127.0.0.1:7916", metavar="HOST:PORT", show_default=True)
+@json_option
+def command(
+    preset: str | None,
+    origin: str | None,
+    registry_key: PublicKey | None,
+    folder: Path | None,
+    url: str | None,
+    name: str,
+    listen: str,
+    as_json: bool,
+) -> None:
+    """Make a witness: its key and its store, and a configuration if there is none. Never overwrites."""
+    import asyncio
+    import logging
+
+    from witness.cli._logging import start_logging
+    from witness.config.load import load, parse
+    from witness.node import founding
+    from witness.node.takeover import FEED, read_folder
+    from witness.system.files import write_atomic
+
+    start_logging(logging.WARNING)
+    path = config_path().absolute()
+    if preset:
+        if origin or registry_key:
+            raise click.UsageError("--preset names the registry and its key; leave out the other two.")
+        origin, registry_key = FOUNDING_ORIGIN, PublicKey.parse(FOUNDING_KEY)
+    text = takeover = None
+    if path.exists():
+        config = load(path)
+        if (origin or url) and not folder:
+            raise LocalError(
+                f"{path} exists, and `init` never overwrites. To use it, run plain `witness init`."
+            )
+        if folder:
+            only = config.registry[0].key if len(config.registry) == 1 else None
+            takeover = read_folder(folder, origin, registry_key or only)
+    else:
+        if folder:
+            takeover = read_folder(folder, origin, registry_key)
+            origin, registry_key = takeover.pin.origin, takeover.pin.key
+        if not origin or not registry_key:
+            raise click.UsageError(
+                f"there is no {path.name}, so say what to witness: --preset 1f916, "
+                "or --registry URL with --registry-key KEY, or --from DIR."
+            )
+        feeds = [os.path.relpath(folder / FEED, path.parent), f"public/{FEED}"] if folder else []
+        text = _configuration(name, listen, origin, registry_key, url, feeds)
+        try:
+            config = parse(text, path.parent)
+        except Invalid as error:
+            raise click.UsageError(str(error)) from None
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+    key = asyncio.run(founding.found(config, takeover))
+    if text:
+        write_atomic(path, text.encode(), overwrite=False)
+    node = config.node
+    if as_json:
+        places = {"config": path, "state_dir": node.state_dir, "public_dir": node.public_dir}
+        return say_json({"public_key": str(key)} | {name: str(place) for name, place in places.items()})
+    say(f"{'Took over' if takeover else 'Made'} the witness with the public key {key}")
+    say(f"  configuration  {path}")
+    say(f"  private        {node.state_dir}  (back up the key: it is the witness's identity)")
+    say(f"  to publish     {node.public_dir}")
+    if folder:
+        say("Stop running witness.mjs now: two programs with one key could sign two histories.")
+        say(f"{folder / FEED} keeps growing, and the key file beside it is no longer needed there.")
+    return say("Next: `witness once` for one round, or `witness run` for the daemon.")
+
+
+def _configuration(
+    name: str, listen: str, origin: str, key: PublicKey, url: str | None, feeds: list[str]
+) -> str:
+    founding = origin == FOUNDING_ORIGIN
+    settings = {"origin": origin, "key": str(key), "url": url, "poll": "30s"}
+    rest = {"rate": FOUNDING_RATE if founding else None, "append_to": feeds}
+    lines = [f"{field} = {_toml(value)}" for field, value in (settings | rest).items() if value]
+    return _TEMPLATE.format(name=_toml(name), listen=_toml(listen), registry="\n".join(lines))
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

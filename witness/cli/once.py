@@ -1,0 +1,36 @@
+import click
+
+from witness.cli._options import json_option, load_config
+
+
+@click.command("once")
+@json_option
+def command(as_json: bool) -> int:
+    """Do one whole round and exit, for cron and CI.
+
+    Exits 0 if all is well, 1 for diverged, 4 for suspect and 3 for an outage.
+    """
+    import asyncio
+    import logging
+    import signal
+
+    from witness.cli._node import with_node
+    from witness.cli._report import report
+    from witness.core.jsontext import Json
+    from witness.node.context import Context
+    from witness.node.node import Node
+    from witness.node.publish import Publishing
+    from witness.node.status import snapshot
+
+    async def work(ctx: Context) -> Json:
+        round = asyncio.create_task(Node(ctx).once())
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, round.cancel)
+        await asyncio.wait([round])
+        if round.cancelled():
+            await ctx.lanes.stop()
+            await ctx.part(Publishing).write_files()
+            raise click.Abort
+        round.result()
+        return await ctx.store.read(lambda tx: snapshot(ctx.config, tx))
+
+    return report(with_node(load_config(), work, logging.INFO), as_json)

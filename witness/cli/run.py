@@ -1,0 +1,32 @@
+import click
+
+from witness.cli._options import config_path
+
+
+@click.command("run")
+def command() -> None:
+    """Run the witness until it is stopped. SIGHUP reloads the configuration."""
+    import asyncio
+    import signal
+
+    orders: list[signal.Signals] = []
+    handled = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
+    for number in handled:  # one that comes during the imports must not kill us
+        signal.signal(number, lambda number, _: orders.append(signal.Signals(number)))
+
+    from witness.cli._logging import start_logging
+    from witness.config.load import load
+    from witness.web.daemon import Daemon
+
+    path = config_path()
+
+    async def main() -> None:
+        daemon = Daemon(lambda: load(path))
+        for number in handled:
+            asyncio.get_running_loop().add_signal_handler(number, daemon.order, number)
+        for order in orders:
+            daemon.order(order)
+        await daemon.run()
+
+    start_logging()
+    asyncio.run(main())

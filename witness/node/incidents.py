@@ -1,0 +1,148 @@
+"""A finding that lasts is one incident: stored, alerted once, and closed with a recovery notice."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from hashlib import sha256
+
+import structlog
+from msgspec.structs import replace
+
+from witness.core.encoding import printable
+from witness.core.findings import NO_LOG, Finding, Kind, Level
+from witness.core.head import LogId
+from witness.core.jsontext import Json
+from witness.node import daybook, wording
+from witness.node.context import Context
+from witness.node.lanes import Cue
+from witness.store.incidents import Incident
+from witness.store.store import Tx
+from witness.system.clock import iso
+
+logger = structlog.get_logger()
+
+# Once a log is proved to have forked, these say nothing more.
+SYMPTOMS = (Kind.STALE, Kind.PROOF_UNAVAILABLE, Kind.PROOF_INVALID, Kind.UNRECONCILED, Kind.FROZEN)
+
+
+def note(ctx: Context, tx: Tx, finding: Finding) -> None:
+    """Open the finding's incident, or keep it open, and escalate it once it outlasts `patience`."""
+    current = tx.incidents.open_of(finding.log)
+    if finding.kind in SYMPTOMS and any(incident.kind is Kind.SPLIT_VIEW for incident in current):
+        return
+    before = next((i for i in current if (i.topic, i.subject) == (finding.kind, finding.subject)), None)
+    detail = printable(finding.detail, 600)
+    incident = replace(before, detail=detail) if before else begin(tx, finding.kind, finding.log, detail)
+    if finding.becomes and tx.now - (finding.since or incident.opened_at) >= ctx.config.node.patience * 1000:
+        incident = replace(incident, kind=finding.becomes)
+    incident = replace(incident, subject=finding.subject)
+
+    if before is None or incident.kind != before.kind:
+        if incident.level is Level.SUSPECT:
+            daybook.suspect(ctx, tx, incident, finding.offered)
+        announce(ctx, tx, incident, "escalated" if before else "opened")
+    elif incident != before:
+        tx.incidents.save(incident)
+
+
+def clear(ctx: Context, tx: Tx, kinds: Collection[Kind], log: LogId = NO_LOG, subject: str = "") -> None:
+    """Close the incidents that began as one of `kinds`."""
+    for incident in tx.incidents.open_of(log):
+        if incident.topic in kinds and incident.subject == subject:
+            close(ctx, tx, incident, "recovered")
+
+
+def restate(ctx: Context, tx: Tx, origin: str, kinds: Collection[Kind], findings: Iterable[Finding]) -> None:
+    """Make `findings` all that is open of these kinds, across the logs of one origin."""
+    standing = {(finding.kind, finding.log, finding.subject): finding for finding in findings}
+    for incident in tx.incidents.open(origin):
+        if incident.topic in kinds and (incident.topic, incident.log, incident.subject) not in standing:
+            close(ctx, tx, incident, "recovered")
+    for finding in standing.values():
+        note(ctx, tx, finding)
+
+
+def begin(tx: Tx, kind: Kind, log: LogId, detail: str) -> Incident:
+    id = sha256(f"{kind} {log} {tx.revisions.next()}".encode()).hexdigest()[:10]
+    return Incident(id=id, topic=kind, kind=kind, log=log, detail=detail, opened_at=tx.now)
+
+
+def close(ctx: Context, tx: Tx, incident: Incident, event: str | None) -> None:
+    """`event` goes to the channels that heard of it. None: a graver incident takes its place."""
+    closed = replace(_withdraw_unsent(tx, incident), closed_at=tx.now)
+    for channel in closed.told if event else ():
+        _owe(ctx, tx, channel, closed, str(event), tx.now)
+    _save(ctx, tx, closed, event or "superseded")
+
+
+def announce(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
+    """Save an incident that is news, and owe each channel an alert of it."""
+    incident = _withdraw_unsent(tx, incident) if event == "escalated" else incident
+    _save(ctx, tx, _tell(ctx, tx, incident, event, again=True), event)
+
+
+def tell_new_channels(ctx: Context, tx: Tx) -> None:
+    """A channel that was added to the configuration hears of what is still open."""
+    for incident in tx.incidents.open():
+        if (told := _tell(ctx, tx, incident, "opened", again=False)) != incident:
+            tx.incidents.save(told)
+            ctx.cue(Cue.INCIDENTS, tx)
+
+
+def _tell(ctx: Context, tx: Tx, incident: Incident, event: str, *, again: bool) -> Incident:
+    # A brief outage pages nobody: its alert waits, and is withdrawn if the outage ends first.
+    grace = ctx.config.node.outage_grace if incident.level is Level.OUTAGE else 0
+    due_at = incident.opened_at + round(grace * 1000) if grace else tx.now
+    for channel in ctx.channels:
+        heard = channel.name in incident.told
+        if not channel.is_ping and incident.level.rank >= channel.min_level.rank and (again or not heard):
+            word = "opened" if event == "escalated" and not heard else event
+            _owe(ctx, tx, channel.name, incident, word, due_at)
+            incident = incident if heard else replace(incident, told=(*incident.told, channel.name))
+    return incident
+
+
+def _withdraw_unsent(tx: Tx, incident: Incident) -> Incident:
+    for owed in tx.outbox.of_incident(incident.id):
+        if owed.alert["level"] == Level.OUTAGE and owed.alert["event"] == "opened" and not owed.attempts:
+            tx.outbox.remove(owed)
+            incident = replace(incident, told=tuple(name for name in incident.told if name != owed.channel))
+    return incident
+
+
+def _owe(ctx: Context, tx: Tx, channel: str, incident: Incident, event: str, due_at: int) -> None:
+    node = ctx.config.node
+    alert = wording.compose(event, incident_json(tx, incident), node.name, node.public_url)
+    tx.outbox.add(channel, incident.id, alert, due_at)
+
+
+def _save(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
+    tx.incidents.save(incident)
+    say = (
+        logger.info
+        if incident.closed_at
+        else logger.error
+        if incident.level is Level.DIVERGED
+        else logger.warning
+    )
+    about = str(incident.log) or incident.subject
+    fields = {"id": incident.id, "finding": incident.level.value, "kind": incident.kind.value, "about": about}
+    tx.after_commit(partial(say, f"incident {event}", **fields, detail=incident.detail))
+    ctx.cue(Cue.INCIDENTS, tx)
+
+
+def incident_json(tx: Tx, incident: Incident) -> Json:
+    """As commands, routes and alerts show it."""
+    return {
+        "id": incident.id,
+        "level": incident.level.value,
+        "kind": incident.kind.value,
+        "registry": incident.log.origin or None,
+        "log": incident.log.name or None,
+        "subject": incident.subject or None,
+        "detail": incident.detail,
+        "opened_at": iso(incident.opened_at),
+        "closed_at": None if incident.closed_at is None else iso(incident.closed_at),
+        "resolution": incident.resolution,
+        "repeats": incident.repeats,
+        "evidence": tx.incidents.evidence_of(incident.id) if incident.level is Level.DIVERGED else [],
+    }

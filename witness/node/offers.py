@@ -1,0 +1,135 @@
+"""What to do with the head that a poll brought: prove it, decide, and turn the rest into findings."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+from witness.core.errors import Invalid, Outage
+from witness.core.findings import Finding, Kind
+from witness.core.head import Head, LogId
+from witness.core.judge import Behind, Forks, Proof, Unproven, judge
+from witness.f916.heads import head_row
+from witness.node import forks, incidents, questions, signing
+from witness.node.context import Context, Prover
+from witness.node.lanes import Cue
+from witness.store.heads import Standing
+from witness.store.logs import LogState
+from witness.store.questions import REGISTRY
+from witness.store.store import Tx
+from witness.system.pace import Backoff
+
+_RACES = 3  # another process that keeps winning is doing our work
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    proof: Proof | None = None
+    trouble: Outage | Invalid | None = None
+
+
+@dataclass(slots=True)
+class _Memory:
+    """What spares the proof route: its back-off, its last answer, and the pair that this answered."""
+
+    backoff: Backoff
+    attempt: _Attempt = field(default_factory=_Attempt)
+    proved: tuple[Head, Head] | None = None
+
+
+class Offers:
+    def __init__(self, ctx: Context, prover: Prover, interval: float) -> None:
+        self._ctx = ctx
+        self._prover = prover
+        self._interval = interval
+        self._memory: dict[LogId, _Memory] = {}
+
+    async def consider(self, offered: Head) -> signing.Decision:
+        store = self._ctx.store
+        for _ in range(_RACES):
+            last, standing = await store.read(
+                lambda tx: (tx.logs.get(offered.log), tx.heads.standing(offered))
+            )
+            needs_proof = last and not last.retired and standing is Standing.OPEN
+            attempt = await self._prove(last.head, offered) if last and needs_proof else _Attempt()
+            decision = await store.write(partial(self._conclude, last, offered, attempt))
+            if not isinstance(decision, signing.Raced):
+                break
+        return decision
+
+    async def _prove(self, last: Head, offered: Head) -> _Attempt:
+        if not isinstance(judge(last, offered), Unproven):
+            return _Attempt()
+        smaller, larger = sorted((last, offered), key=lambda head: head.size)
+        local = self._prover.local_proof(smaller.size, larger)
+        if local and not isinstance(judge(last, offered, local), Unproven):
+            return _Attempt(local)
+        memory = self._memory.setdefault(offered.log, _Memory(Backoff(self._ctx.clock, self._interval)))
+        if memory.proved == (last, offered):
+            return memory.attempt
+        if not memory.backoff.due:
+            return _Attempt(trouble=memory.attempt.trouble)
+        try:
+            proof = await self._prover.fetch_proof(smaller, larger)
+            if isinstance(judge(last, offered, proof), Unproven):
+                raise Invalid("its hashes do not link the two roots")
+            memory.attempt, memory.proved = _Attempt(proof), (last, offered)
+        except (Outage, Invalid) as trouble:
+            memory.attempt, memory.proved = _Attempt(trouble=trouble), None
+        # A stale cache that cannot be proved must not hold back the next real growth.
+        memory.backoff.record(worked=memory.proved is not None or offered.size < last.size)
+        return memory.attempt
+
+    def _conclude(self, last: LogState | None, offered: Head, attempt: _Attempt, tx: Tx) -> signing.Decision:
+        ctx, log = self._ctx, offered.log
+        decision = signing.decide(ctx, tx, last, offered, attempt.proof)
+        if isinstance(decision, signing.Accepted):
+            incidents.clear(ctx, tx, (Kind.STALE, Kind.PROOF_UNAVAILABLE, Kind.PROOF_INVALID), log)
+            if tx.questions.count(origin=log.origin):
+                ctx.cue(Cue.QUESTIONS, tx)
+            return decision
+        if last is None or last.retired or isinstance(decision, signing.Raced):
+            return decision
+        if not tx.logs.stands_at(
+            last.head
+        ):  # what we would report is about a head that is no longer our last
+            return signing.Raced()
+        verdict = decision if isinstance(decision, Behind | Forks) else Unproven()
+        standing = questions.place(ctx, tx, offered, verdict, REGISTRY, newest=True)
+        if not forks.halting(tx, log.origin):
+            incidents.note(ctx, tx, _finding(last.head, offered, standing, attempt.trouble))
+        return decision
+
+
+def _finding(last: Head, offered: Head, standing: Standing | None, trouble: Exception | None) -> Finding:
+    about = partial(Finding, log=offered.log, offered=head_row(offered))
+    sizes = f"from size {last.size} to {offered.size}"
+    if standing is Standing.CONFLICTS:
+        detail = (
+            f"it offers a head of the other branch of a resolved fork ({offered}), which we will not sign"
+        )
+        return about(Kind.PROOF_INVALID, detail)
+    if offered.size < last.size:
+        detail = f"it shows size {offered.size}, but we have already seen size {last.size}"
+        return about(Kind.STALE, detail, becomes=Kind.ROLLBACK)
+    if isinstance(trouble, Invalid):
+        return about(Kind.PROOF_INVALID, f"the proof {sizes} is wrong: {trouble}")
+    return about(Kind.PROOF_UNAVAILABLE, f"no proof {sizes}: {trouble}", becomes=Kind.PROOF_WITHHELD)
+
+
+def frozen(ctx: Context, tx: Tx, origin: str, shown: dict[LogId, Head]) -> list[Finding]:
+    """After a poll that worked: the logs of which peers have long held a newer head than we are shown."""
+    findings = {}
+    for question in tx.questions.of(origin):
+        head, ours = question.head, shown.get(question.head.log)
+        if question.hearsay or question.asker == REGISTRY:
+            continue
+        last = tx.logs.get(head.log)
+        if (ours and ours.size >= head.size) or (last and (last.retired or last.head.size >= head.size)):
+            if question.unseen_since is not None:
+                tx.questions.set_unseen(head, None)
+        elif question.unseen_since is None:
+            tx.questions.set_unseen(head, tx.now)
+        elif tx.now - question.unseen_since >= ctx.config.node.patience * 1000:
+            seen = f"size {ours.size}" if ours else "nothing of this log"
+            detail = f"it shows us {seen}, although {question.asker} holds a signed head of size {head.size}"
+            findings[head.log] = Finding(Kind.FROZEN, detail, head.log, offered=head_row(ours or head))
+    return list(findings.values())

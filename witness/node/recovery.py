@@ -1,0 +1,176 @@
+"""Going on from whichever is further: the store, or something that our own key signed earlier.
+
+That keeps a restored backup, and a runner that has only the key and the published files, on one history.
+Nothing here signs, and nothing here moves a log backwards.
+"""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+
+from witness.core.ed25519 import PublicKey
+from witness.core.encoding import read_hash
+from witness.core.errors import Invalid
+from witness.core.head import Head, LogId, Stamp
+from witness.core.jsontext import Json, canonical, load_object
+from witness.core.judge import Unproven
+from witness.f916 import lines
+from witness.node import daybook, forks, questions
+from witness.node.context import Context
+from witness.node.state import State
+from witness.store.heads import Standing
+from witness.store.lines import OURSELVES, Line
+from witness.store.logs import LogState
+from witness.store.questions import REGISTRY
+from witness.store.store import Tx
+from witness.system.clock import read_iso
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class SignedLine:
+    line: Line
+    fields: Json
+    key: PublicKey
+
+
+def read_line(fields: Json, text: bytes) -> Line:
+    """A line whose `line_sig` has been verified. Raises `Invalid`: its signer may be a lying peer."""
+    origin, name, seq, status = (fields.get(name) for name in ("registry", "log", "seq", "status"))
+    size, root = fields.get("tree_size"), fields.get("root")
+    named = type(size) is int and 0 <= size < 2**53
+    if not (
+        isinstance(origin, str)
+        and isinstance(name, str | None)
+        and isinstance(status, str)
+        and type(seq) is int
+        and 0 < seq < 2**53
+        and (named or status != lines.COUNTERSIGNED)
+        and f"{origin}{name}{status}".isprintable()
+    ):
+        raise Invalid("the line lacks a field that every day-file line has")
+    size, root = (size, read_hash(root, "root")) if named else (None, None)
+    return Line(LogId(origin, name or ""), seq, read_iso(fields.get("at"), "at"), status, size, root, text)
+
+
+def signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[SignedLine]:
+    """Those that one of `keys` signed, in the order given. A signed line vouches for the chain before it."""
+    by_name, vouched, found = {str(key): key for key in keys}, None, []
+    for text in reversed(texts):
+        try:
+            fields, raw = load_object(text, "a line"), text.encode()
+            if not (key := by_name.get(str(fields.get("witness_public_key")))):
+                continue
+            if lines.line_hash(raw) != vouched:
+                if not lines.line_signed_by(fields, key):
+                    continue
+                raw = canonical(fields)
+            found.append(SignedLine(read_line(fields, raw), fields, key))
+            vouched = fields.get("prev")
+        except Invalid:
+            continue
+    return found[::-1]
+
+
+def take_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine], *, refusals: bool = True) -> None:
+    """Take in lines of our own. With `refusals`, the heads that they refuse are compared again."""
+    for item in sorted(found, key=lambda item: item.line.seq):
+        line, fields = item.line, item.fields
+        daybook.keep(ctx, tx, line, item.key)
+        if line.size is None or line.root is None or "registry_sig" not in fields:
+            continue
+        head = Head(line.log, line.size, line.root, Stamp(fields["created_at"], fields["registry_sig"]))
+        if line.status == lines.COUNTERSIGNED:
+            start = fields["from_root"]
+            proved_from = (int(fields["consistency"].split()[-1]), bytes.fromhex(start)) if start else None
+            take_head(ctx, tx, LogState(head, proved_from, line.at))
+        elif refusals:
+            questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
+
+
+def take_head(ctx: Context, tx: Tx, state: LogState) -> None:
+    """Take in a head that we once signed."""
+    head, last = state.head, tx.logs.get(state.head.log)
+    if last is None or head.size > last.head.size:
+        if rival := forks.against(head, tx.heads.at_size(head.log, head.size)):
+            forks.record(ctx, tx, rival.evidence)
+        tx.logs.advance(last.head if last else None, state)
+        tx.heads.forget(head)
+        tx.heads.add(head, Standing.SIGNED)
+        tx.questions.close(head)
+        if last and last.head.size and state.proved_from != (last.head.size, last.head.root):
+            # The store may have gone its own way meanwhile, so its head has to be linked like any other.
+            tx.heads.forget(last.head)
+            questions.place(ctx, tx, last.head, Unproven(), REGISTRY, newest=True)
+    elif head != last.head:
+        questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
+
+
+def take_state(ctx: Context, rev: int, state: State, further: bool, tx: Tx) -> None:
+    """Take in our `state.json`. With `further`, it was written after all that the store held at the start."""
+    for incident in state.incidents:
+        held = tx.incidents.get(incident.id)
+        if (held is None and (further or incident.id in state.evidence)) or (
+            held and incident.rev > held.rev
+        ):
+            tx.incidents.restore(incident)
+    for id, texts in state.evidence.items():
+        kept = tx.incidents.evidence_of(id)
+        for document in map(json.loads, texts):
+            if document not in kept:
+                tx.incidents.add_evidence(id, document)
+    if not further:
+        return
+    for owed in tx.outbox.all():
+        if owed.id <= rev:
+            tx.outbox.remove(owed)
+    for owed in state.alerts:
+        tx.outbox.restore(owed)
+    for question in state.open_questions():
+        if tx.heads.standing(question.head) is Standing.OPEN:
+            tx.questions.add(question)
+    for name, value in state.values.items():
+        tx.values.set(name, value, public=True)
+    tx.revisions.next(above=rev)
+
+
+def take_logs(ctx: Context, state: State, further: bool, tx: Tx) -> None:
+    """The heads in our `state.json`. They come after the day files, which link them to the store's."""
+    take_lines(ctx, tx, _unknown(tx, signed_lines(state.tips, ctx.identity.public_keys)), refusals=False)
+    held = {stored.head.log: stored for stored in tx.logs.all()}
+    for published in state.log_states():
+        log = published.head.log
+        stored = held.get(log)
+        if stored is None or (published.head != stored.head and published.head.size >= stored.head.size):
+            take_head(ctx, tx, published)
+        if further and stored and published.retired != stored.retired:
+            tx.logs.set_retired(log, published.retired)
+
+
+def _unknown(tx: Tx, found: Sequence[SignedLine]) -> list[SignedLine]:
+    def held(line: Line) -> bool:
+        return [stored.text for stored in tx.lines.after(line.log.origin, line.seq - 1, 1)] == [line.text]
+
+    return [item for item in found if not held(item.line)]
+
+
+async def take_reminder(ctx: Context, texts: Sequence[str]) -> None:
+    """Take in what a peer remembers of our day files."""
+    found = signed_lines(texts, ctx.identity.public_keys)
+
+    def take(tx: Tx) -> None:
+        if forgotten := _unknown(tx, found):
+            take_lines(ctx, tx, forgotten)
+            event = "a peer holds lines of ours that the store lacked; going on from them"
+            tx.after_commit(partial(logger.warning, event, lines=len(forgotten)))
+
+    if found:
+        await ctx.store.write(take)
+
+
+def has_lines(tx: Tx) -> bool:
+    return bool(tx.tips.changed(OURSELVES, 0, 1))

@@ -1,0 +1,81 @@
+"""Running a node's jobs for good: on their intervals, with jitter, and at once on their cues."""
+
+import asyncio
+from datetime import UTC
+
+import structlog
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from witness.node.lanes import Cue, Job, Stage
+from witness.node.node import Node
+
+logger = structlog.get_logger()
+
+_JITTER = 0.1  # of an interval, and only ever early
+_HEAD_START = 10.0  # for peers to say what they remember, before the first signature
+
+
+class Schedule:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.ctx = node.ctx
+        self._lanes = node.ctx.lanes
+        self._clock = node.ctx.clock
+        self._started: dict[str, float] = {}
+        self._late: set[str] = set()
+        self.ready = asyncio.Event()  # set once the node may sign
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        ctx = self.ctx
+        ctx.daemon = True
+        scheduler = AsyncIOScheduler(
+            timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}
+        )
+        try:
+            opening = asyncio.create_task(self._node.run(Stage.PREPARE, Stage.GOSSIP))
+            try:
+                await asyncio.wait([opening], timeout=_HEAD_START)
+            finally:
+                opening.cancel()
+            self.ready.set()
+            ctx.listeners.append(self._on_cue)
+            for job in self._node.jobs:
+                seconds, jitter = job.interval * (1 - _JITTER), job.interval * _JITTER
+                scheduler.add_job(
+                    self._tick, "interval", (job,), seconds=seconds, jitter=jitter, name=job.name
+                )
+                self._start(job)
+            scheduler.start()
+            await self._guard()
+        finally:
+            if scheduler.running:
+                scheduler.shutdown(wait=False)
+            await self._lanes.stop()
+
+    def _start(self, job: Job) -> bool:
+        self._started[job.name] = self._clock.monotonic()
+        return self._lanes.start(job.name, job.work)
+
+    def _on_cue(self, cue: Cue) -> None:
+        for job in self._node.jobs:
+            if cue in job.cues:
+                self._start(job)
+
+    async def _tick(self, job: Job) -> None:
+        overran = self._clock.monotonic() - self._started[job.name] > job.interval / 2
+        if self._start(job):
+            self._late.discard(job.name)
+        elif overran and job.name not in self._late:
+            self._late.add(job.name)
+            logger.warning(
+                "a job is taking longer than its interval; it runs again when it ends", job=job.name
+            )
+
+    async def _guard(self) -> None:
+        """APScheduler goes by the wall clock, so it would sit out a jump backwards. This does not."""
+        while True:
+            await self._clock.sleep(1)
+            for job in self._node.jobs:
+                if self._clock.monotonic() - self._started[job.name] > job.interval + 1:
+                    await self._tick(job)

@@ -1,0 +1,151 @@
+"""`state.json`: all that a fresh start needs beside the day files. It is signed, and holds no secret.
+
+`sig` signs `witness-node.state.v1:` and the JSON of `rev` and `state`, compact, ASCII, with sorted keys.
+"""
+
+import json
+from collections.abc import Collection
+
+import msgspec
+
+from witness.core.ed25519 import PublicKey, Signer
+from witness.core.encoding import b64url, quoted
+from witness.core.errors import Invalid, LocalError
+from witness.core.head import Head
+from witness.core.jsontext import Json, load_object
+from witness.store.incidents import Incident
+from witness.store.lines import OURSELVES
+from witness.store.logs import LogState
+from witness.store.outbox import Owed
+from witness.store.questions import Question
+from witness.store.store import Tx
+from witness.store.table import head_from, head_values
+
+FILE = "state.json"
+FORMAT = "witness-node.state.v1"
+
+_CLOSED_INCIDENTS = 100  # beside every diverged one
+
+# origin, log, size, root, created_at (null for a note), the signature or the note
+_HeadRow = tuple[str, str, int, str, int | None, str]
+
+
+class _Log(msgspec.Struct, array_like=True, gc=False):
+    head: _HeadRow
+    proved_from: tuple[int, str] | None
+    grown_at: int
+    retired: bool
+
+
+class _Question(msgspec.Struct, array_like=True, gc=False):
+    head: _HeadRow
+    asker: str
+    asked_at: int
+    failing_since: int | None
+    unseen_since: int | None
+
+
+class State(msgspec.Struct, kw_only=True):
+    logs: list[_Log]
+    tips: list[str]  # our furthest lines
+    incidents: list[Incident]
+    evidence: dict[str, list[str]]  # by incident, each as JSON text
+    questions: list[_Question]
+    alerts: list[Owed]
+    values: Json
+
+    def log_states(self) -> list[LogState]:
+        return [
+            LogState(
+                _head(log.head),
+                (start[0], bytes.fromhex(start[1])) if start else None,
+                log.grown_at,
+                log.retired,
+            )
+            for log in self.logs
+            for start in [log.proved_from]
+        ]
+
+    def open_questions(self) -> list[Question]:
+        return [
+            Question(
+                _head(q.head), q.asker, False, q.asked_at, 0, None, failures, q.failing_since, q.unseen_since
+            )
+            for q in self.questions
+            for failures in [int(q.failing_since is not None)]
+        ]
+
+
+def _row(head: Head) -> _HeadRow:
+    origin, name, size, root, created_at, signed = head_values(head)
+    return (origin, name, size, root.hex(), created_at, signed)
+
+
+def _head(row: _HeadRow) -> Head:
+    return head_from((*row[:3], bytes.fromhex(row[3]), *row[4:]))
+
+
+def collect(tx: Tx) -> State:
+    diverged = tx.incidents.diverged()
+    incidents = {i.id: i for i in (*tx.incidents.open(), *diverged, *tx.incidents.closed(_CLOSED_INCIDENTS))}
+    return State(
+        logs=[
+            _Log(
+                _row(s.head),
+                (s.proved_from[0], s.proved_from[1].hex()) if s.proved_from else None,
+                s.grown_at,
+                s.retired,
+            )
+            for s in tx.logs.all()
+        ],
+        tips=sorted({text.decode() for _, text in tx.tips.changed(OURSELVES, 0, 2**31)}),
+        incidents=[incidents[id] for id in sorted(incidents)],
+        evidence={i.id: [json.dumps(item) for item in tx.incidents.evidence_of(i.id)] for i in diverged},
+        questions=[
+            _Question(_row(q.head), q.asker, q.asked_at, q.failing_since, q.unseen_since)
+            for q in tx.questions.firsthand()
+        ],
+        # How often and why a delivery failed stays private: the cause may quote a program's output.
+        alerts=[
+            Owed(o.id, o.channel, o.incident, o.alert, 0 if o.attempts else o.due_at, min(o.attempts, 1))
+            for o in tx.outbox.all()
+            if o.incident
+        ],
+        values=tx.values.public(),
+    )
+
+
+def _compact(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+
+
+def body_of(state: State) -> bytes:
+    return _compact(msgspec.to_builtins(state))
+
+
+def _signed(rev: int, body: bytes) -> bytes:
+    return b'%s:{"rev":%d,"state":%s}' % (FORMAT.encode(), rev, body)
+
+
+def seal(rev: int, body: bytes, signer: Signer) -> list[bytes]:
+    """The file's bytes, in parts."""
+    signature = b64url(signer.sign(_signed(rev, body)))
+    header = {"format": FORMAT, "witness_public_key": str(signer.public_key), "sig": signature, "rev": rev}
+    return [json.dumps(header)[:-1].encode(), b', "state":\n', body, b"}\n"]
+
+
+def open_state(text: str, ours: Collection[PublicKey]) -> tuple[int, bytes, State]:
+    """Its revision, its body and its content. Raises `Invalid` unless one of our keys signed it."""
+    document = load_object(text, FILE)
+    found = document.get("format")
+    if isinstance(found, str) and found != FORMAT and found.startswith("witness-node.state."):
+        raise LocalError(
+            f"{FILE} has the format {quoted(found)}, from a newer release. Upgrade witness-node."
+        )
+    key, rev = PublicKey.parse(document.get("witness_public_key"), f"the key in {FILE}"), document.get("rev")
+    if key not in ours:
+        raise Invalid(f"{FILE} is signed by another witness, {key}")
+    body = _compact(document.get("state"))
+    if type(rev) is not int or not key.verifies_text(document.get("sig"), _signed(rev, body)):
+        raise Invalid(f"{FILE} has been changed since it was signed")
+    return rev, body, msgspec.convert(document["state"], State)

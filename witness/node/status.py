@@ -1,0 +1,116 @@
+"""What is going on, as one JSON snapshot of the store. `status`, the routes and the page all show this."""
+
+from gossip.exchange import contact
+from witness import __version__
+from witness.config.schema import Config
+from witness.core.findings import Level
+from witness.core.head import Head, LogId
+from witness.core.jsontext import Json
+from witness.f916.rows import has_rows
+from witness.node.incidents import incident_json
+from witness.store.logs import LogState
+from witness.store.store import Tx
+from witness.store.views import Agreement
+from witness.system.clock import iso
+
+MAX_LOGS = 200  # in one snapshot
+MAX_INCIDENTS = 200
+
+_LOST = "forks at different sizes can be proved only if the registry or a peer helps"
+
+
+def level(tx: Tx) -> Level:
+    """The worst that is open."""
+    return next((incident.level for incident in tx.incidents.open()), Level.OK)
+
+
+def snapshot(config: Config, tx: Tx, offset: int = 0) -> Json:
+    open_incidents, logs = tx.incidents.open(), tx.logs.all(MAX_LOGS, offset)
+    mirrored = {str(section.origin): section.mirror for section in config.registry}
+    halted = {incident.log.origin for incident in open_incidents if incident.level is Level.DIVERGED}
+    return {
+        "level": open_incidents[0].level.value if open_incidents else Level.OK.value,
+        "name": config.node.name,
+        "version": __version__,
+        "at": iso(tx.now),
+        "watch_only": config.node.watch_only,
+        "registries": [
+            {
+                "origin": str(section.origin),
+                "key": str(section.key),
+                "polled_at": _time(tx.values.get(f"polled/{section.origin}")),
+            }
+            for section in config.registry
+        ],
+        "log_count": tx.logs.count(),
+        "logs": [_log(tx, state, mirrored, state.head.log.origin in halted) for state in logs],
+        "peers": peer_rows(config, tx, [state.head for state in logs]),
+        "incident_count": len(open_incidents),
+        "incidents": [incident_json(tx, incident) for incident in open_incidents[:MAX_INCIDENTS]],
+        "open_questions": tx.questions.count(),
+        "alerts_owed": tx.outbox.counts(),
+    }
+
+
+def _time(instant: int | None) -> str | None:
+    return None if instant is None else iso(instant)
+
+
+def _names(log: LogId) -> Json:
+    return {"registry": log.origin if log.name else None, "log": log.name or log.origin}
+
+
+def _log(tx: Tx, state: LogState, mirrored: dict[str, bool], halted: bool) -> Json:
+    head = state.head
+    row = _names(head.log) | {
+        "tree_size": head.size,
+        "root": head.root.hex(),
+        "grown_at": iso(state.grown_at),
+        "verified_from": state.proved_from[0] if state.proved_from else None,
+        "awaiting_first_growth": state.proved_from is None,
+        "halted": halted,
+        "retired": state.retired,
+    }
+    return row | (
+        {"mirror": _mirror(tx, head.log, mirrored.get(head.log.origin, False))} if head.log.name else {}
+    )
+
+
+def _mirror(tx: Tx, log: LogId, wanted: bool) -> Json:
+    mirror: Json = tx.values.get(f"mirror/{log}", {"size": 0, "trouble": "it has not caught up yet"})
+    if not wanted or not has_rows(log.name):
+        mirror = {
+            "size": 0,
+            "trouble": "this log's rows have no known format" if wanted else "it is switched off",
+        }
+    return mirror | {"lost": _LOST if mirror["trouble"] else None}
+
+
+def peer_rows(config: Config, tx: Tx, ours: list[Head]) -> list[Json]:
+    return [
+        {"name": entry.name or entry.url or str(entry.key), "key": str(entry.key), "url": entry.url}
+        | {"heard_at": _time(contact(tx, entry.key).heard_at)}
+        | _comparison(tx, str(entry.key), ours)
+        for entry in config.peer
+    ]
+
+
+def _comparison(tx: Tx, peer: str, ours: list[Head]) -> Json:
+    logs = []
+    for head in ours:
+        view = tx.views.get(peer, head.log)
+        newer_since = tx.heads.first_seen_above(head.log, view.head.size) if view else None
+        logs.append(
+            _names(head.log)
+            | {
+                "tree_size": view.head.size if view else None,
+                "agreement": (view.agreement if view else Agreement.NOT_COMPARED).value,
+                # The age of the oldest newer head that it has not signed. A quiet log has none.
+                "lag_seconds": None if not view else max(0, tx.now - (newer_since or tx.now)) // 1000,
+            }
+        )
+    tally = tx.views.tally(peer)
+    worst = next((word for word in (Agreement.DIFFERS, Agreement.NOT_COMPARED) if word in tally), None)
+    agreement = worst or (Agreement.AGREES if tally else Agreement.NOT_COMPARED)
+    lag = max((log["lag_seconds"] for log in logs if log["lag_seconds"] is not None), default=None)
+    return {"agreement": agreement.value, "lag_seconds": lag, "logs": logs}

@@ -1,0 +1,162 @@
+"""Polling a 1F916 registry: reading its answer row by row, and handing each log's head on."""
+
+import asyncio
+from dataclasses import dataclass, field
+from functools import partial
+
+from witness.config.schema import RegistrySection
+from witness.core.encoding import quoted
+from witness.core.errors import BadSignature, Invalid, Outage
+from witness.core.findings import Finding, Kind
+from witness.core.head import Head, LogId
+from witness.core.judge import Proof, Unproven
+from witness.f916.client import Checkpoint, RegistryClient
+from witness.f916.heads import MAX_LOGS, RegistryPin
+from witness.node import incidents, questions
+from witness.node.context import Context
+from witness.node.lanes import Job, Stage
+from witness.node.mirroring import Mirrors
+from witness.node.offers import Offers, frozen
+from witness.store.questions import REGISTRY
+from witness.store.store import Tx
+from witness.system.pace import Backoff, Pace
+
+_OF_THE_ANSWER = (Kind.UNREACHABLE, Kind.KEY_CHANGED, Kind.BAD_HEAD, Kind.BAD_SIGNATURE, Kind.FROZEN)
+_PROOFS_AT_ONCE = 32
+
+
+def jobs(ctx: Context) -> list[Job]:
+    return [
+        Job(f"{stage.name.lower()} {origin}", stage, watch.section.poll, work)
+        for origin, watch in ctx.part(watches).items()
+        for stage, work in ((Stage.POLL, watch.poll), (Stage.MIRROR, watch.mirror))
+    ]
+
+
+def watches(ctx: Context) -> dict[str, "RegistryWatch"]:
+    found = {str(section.origin): RegistryWatch(ctx, section) for section in ctx.config.registry}
+    ctx.provers |= found
+    return found
+
+
+@dataclass
+class _Reading:
+    """One answer, sorted out."""
+
+    heads: dict[LogId, Head] = field(default_factory=dict)  # the largest of each log
+    others: list[Head] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+class RegistryWatch:
+    """It is also the registry's `Prover`."""
+
+    def __init__(self, ctx: Context, section: RegistrySection) -> None:
+        self._ctx = ctx
+        self.section = section
+        self.origin = str(section.origin)
+        self.client = RegistryClient(ctx.http, str(section.url or self.origin), Pace(ctx.clock, section.rate))
+        self.reachable = False
+        self.polled_at = 0
+        self.shown: dict[LogId, Head] = {}  # by the last poll that worked
+        self.mirrors = Mirrors(ctx, self.origin, self.client) if section.mirror else None
+        self._offers = Offers(ctx, self, section.poll)
+        self._backoff = Backoff(ctx.clock, section.poll)
+        self._proofs = asyncio.Semaphore(_PROOFS_AT_ONCE)
+
+    @property
+    def pin(self) -> RegistryPin:
+        return self._ctx.pins.registries[self.origin]
+
+    def local_proof(self, size: int, larger: Head) -> Proof | None:
+        return self.mirrors.proof(size, larger) if self.mirrors else None
+
+    async def fetch_proof(self, smaller: Head, larger: Head, *, spare: bool = False) -> Proof:
+        async with self._proofs:
+            return await self.client.proof(self.pin, larger.log.name, smaller.size, larger.size, spare=spare)
+
+    async def poll(self) -> None:
+        ctx = self._ctx
+        if not self._backoff.due:
+            return
+        started = ctx.clock.now()
+        try:
+            answer = await self.client.checkpoint()
+        except Outage as outage:
+            self.reachable = False
+            self._backoff.record(worked=False)
+            finding = Finding(Kind.UNREACHABLE, str(outage), LogId(self.origin))
+            await ctx.store.write(lambda tx: incidents.note(ctx, tx, finding))
+            return
+        self._backoff.record(worked=True)
+        known = await ctx.store.read(lambda tx: {state.head.log: state for state in tx.logs.of(self.origin)})
+        reading = await self._read(answer, set(known))
+        named = {*reading.heads, *(finding.log for finding in reading.findings)}
+        for log, state in known.items():
+            if log not in named and not state.retired:
+                detail = f"the answer no longer lists this log, which we have seen at size {state.head.size}"
+                reading.findings.append(Finding(Kind.UNREACHABLE, detail, log, becomes=Kind.LOG_VANISHED))
+        await ctx.store.write(partial(self._record, reading))
+        self.shown, self.reachable, self.polled_at = reading.heads, True, started
+        # Each log has a lane, so that a proof which hangs holds up neither other logs nor the next poll.
+        for log in reading.heads:
+            self._offer(log)
+
+    def _offer(self, log: LogId) -> None:
+        async def consider() -> None:
+            if head := self.shown.get(log):
+                await self._offers.consider(head)
+                if self._ctx.daemon:
+                    self._follow(log)
+
+        self._ctx.lanes.start(f"prove {log}", consider)
+
+    async def mirror(self) -> None:
+        for log in self.shown:
+            self._follow(log)
+
+    def _follow(self, log: LogId) -> None:
+        async def follow() -> None:
+            head = self.shown.get(log)
+            if self.mirrors and head and self.reachable and await self.mirrors.follow(head):
+                self._offer(log)
+
+        self._ctx.lanes.start(f"mirror {log}", follow)
+
+    async def _read(self, answer: Checkpoint, known: set[LogId]) -> _Reading:
+        reading, registry = _Reading(), LogId(self.origin)
+        if answer.key is not None and answer.key != str(self.pin.key):
+            detail = f"it says that its key is {quoted(answer.key)}, but we pin {self.pin.key}"
+            offered = {"registry_public_key": answer.key}
+            reading.findings.append(Finding(Kind.KEY_CHANGED, detail, registry, offered=offered))
+        room = MAX_LOGS - len(known)
+        for count, row in enumerate(answer.rows, 1):
+            if count % 32 == 0:
+                await asyncio.sleep(0)
+            try:
+                head = self.pin.open(row)
+                if head.log not in known and head.log not in reading.heads and (room := room - 1) < 0:
+                    raise Invalid(f"it is of a new log, and a registry may have at most {MAX_LOGS:,}")
+            except Invalid as error:
+                fields = row if isinstance(row, dict) else {}
+                # Anybody on the way can make up names, so only a known log gets an incident of its own.
+                log = next((log for log in known if log.name == fields.get("log")), registry)
+                kind = Kind.BAD_SIGNATURE if isinstance(error, BadSignature) else Kind.BAD_HEAD
+                reading.findings.append(Finding(kind, f"a head is refused: {error}", log, offered=fields))
+            else:
+                both = sorted({head, reading.heads.get(head.log, head)}, key=lambda h: (h.size, h.root))
+                reading.heads[head.log] = both.pop()
+                reading.others += both
+        return reading
+
+    def _record(self, reading: _Reading, tx: Tx) -> None:
+        ctx = self._ctx
+        for head in reading.others:
+            questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
+        findings = [*reading.findings, *frozen(ctx, tx, self.origin, reading.heads)]
+        if any(finding.kind is Kind.KEY_CHANGED for finding in findings):
+            findings = [
+                finding for finding in findings if finding.kind is not Kind.BAD_SIGNATURE
+            ]  # it says why
+        incidents.restate(ctx, tx, self.origin, _OF_THE_ANSWER, findings)
+        tx.values.set(f"polled/{self.origin}", tx.now)

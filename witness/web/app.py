@@ -1,0 +1,42 @@
+"""The web application: every route, and the one place where errors become statuses."""
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from witness.core.errors import Invalid, LocalError
+from witness.web import hearing, public, reports
+from witness.web.site import SITE, Refusal, Site, json_answer
+
+logger = structlog.get_logger()
+
+_ROUTES = (reports.routes, hearing.routes, public.routes)
+
+
+def application(site: Site) -> web.Application:
+    app = web.Application(middlewares=[_answer_errors])
+    app[SITE] = site
+    app.on_response_prepare.append(_add_headers)
+    for routes in _ROUTES:
+        app.add_routes(routes)
+    return app
+
+
+@web.middleware
+async def _answer_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        return json_answer({"error": str(refusal)}, refusal.status, refusal.headers)
+    except Invalid as error:
+        return json_answer({"error": str(error)}, 400)
+    except LocalError as error:  # its text names our files, which are not the caller's business
+        logger.error("cannot answer a request", cause=str(error))
+        return json_answer({"error": "the witness cannot use its store or its key"}, 503)
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers["Server"] = "witness-node"
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    if request.method != "POST":
+        response.headers["Access-Control-Allow-Origin"] = "*"

@@ -1,0 +1,48 @@
+"""The routes by which heads and evidence come in. Each gets a status or yields evidence, and nothing else."""
+
+from aiohttp import web
+
+from gossip.messages import ROUTE
+from witness.core.jsontext import loads
+from witness.evidence.file import open_evidence, summary
+from witness.node import questions
+from witness.node.peers import Peers
+from witness.store.heads import Standing
+from witness.store.questions import STRANGER
+from witness.web.site import Refusal, admit, body_of, context, json_answer
+
+routes = web.RouteTableDef()
+
+_EXCHANGE_COST = 10
+
+
+@routes.post("/v1/heads")
+async def submit_head(request: web.Request) -> web.Response:
+    ctx = context(request)
+    admit(request, "heads")
+    head = ctx.pins.open(loads(await body_of(request), "the body"))
+    [standing] = await questions.hear(ctx, [head], STRANGER)
+    if standing is None:
+        raise Refusal(
+            429, "too many heads are waiting to be compared; try again later", {"Retry-After": "60"}
+        )
+    if standing is Standing.OPEN:
+        return json_answer({"result": "not compared"}, 202)
+    return json_answer({"result": "agrees" if standing.ours else "differs"})
+
+
+@routes.post("/v1/evidence")
+async def submit_evidence(request: web.Request) -> web.Response:
+    ctx = context(request)
+    admit(request, "evidence")
+    evidence = open_evidence(loads(await body_of(request), "the body"), ctx.pins)
+    halts = await ctx.part(Peers).hear_evidence(evidence)
+    return json_answer({"result": "diverged" if halts else "resolved", "proves": summary(evidence)})
+
+
+@routes.post(ROUTE)
+async def exchange(request: web.Request) -> web.Response:
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    peers, body = context(request).part(Peers), await body_of(request)
+    answer = await peers.answer(body, headers, lambda: admit(request, "gossip", _EXCHANGE_COST))
+    return web.Response(body=answer.body, headers=answer.headers)

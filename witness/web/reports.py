@@ -1,0 +1,45 @@
+"""The routes that report: health, status and evidence."""
+
+from aiohttp import web
+
+from witness.core.jsontext import Json
+from witness.node import status
+from witness.store.store import Tx
+from witness.web.site import SITE, admit, context, json_answer, number
+
+routes = web.RouteTableDef()
+
+_MAX_EVIDENCE = 1000
+
+
+@routes.get("/healthz")
+async def health(request: web.Request) -> web.Response:
+    """Whether the node can do its work. A registry's faults do not make it unhealthy."""
+    site = request.app[SITE]
+    await site.ctx.store.read(lambda tx: tx.revisions.current)
+    failing = sorted({name.partition(" ")[0] for name in site.ctx.lanes.faults})
+    ready = site.ready.is_set() and not failing
+    return json_answer({"ready": ready, "failing": failing}, 200 if ready else 503)
+
+
+@routes.get("/v1/status")
+async def node_status(request: web.Request) -> web.Response:
+    ctx, offset = context(request), number(request, "offset", 0)
+    snapshot = await request.app[SITE].snapshots.get(
+        ("status", offset),
+        ctx,
+        lambda tx: status.snapshot(ctx.config, tx, offset),
+        lambda: admit(request, "read"),
+    )
+    return json_answer({"public_key": str(ctx.identity.key_at(ctx.clock.now()))} | snapshot)
+
+
+@routes.get("/v1/evidence")
+async def evidence(request: web.Request) -> web.Response:
+    def collect(tx: Tx) -> Json:
+        return {"evidence": [document for _, document in tx.incidents.evidence_after(0, _MAX_EVIDENCE)]}
+
+    site = request.app[SITE]
+    return json_answer(
+        await site.snapshots.get("evidence", site.ctx, collect, lambda: admit(request, "read"))
+    )

@@ -1,0 +1,77 @@
+"""What every route needs: the running node, bounded bodies, and JSON answers."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from witness.core.jsontext import dumps
+from witness.node.context import Context
+from witness.web.snapshots import Snapshots
+from witness.web.strangers import Strangers
+
+MAX_POST = 1 << 20
+
+
+@dataclass
+class Site:
+    ctx: Context  # replaced when the configuration is reloaded
+    ready: asyncio.Event  # set once the node may sign
+    strangers: Strangers = field(default_factory=Strangers)
+    snapshots: Snapshots = field(default_factory=Snapshots)
+
+
+SITE = web.AppKey("site", Site)
+
+
+class Refusal(Exception):
+    """Ends a request with a status and `{"error": text}`."""
+
+    def __init__(self, status: int, text: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(text)
+        self.status = status
+        self.headers = headers
+
+
+def context(request: web.Request) -> Context:
+    return request.app[SITE].ctx
+
+
+def json_answer(body: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
+    return web.Response(status=status, body=dumps(body), content_type="application/json", headers=headers)
+
+
+def admit(request: web.Request, purpose: str, cost: int = 1) -> None:
+    """Charge a stranger's request to its allowance, or refuse it."""
+    site = request.app[SITE]
+    forwarded = ",".join(request.headers.getall("X-Forwarded-For", ()))
+    address = site.strangers.address(request.remote or "", forwarded, site.ctx.config.node.trusted_proxies)
+    if not site.strangers.admit(address, purpose, cost, site.ctx.clock.monotonic()):
+        raise Refusal(429, "too many requests; slow down", {"Retry-After": "1"})
+
+
+async def body_of(request: web.Request, limit: int = MAX_POST) -> bytes:
+    too_large = f"the body is larger than the limit of {limit:,} bytes"
+    if (request.content_length or 0) > limit:
+        raise Refusal(413, too_large)
+    if request.headers.get("Content-Encoding", "identity") != "identity":
+        raise Refusal(415, "the body must not be compressed")
+    body = bytearray()
+    try:
+        async with asyncio.timeout(context(request).config.node.timeout):
+            while chunk := await request.content.readany():
+                body += chunk
+                if len(body) > limit:
+                    raise Refusal(413, too_large)
+    except TimeoutError:
+        raise Refusal(408, "the body did not arrive in time") from None
+    except (ConnectionError, web.RequestPayloadError):
+        raise Refusal(400, "the body is cut off") from None
+    return bytes(body)
+
+
+def number(request: web.Request, name: str, default: int) -> int:
+    text = request.query.get(name, str(default))
+    if not (text.isascii() and text.isdigit() and len(text) <= 16):
+        raise Refusal(400, f"{name} must be a whole number")
+    return int(text)
