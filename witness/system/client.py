@@ -57,7 +57,8 @@ class Client(Http):
                     request.method, url, data=request.body, headers=request.headers, allow_redirects=False
                 )
                 location = answer.headers.get("Location")
-                if request.method != "GET" or answer.status not in (301, 302, 303, 307, 308) or not location:
+                follows = request.redirects and request.method == "GET"
+                if not follows or answer.status not in (301, 302, 303, 307, 308) or not location:
                     return answer
                 answer.close()
                 target = url.join(URL(location))

@@ -18,6 +18,7 @@ class Request:
     body: bytes | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     deadline: float | None = None  # seconds; the default is the client's
+    redirects: bool = True  # within the origin; without, a redirect is the answer
 
 
 @dataclass(frozen=True, slots=True)
