@@ -15,9 +15,11 @@ def command(as_json: bool) -> int:
     import signal
 
     from witness.cli._node import with_node
+    from witness.cli._progress import progress_bars
     from witness.cli._report import report
     from witness.core.jsontext import Json
     from witness.node.context import Context
+    from witness.node.mirroring import PROGRESS
     from witness.node.node import Node
     from witness.node.publish import Publishing
     from witness.node.status import snapshot
@@ -33,4 +35,7 @@ def command(as_json: bool) -> int:
         round.result()
         return await ctx.store.read(lambda tx: snapshot(ctx.config, tx))
 
-    return report(with_node(load_config(), work, logging.INFO), as_json)
+    with progress_bars() as progress:
+        PROGRESS.set(progress)
+        outcome = with_node(load_config(), work, logging.INFO)
+    return report(outcome, as_json)

@@ -15,7 +15,9 @@ def command() -> None:
         signal.signal(number, lambda number, _: orders.append(signal.Signals(number)))
 
     from witness.cli._logging import start_logging
+    from witness.cli._progress import progress_bars
     from witness.config.load import load
+    from witness.node.mirroring import PROGRESS
     from witness.web.daemon import Daemon
 
     path = config_path()
@@ -29,4 +31,6 @@ def command() -> None:
         await daemon.run()
 
     start_logging()
-    asyncio.run(main())
+    with progress_bars() as progress:
+        PROGRESS.set(progress)
+        asyncio.run(main())

@@ -27,10 +27,10 @@ def heads_of(evidence: Evidence) -> tuple[Head, ...]:
 def summary(evidence: Evidence) -> str:
     """What it proves, in one sentence."""
     if isinstance(evidence, ChainBroken):
-        return (
-            f"The signed tree of size {evidence.head.size} holds a row, leaf {evidence.index}, "
-            "that does not link to the one before it."
+        row = (
+            f"row {evidence.row_id} (leaf {evidence.index})" if evidence.row_id else f"leaf {evidence.index}"
         )
+        return f"In the signed tree of size {evidence.head.size}, {row} does not link to the row before it."
     smaller, larger = evidence.smaller, evidence.larger
     if smaller.size == larger.size:
         roots = f"{smaller.root.hex()[:12]} and {larger.root.hex()[:12]}"
@@ -53,6 +53,7 @@ def evidence_json(evidence: Evidence) -> Json:
     return document | {
         "head": head_json(evidence.head),
         "leaf_index": evidence.index,
+        "row_id": evidence.row_id,
         "row": evidence.row,
         "proof": [item.hex() for item in evidence.proof],
         "previous": evidence.previous,
@@ -78,5 +79,6 @@ def open_evidence(value: object, pins: Pins) -> Evidence:
             proof,
             read_hash(document.get("previous"), "previous").hex(),
             read_proof(document.get("previous_proof"), "previous_proof"),
+            None if document.get("row_id") is None else read_integer(document["row_id"], "row_id"),
         )
     raise Invalid(f"kind must be split-view or chain-broken, not {quoted(kind)}")

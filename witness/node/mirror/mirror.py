@@ -25,7 +25,7 @@ from witness.system.files import cause
 MAX_BRANCHES = 3  # the one that we signed, the one last confirmed, and one being read
 MAX_LEAVES = 100_000_000  # 6.4 GB a branch
 
-Progress = Callable[[LogId, int, int], None]  # leaves read, and leaves in all
+Progress = Callable[[LogId, int, int], None]  # leaves read and in all; equal once a reading ends, well or not
 
 
 class Mirror:
@@ -157,9 +157,12 @@ class Mirror:
         try:
             async for stretch in read(self._client, self._log.name, branch.read, head.size):
                 self._shelf.append(branch, stretch)
-                self._progress(self._log, branch.read.size, head.size)
+                if branch.read.size < head.size:
+                    self._progress(self._log, branch.read.size, head.size)
         except OtherBranch:
             return False
+        finally:
+            self._progress(self._log, head.size, head.size)
         if branch.read.size < head.size and not branch.unconfirmed_flaw():
             raise Outage(f"the rows end after {branch.read.size:,} of the head's {head.size:,} leaves")
         return self._shelf.holds(branch, head)
