@@ -1,0 +1,81 @@
+"""What `verify`, `fetch` and `seal` share: the options that pin witnesses, and printing a report."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from witness.cli._options import KEY, Parsed
+from witness.cli._output import say, say_json
+
+if TYPE_CHECKING:
+    from witness.verify.report import Report
+
+NOT_REQUIRED = 5  # the exit code when the verdict is sound, but weaker than --require asks
+
+_LEVELS = {"PASS": "ok", "FAIL": "diverged", "UNUSABLE": "outage"}
+_MEANINGS = {
+    "witnessed": "The proofs hold, and a quorum of the pinned witnesses countersigned the head.",
+    "consistent-unwitnessed": "The proofs hold under the pinned key, but no pinned witness vouches for the "
+    "head: this rests on the log's own word.",
+    "unanchored": "The files agree with themselves, and nothing more: anybody could have made them. "
+    "Pass --registry-key, with a key that you did not take from these files.",
+    "witness-unusable": "The witnesses that you asked for do not cover the head. The record may be sound.",
+    "input-unusable": "A file could not be checked. That says nothing about the log.",
+    "diverged": "A check failed. Keep every input file.",
+}
+
+
+def _handle(text: str) -> str:
+    from witness.f916.citizens import read_handle
+
+    return read_handle(text.strip().removeprefix("@"))
+
+
+HANDLE = Parsed("handle", _handle)
+
+registry_key_option = click.option(
+    "--registry-key", type=KEY, help="The registry's public key, from a source that you trust."
+)
+
+
+def quorum_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    quorum = click.option("--quorum", type=int, metavar="K", help="How many must sign. Default: all pinned.")
+    keys = click.option(
+        "--witness-key", "witness_keys", type=KEY, multiple=True, help="Pin a witness. Repeat it for more."
+    )
+    return keys(quorum(command))
+
+
+witness_sources_option = click.option(
+    "--witness",
+    "witnesses",
+    multiple=True,
+    metavar="FILE|DIR|URL",
+    help="A witness's lines. In a URL, {date} stands for today and yesterday. Repeat it for more.",
+)
+
+
+def say_checks(report: "Report", show: Callable[[str], str] = str) -> None:
+    for mark, text in report.checks:
+        say(f"{mark}  {show(text)}", level=_LEVELS.get(mark))
+
+
+def say_not_proved(report: "Report") -> None:
+    say("This does NOT prove:")
+    for limit in dict.fromkeys(report.not_proved):
+        say(f"  - {limit}")
+
+
+def say_report(report: "Report", as_json: bool) -> None:
+    if as_json:
+        return say_json(report.json())
+    say_checks(report)
+    say()
+    if len(report.logs) > 1:
+        for log, verdict in report.logs.items():
+            say(f"{log}: {verdict}")
+    say(f"VERDICT: {report.verdict}", bold=True)
+    say(_MEANINGS[report.verdict])
+    say()
+    return say_not_proved(report)

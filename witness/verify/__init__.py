@@ -1,0 +1,1 @@
+"""Internal. The offline verifier, and the fetching of what it needs."""

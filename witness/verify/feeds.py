@@ -1,0 +1,228 @@
+"""One pass over the witnesses' files, which keeps only what concerns the heads of a run.
+
+No countersignature is verified here: a long feed holds far too many, and nearly all are of other heads.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from witness.core.ed25519 import PublicKey
+from witness.core.encoding import printable
+from witness.core.errors import Invalid
+from witness.core.jsontext import Json, loads
+from witness.f916.lines import COUNTERSIGNED
+from witness.system.files import MAX_LINE, read_lines
+from witness.verify.chains import Chain
+
+MAX_DISTINCT = 10_000  # different lines about the heads of one run, and witnesses and logs in its files
+
+_CONTINUITY = re.compile(r"verified from [0-9]+")
+
+
+class Line(msgspec.Struct, frozen=True, gc=False):
+    """What a line says about a head. The repeats of an idle log are equal."""
+
+    log: str | None = None
+    tree_size: int | None = None
+    root: str | None = None
+    created_at: int | None = None
+    registry_sig: str | None = None
+    registry: str | None = None
+    status: str | None = None
+    consistency: str | None = None
+    witness_sig: str | None = None
+    witness_public_key: str | None = None
+
+    @property
+    def head(self) -> Json:
+        row = {"log": self.log, "tree_size": self.tree_size, "root": self.root}
+        return row | {"created_at": self.created_at, "sig": self.registry_sig}
+
+    @property
+    def countersigned(self) -> bool:
+        return self.status == COUNTERSIGNED and bool(self.witness_sig and self.witness_public_key)
+
+    @property
+    def continuous(self) -> bool:
+        """Only a head that was proved to extend an earlier one earns the top verdict (SPEC section 6)."""
+        return bool(_CONTINUITY.fullmatch(self.consistency or ""))
+
+    @property
+    def refused(self) -> bool:
+        return (self.status or "").startswith("refused") or self.status == "registry_signature_invalid"
+
+    @property
+    def accuses(self) -> bool:
+        """A witness that could not get a proof has found nothing."""
+        outage = (self.consistency or "").startswith("unavailable (")
+        return self.refused and not outage and self.status != "refused-consistency-unavailable"
+
+
+class _Whole(Line, frozen=True, gc=False):
+    at: str | None = None
+    seq: int | None = None
+    prev: str | None = None
+    line_sig: str | None = None
+    checkpoints: Any = None
+    offered: Any = None
+
+    @property
+    def said(self) -> Line:
+        return Line(*msgspec.structs.astuple(self)[: len(Line.__struct_fields__)])
+
+
+_decode = msgspec.json.Decoder(_Whole).decode
+_TYPES = {each.name: each.type for each in msgspec.structs.fields(_Whole)}
+
+
+class Voice(NamedTuple):
+    """One witness key, on one log of one registry."""
+
+    key: str | None
+    registry: str | None
+    log: str | None
+
+
+@dataclass(slots=True)
+class Feeds:
+    # Lines about the wanted heads, with whether each was signed whole, and where it first stands.
+    lines: dict[tuple[Line, bool], str] = field(default_factory=dict)
+    offered: set[Line] = field(default_factory=set)  # wanted sizes that suspect lines show
+    newest: dict[Voice, Line] = field(default_factory=dict)  # the largest countersigned head
+    standing: dict[Voice, Line] = field(default_factory=dict)  # a refusal with no countersignature since
+    chained_from: dict[Voice, int] = field(default_factory=dict)  # the smallest size signed whole
+    chains: dict[tuple[str, str | None], Chain] = field(default_factory=dict)  # by key and registry
+    unusable: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+    overflow: bool = False
+
+
+def files_in(source: Path) -> list[Path]:
+    """A file, or the day files in a folder and below it."""
+    if not source.is_dir():
+        return [source]
+    return sorted(path for path in source.rglob("*") if path.suffix.lower() == ".jsonl" and path.is_file())
+
+
+def read_feeds(
+    sources: Iterable[Path], wanted: Collection[tuple[str, int]], pinned: Collection[PublicKey]
+) -> Feeds:
+    reader = _Reader(wanted, {str(key) for key in pinned})
+    for source in sources:
+        if not (paths := files_in(source)):
+            reader.feeds.unusable.append(f"the folder {source} holds no .jsonl file")
+        for path in paths:
+            try:
+                reader.read(path)
+            except Invalid as error:
+                reader.feeds.unusable.append(str(error))
+    for chain in reader.feeds.chains.values():
+        chain.finish()
+    return reader.feeds
+
+
+class _Reader:
+    def __init__(self, wanted: Collection[tuple[str, int]], pinned: set[str]) -> None:
+        self.feeds = Feeds()
+        self._wanted = wanted
+        self._pinned = pinned
+
+    def read(self, path: Path) -> None:
+        name, first, used = str(path), "", 0
+        skipped: list[int] = []
+        last_key = None  # `witness.mjs` puts no key on a refusal
+        for number, text in read_lines(path):
+            first = first or text or f"a line of more than {MAX_LINE:,} characters"
+            if not text or not (line := _parse(text)):
+                skipped += [number] if len(skipped) < 6 else []
+                continue
+            last_key = line.witness_public_key or last_key
+            if line.line_sig and line.witness_public_key:
+                self._chain(line, line.witness_public_key, text, (name, number))
+            if line.log and line.tree_size is not None:
+                said, voice = line.said, Voice(last_key, line.registry, line.log)
+                self._follow(said, bool(line.line_sig), voice, line.tree_size)
+                if (line.log, line.tree_size) in self._wanted:
+                    self._keep(said, bool(line.line_sig), name, number)
+            elif not (line.checkpoints or line.offered or line.line_sig):
+                continue
+            used += 1
+            for row in _rows(line.checkpoints):
+                if (row.log, row.tree_size) in self._wanted:
+                    self._keep(row, False, name, number)
+            for row in _rows([line.offered] if line.offered else None):
+                if (row.log, row.tree_size) in self._wanted and self._has_room(self.feeds.offered):
+                    self.feeds.offered.add(row)
+        if not used:
+            found = f"it begins {printable(first, 100)!r}" if first else "it is empty"
+            raise Invalid(f"{name} holds no witness line: {found}")
+        if skipped:
+            numbers = ", ".join(map(str, skipped[:5])) + (" and more" if len(skipped) > 5 else "")
+            self.feeds.skipped.append(f"{name}: skipped what is not a whole JSON object, at line {numbers}")
+
+    def _has_room(self, kept: Collection[object]) -> bool:
+        self.feeds.overflow |= len(kept) >= MAX_DISTINCT
+        return not self.feeds.overflow
+
+    def _keep(self, line: Line, whole: bool, name: str, number: int) -> None:
+        if (line, whole) not in self.feeds.lines and self._has_room(self.feeds.lines):
+            self.feeds.lines[line, whole] = f"line {number} of {name}"
+
+    def _follow(self, line: Line, whole: bool, voice: Voice, size: int) -> None:
+        feeds = self.feeds
+        newest = feeds.newest.get(voice)
+        if not newest and not (self._has_room(feeds.newest) and self._has_room(feeds.standing)):
+            return
+        if whole and size < feeds.chained_from.get(voice, size + 1):
+            feeds.chained_from[voice] = size
+        if newest and size < (newest.tree_size or 0):
+            return
+        if line.countersigned:
+            feeds.newest[voice] = line
+            feeds.standing.pop(voice, None)
+        elif line.accuses:
+            feeds.standing[voice] = line
+
+    def _chain(self, line: _Whole, key: str, text: str, place: tuple[str, int]) -> None:
+        chains = self.feeds.chains
+        if (key, line.registry) not in chains:
+            if (self._pinned and key not in self._pinned) or not self._has_room(chains):
+                return
+            try:
+                chains[key, line.registry] = Chain(PublicKey.parse(key))
+            except Invalid:
+                return
+        chains[key, line.registry].add(line.seq, line.prev, line.at or "", text, place)
+
+
+def _parse(text: str) -> _Whole | None:
+    try:
+        return _decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    with suppress(Invalid):  # a field of another type, or a lone surrogate, must not hide a refusal
+        if isinstance(fields := loads(text, "the line"), dict):
+            return _Whole(**_well_typed(fields))
+    return None
+
+
+def _well_typed(fields: Json) -> Json:
+    return {
+        name: value
+        for name, value in fields.items()
+        if name in _TYPES and (_TYPES[name] is Any or type(value) in _TYPES[name].__args__)
+    }
+
+
+def _rows(listed: object) -> Iterator[Line]:
+    """Heads that a line merely copies: they carry no word of the witness."""
+    for row in listed if isinstance(listed, list) else ():
+        if isinstance(row, dict):
+            named = {name: row.get(name) for name in ("log", "tree_size", "root", "created_at")}
+            yield Line(**_well_typed(named | {"registry_sig": row.get("sig")}))

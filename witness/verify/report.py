@@ -1,0 +1,115 @@
+"""What a run has found. A verdict only ever gets weaker as checks come in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from witness.core.encoding import printable
+from witness.core.jsontext import Json
+from witness.core.judge import SplitView
+from witness.evidence.file import evidence_json, summary
+
+
+class Verdict(StrEnum):
+    """Weakest first."""
+
+    DIVERGED = "diverged"
+    INPUT_UNUSABLE = "input-unusable"
+    WITNESS_UNUSABLE = "witness-unusable"
+    UNANCHORED = "unanchored"
+    UNWITNESSED = "consistent-unwitnessed"
+    WITNESSED = "witnessed"
+
+    @property
+    def strength(self) -> int:
+        return list(Verdict).index(self)
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.DIVERGED: 1, Verdict.WITNESS_UNUSABLE: 3, Verdict.INPUT_UNUSABLE: 4}.get(self, 0)
+
+
+def weakest(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: verdict.strength)
+
+
+class Mark(StrEnum):
+    PASS = "PASS"
+    FAIL = "FAIL"
+    UNUSABLE = "UNUSABLE"
+    NOTE = "NOTE"
+
+
+class Check(NamedTuple):
+    mark: Mark
+    text: str
+
+
+@dataclass(slots=True)
+class Report:
+    checks: dict[Check, None] = field(default_factory=dict)  # in order, each once
+    evidence: list[SplitView] = field(default_factory=list)
+    not_proved: list[str] = field(default_factory=list)
+    facts: Json = field(default_factory=dict)  # more members for the JSON
+    _folder: str = ""
+    _whole: Verdict = Verdict.WITNESSED
+    _logs: dict[str, Verdict] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> Verdict:
+        return weakest([self._whole, *self._logs.values()])
+
+    @property
+    def logs(self) -> dict[str, Verdict]:
+        return {log: weakest([self._whole, verdict]) for log, verdict in self._logs.items()}
+
+    def cap(self, verdict: Verdict, log: str | None = None) -> None:
+        """Allow no more than this, for one log or for all."""
+        if log is None:
+            self._whole = weakest([self._whole, verdict])
+        else:
+            self._logs[log] = weakest([self._logs.get(log, verdict), verdict])
+
+    def add(self, mark: Mark, text: str) -> None:
+        self.checks[Check(mark, printable(text.replace(self._folder, ""), 2000))] = None
+
+    def passed(self, text: str) -> None:
+        self.add(Mark.PASS, text)
+
+    def note(self, text: str) -> None:
+        self.add(Mark.NOTE, text)
+
+    def fail(self, text: str, log: str | None = None) -> None:
+        self.add(Mark.FAIL, text)
+        self.cap(Verdict.DIVERGED, log)
+
+    def unusable(self, text: str) -> None:
+        self.add(Mark.UNUSABLE, text)
+        self.cap(Verdict.INPUT_UNUSABLE)
+
+    def forked(self, evidence: SplitView) -> None:
+        log = evidence.smaller.log.name
+        self.fail(f"{log}: {summary(evidence)}", log)
+        if all({seen.smaller, seen.larger} != {evidence.smaller, evidence.larger} for seen in self.evidence):
+            self.evidence.append(evidence)
+
+    def within(self, folder: Path) -> None:
+        """Name files from inside this folder, in the checks so far and in those to come."""
+        self._folder, checks, self.checks = f"{folder}/", self.checks, {}
+        for check in checks:
+            self.add(*check)
+
+    def texts(self, mark: Mark) -> list[str]:
+        return [check.text for check in self.checks if check.mark is mark]
+
+    def json(self) -> Json:
+        return {
+            "verdict": self.verdict,
+            "logs": self.logs,
+            **self.facts,
+            "checks": [{"result": check.mark.lower(), "text": check.text} for check in self.checks],
+            "evidence": [evidence_json(evidence) for evidence in self.evidence],
+            "not_proved": self.not_proved,
+        }

@@ -1,0 +1,115 @@
+"""One offline run: from saved files and the caller's keys to a verdict for each log."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from witness.core.ed25519 import PublicKey
+from witness.core.errors import Invalid
+from witness.core.head import Head
+from witness.f916.dossier import EVENTS
+from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
+from witness.verify import proofs
+from witness.verify.heads import Heads
+from witness.verify.record import DOSSIER, Record, check_record
+from witness.verify.report import Report, Verdict
+from witness.verify.saved import Saved, read_saved
+from witness.verify.testimony import Testimony
+from witness.verify.trust import Trust
+
+
+@dataclass(frozen=True, slots=True)
+class Files:
+    checkpoints: Sequence[Path] = ()
+    dossiers: Sequence[Path] = ()
+    inclusions: Sequence[Path] = ()
+    consistencies: Sequence[Path] = ()
+    witnesses: Sequence[Path] = ()  # files or folders
+
+
+@dataclass(frozen=True, slots=True)
+class Examined:
+    """A run in which all that the registry said is checked, and the witnesses are not yet heard."""
+
+    report: Report
+    heads: Heads | None  # None if there is no registry key at all
+    record: Record | None
+    subjects: list[Head]  # the heads that the witnesses must cover
+
+
+def verify(files: Files, trust: Trust, log: str | None = None) -> Report:
+    run = examine(files, trust, log)
+    report = run.report
+    if run.heads and run.subjects and files.witnesses:
+        testimony = Testimony(files.witnesses, trust, run.heads, report)
+        for head in run.subjects:
+            report.cap(testimony.verdict(head, head.size), head.log.name)
+        for refusal in testimony.standing_refusals():
+            report.note(refusal)
+    elif files.witnesses:
+        report.note("no witness file was read, because there is no signed head to look for")
+        report.cap(Verdict.WITNESS_UNUSABLE)
+    else:
+        if trust.witness_keys:
+            report.note("a witness key is pinned, but no witness file is given")
+        report.cap(trust.unwitnessed)
+        for head in run.subjects:
+            report.cap(trust.unwitnessed, head.log.name)
+    if run.record and not run.record.heads:
+        report.cap(trust.unwitnessed)
+    if report.verdict is Verdict.WITNESSED:
+        report.not_proved.append("that the witnesses are independent, or that this head is the newest")
+        if run.record and not trust.registry_key:
+            report.not_proved.append(
+                "the handle and its keys, which rest on a registry key that is not pinned"
+            )
+    return report
+
+
+def examine(files: Files, trust: Trust, log: str | None = None) -> Examined:
+    report = Report(not_proved=["that any event's content is true", "who holds any private key"])
+
+    def read(paths: Iterable[Path], kind: str, members: tuple[str, ...]) -> list[Saved]:
+        found = []
+        for path in dict.fromkeys(paths):
+            try:
+                found.append(read_saved(path, kind, members))
+            except Invalid as error:
+                report.unusable(str(error))
+        return [saved for saved in found if log in (None, saved.document.get("log", log))]
+
+    checkpoints = read(files.checkpoints, "a checkpoint", proofs.CHECKPOINT)
+    dossiers = read(files.dossiers if log in (None, EVENTS) else (), "a dossier", DOSSIER)
+    inclusions = read(files.inclusions, "an inclusion proof", proofs.INCLUSION)
+    consistencies = read(files.consistencies, "a consistency proof between signed heads", proofs.CONSISTENCY)
+
+    heads = _heads([*checkpoints, *dossiers], trust, report)
+    record = check_record(dossiers, heads, report)
+    subjects = list(record.heads) if record else []
+    if heads:
+        subjects += [
+            head for each in checkpoints for head in proofs.check_checkpoint(each, log, heads, report)
+        ]
+        subjects += [head for each in inclusions for head in proofs.check_inclusion(each, heads, report)]
+        bridged = [head for each in consistencies for head in proofs.check_consistency(each, heads, report)]
+        subjects = subjects or bridged
+    elif checkpoints or inclusions or consistencies:
+        report.unusable("no file names a registry key: pass --registry-key")
+    if not subjects and not record and report.verdict is Verdict.WITNESSED:
+        report.unusable(f"the files hold no head of {log!r}" if log else "the files hold no head")
+    return Examined(report, heads, record, list(dict.fromkeys(subjects)))
+
+
+def _heads(files: list[Saved], trust: Trust, report: Report) -> Heads | None:
+    key = trust.registry_key
+    for saved in files:
+        if not key and (named := proofs.key_named_in(saved.document)) is not None:
+            try:
+                key = PublicKey.parse(named, "the registry's key")
+            except Invalid as error:
+                report.unusable(f"{saved.name}: {error}")
+    if not key:
+        return None
+    # The origin is unsigned, and only labels the heads in evidence.
+    origin = trust.origin or (FOUNDING_ORIGIN if str(key) == FOUNDING_KEY else "")
+    return Heads(report, RegistryPin(origin, key), pinned=trust.registry_key is not None)

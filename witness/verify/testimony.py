@@ -1,0 +1,204 @@
+"""What the witnesses' lines say about the heads of a run, and whether that makes a quorum."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from witness.core.ed25519 import PublicKey
+from witness.core.errors import Invalid
+from witness.core.head import Head, LogId
+from witness.f916.heads import witness_payload
+from witness.verify.feeds import MAX_DISTINCT, Line, Voice, read_feeds
+from witness.verify.heads import Heads
+from witness.verify.report import Mark, Report, Verdict
+from witness.verify.trust import Trust
+
+
+class Testimony:
+    def __init__(self, sources: Sequence[Path], trust: Trust, heads: Heads, report: Report) -> None:
+        self._trust = trust
+        self._heads = heads
+        self._report = report
+        self._pinned = {str(key) for key in trust.witness_keys}
+        self._signed = cache(lambda line: heads.signed(line.head))
+        self._verifies = cache(_verifies)
+        self._continuous: defaultdict[Head, set[str]] = defaultdict(set)  # pinned keys that count
+        self._signers: defaultdict[Head, set[str]] = defaultdict(set)  # those, and first observations
+        self._copied: set[Head] = set()  # repeated by somebody whom we cannot identify
+        self._disputed: dict[Head, str] = {}  # contradicted by such a somebody
+        self._feeds = feeds = read_feeds(sources, set(heads.known), trust.witness_keys)
+        self._origins = self._our_origins()
+
+        for text in feeds.unusable:
+            report.add(Mark.UNUSABLE, text)
+        for text in feeds.skipped:
+            report.note(text)
+        if feeds.overflow:
+            report.unusable(f"the witness files hold more than the limit of {MAX_DISTINCT:,} different lines")
+        self._broken = self._check_chains()
+        for line in feeds.offered:
+            if head := self._signed(line):
+                heads.compare(head)
+        for (line, whole), place in feeds.lines.items():
+            self._hear(line, whole, place)
+
+    def newest(self, log: str) -> dict[str, Head]:
+        """The largest head that each pinned witness, or each witness if none is pinned, says it signed."""
+        found: dict[str, Head] = {}
+        for voice, line in self._feeds.newest.items():
+            if voice.log == log and voice.key and self._heard(voice) and (head := self._signed(line)):
+                found[voice.key] = max(found.get(voice.key, head), head, key=lambda each: each.size)
+        return found
+
+    def standing_refusals(self) -> list[str]:
+        """Registry-signed heads that a witness refused, and has countersigned nothing since."""
+        return [
+            f"a witness refuses {line.log} size={line.tree_size} ({line.status}) and has signed nothing since"
+            for voice, line in self._feeds.standing.items()
+            if (voice.key is None or self._heard(voice)) and self._signed(line)
+        ]
+
+    def verdict(self, head: Head, leaves: int) -> Verdict:
+        """How well the first `leaves` leaves of `head` are witnessed."""
+        report, what, quorum = self._report, _name(head), self._trust.needed
+        holding = self._heads.holding(head, leaves)
+        counted = {key for each in holding for key in self._continuous[each]}
+        if self._pinned and len(counted) >= quorum:
+            sizes = sorted(each.size for each in holding if self._continuous[each])
+            through = "" if sizes == [head.size] else f", at size {', '.join(map(str, sizes))}"
+            report.passed(f"quorum  {what}: {len(counted)} of {len(self._pinned)} pinned witnesses{through}")
+            return Verdict.WITNESSED
+        signers = {key for each in holding for key in self._signers[each]}
+        if head in self._disputed and not signers:
+            report.fail(
+                f"{self._disputed[head]} gives another root for {what}. The registry's signature is not on "
+                "that root, so this is no evidence: the file may be damaged",
+                head.log.name,
+            )
+        if (self._pinned and len(signers) >= quorum) or (quorum <= 1 and holding & self._copied):
+            return self._trust.unwitnessed
+        lacking = f"{len(counted)} of the {quorum} pinned witnesses needed" if self._pinned else "no line"
+        report.add(Mark.UNUSABLE, f"{what} is covered by {lacking}{self._advice(head, leaves, signers)}")
+        return Verdict.WITNESS_UNUSABLE
+
+    def _advice(self, head: Head, leaves: int, signers: set[str]) -> str:
+        newest, advice = self.newest(head.log.name), []
+        for key in sorted((self._pinned or newest.keys()) - signers):
+            if key in self._broken:
+                continue
+            if key not in newest:
+                advice.append(f"{_short(key)} has signed no head of this log in these files")
+            elif (size := newest[key].size) < leaves:
+                advice.append(f"{_short(key)} has only reached size {size}, so get its file again later")
+            elif size != head.size:
+                low, high = sorted((size, head.size))
+                advice.append(f"{_short(key)} signed size {size}, which needs a proof from {low} to {high}")
+        return ": " + "; ".join(advice) if advice else ""
+
+    def _heard(self, voice: Voice) -> bool:
+        return self._ours(voice.registry) and (not self._pinned or voice.key in self._pinned)
+
+    def _our_origins(self) -> set[str]:
+        """A folder may hold several registries. Ours is the one whose lines carry its signature."""
+        if self._trust.origin:
+            return {self._trust.origin}
+        samples = (*self._feeds.newest.values(), *(line for line, _ in self._feeds.lines))
+        return {line.registry for line in samples if line.registry and self._signed(line)}
+
+    def _ours(self, registry: str | None) -> bool:
+        return not registry or not self._origins or registry in self._origins
+
+    def _check_chains(self) -> set[str]:
+        broken = set()
+        for (key, registry), chain in self._feeds.chains.items():
+            if not self._ours(registry):
+                continue
+            if chain.fault:
+                broken.add(key)
+                self._report.add(Mark.UNUSABLE, f"no line of witness {_short(key)} counts: {chain.fault}")
+                continue
+            self._report.passed(f"line_sig and chain  {chain.lines:,} line(s) {self._whose(key)}")
+            for gap in chain.gaps:
+                self._report.note(f"the files of witness {_short(key)} lack {gap}")
+        return broken
+
+    def _whose(self, key: str) -> str:
+        if key in self._pinned:
+            return f"[pinned witness key {_short(key)}]"
+        return f"[UNANCHORED: key {_short(key)} from the file]"
+
+    def _hear(self, line: Line, whole: bool, place: str) -> None:
+        report, key = self._report, line.witness_public_key or ""
+        head = self._heads.known[line.log or "", line.tree_size or 0]
+        what, same = _name(head), line.root == head.root.hex()
+        other = None if same else self._signed(line)
+        if other:
+            self._heads.compare(other)
+        elif not self._ours(line.registry) and not (same and line.accuses):
+            report.note(f"lines about another registry, {line.registry}, are ignored")
+        elif line.accuses:
+            report.fail(f"a witness refused {what} ({line.status}), in {place}", head.log.name)
+        elif line.refused:
+            report.note(f"a witness could not get a proof for {what}: an outage, which accuses nobody")
+        elif line.countersigned and self._pinned and key not in self._pinned:
+            report.note(f"witness {_short(key)} is not pinned, so its lines are ignored")
+        elif line.countersigned and not line.registry:
+            report.note(f"{place} names no registry, so its countersignature cannot be checked")
+        elif not same:
+            if key in self._pinned and self._countersigns(line):
+                text = f"another root was countersigned for {what}, in {place} {self._whose(key)}"
+                report.fail(text, head.log.name)
+            else:
+                self._disputed[head] = place
+                report.note(f"{place} gives another root for {what}, with no signature that counts")
+        elif not line.countersigned:
+            self._copied.add(head)
+            report.note(f"an unsigned copy repeats {what}: anybody could have written it")
+        elif not self._countersigns(line):
+            text = f"the countersignature on {what} in {place} does not verify {self._whose(key)}"
+            report.fail(text, head.log.name)
+        elif key not in self._broken:
+            self._count(line, whole, place, head, key)
+
+    def _count(self, line: Line, whole: bool, place: str, head: Head, key: str) -> None:
+        report, what = self._report, _name(head)
+        chained_from = self._feeds.chained_from.get(Voice(key, line.registry, line.log))
+        if key not in self._pinned:
+            self._copied.add(head)
+            report.note(f"countersignature  {what} {self._whose(key)}: it counts only with --witness-key")
+        elif not whole and chained_from is not None and head.size >= chained_from:
+            report.note(f"{place} is ignored: it has no line_sig, and this witness signs its lines whole")
+        elif not self._heads.pinned and line.registry_sig and line.created_at and not self._signed(line):
+            report.fail(f"{place} shows {what} signed by another registry key than the file names")
+        elif not line.continuous:
+            self._signers[head].add(key)
+            said = line.consistency or "no consistency field"
+            report.note(f"countersignature  {what} {self._whose(key)} proves no continuity ({said})")
+        elif key not in self._continuous[head]:
+            self._signers[head].add(key)
+            self._continuous[head].add(key)
+            report.passed(f"countersignature  {what} for {line.registry} {self._whose(key)}")
+            if not whole:
+                report.note(f"{_short(key)}: the claim '{line.consistency}' and the line's time are unsigned")
+
+    def _countersigns(self, line: Line) -> bool:
+        signed = (line.registry or "", line.log or "", line.tree_size or 0, line.root or "")
+        return self._verifies(line.witness_public_key, line.witness_sig, signed)
+
+
+def _verifies(key: str | None, signature: str | None, signed: tuple[str, str, int, str]) -> bool:
+    origin, log, size, root = signed
+    try:
+        payload = witness_payload(LogId(origin, log), size, bytes.fromhex(root))
+        return PublicKey.parse(key).verifies_text(signature, payload)
+    except (Invalid, ValueError):
+        return False
+
+
+def _name(head: Head) -> str:
+    return f"{head.log.name} size={head.size}"
+
+
+def _short(key: str) -> str:
+    return f"{key[:12]}…"
