@@ -1,0 +1,282 @@
+"""`witness seal`"""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from witness.cli._options import DURATION, KEY, ORIGIN, PATH, URL, Parsed, json_option
+from witness.cli._output import say, say_json
+from witness.cli._verdicts import (
+    HANDLE,
+    quorum_options,
+    registry_key_option,
+    say_checks,
+    say_not_proved,
+    witness_sources_option,
+)
+from witness.core.ed25519 import PublicKey
+from witness.core.encoding import printable
+from witness.core.errors import Invalid
+from witness.f916.seals import read_label
+from witness.system.dns import read_domain
+
+if TYPE_CHECKING:
+    from witness.seal.check import Outcome
+    from witness.seal.network import Network
+
+T = TypeVar("T")
+Keys = tuple[PublicKey, ...]
+
+QUARANTINE, LOCAL, ASK_A_PERSON, STOP = 1, 2, 3, 4
+
+
+def _address(text: str) -> tuple[str, int]:
+    from ipaddress import ip_address
+    from urllib.parse import urlsplit
+
+    try:
+        parts = urlsplit(f"//{text.strip()}")
+        return str(ip_address(parts.hostname or "")), parts.port or 53
+    except ValueError:
+        raise Invalid("a name server is an IP address, with or without a port; IPv6 in brackets") from None
+
+
+DOMAIN = Parsed("domain", read_domain)
+
+_handle = click.option("--handle", type=HANDLE, required=True, help="The agent's name in the registry.")
+_label = click.option("--label", type=Parsed("label", read_label), required=True, help="Which of its stores.")
+_registry = click.option("--registry", type=URL, required=True, help="The registry's URL.")
+_pinned = click.option("--registry-key", type=KEY, required=True, help="The registry's public key.")
+_origin = click.option("--origin", type=ORIGIN, help="The registry's own origin, if --registry is a proxy.")
+_key = click.option("--key", type=PATH, default="agent-key.pem", show_default=True, help="In PKCS#8 PEM.")
+_secret = click.option(
+    "--secret-file", type=PATH, help="The bearer secret. Default: agent-secret, by the key."
+)
+_digest_key = click.option("--digest-key", type=PATH, help="Use a keyed digest. `create` makes this file.")
+_state = click.option(
+    "--state-dir", type=PATH, help="Where the newest seal is remembered. Default: in $XDG_STATE_HOME."
+)
+_name_server = click.option("--name-server", type=Parsed("address", _address), help="Default: the system's.")
+
+
+def _online(work: Callable[["Network"], Awaitable[T]], name_server: tuple[str, int] | None = None) -> T:
+    import asyncio
+
+    from witness.seal.network import real_network
+
+    async def connected() -> T:
+        async with real_network(name_server) as network:
+            return await work(network)
+
+    return asyncio.run(connected())
+
+
+@click.group()
+def command() -> None:
+    """Seal an agent's memory, and check it on waking."""
+
+
+@command.command()
+@_handle
+@_registry
+@click.option("--model", default="unspecified", help="The model that the agent runs on. It is published.")
+@_key
+@_secret
+@json_option
+def enrol(handle: str, registry: str, model: str, key: Path, secret_file: Path | None, as_json: bool) -> None:
+    """Make a key, register the handle and bind the key. Files that exist are used, never replaced."""
+    from witness.seal import credentials, write
+
+    secret = secret_file or key.with_name(credentials.SECRET_FILE)
+    done = _online(lambda network: write.enrol(network.remote(registry), handle, model, key, secret))
+    if as_json:
+        files = {"key_file": str(key), "secret_file": str(secret)}
+        steps = {"registered": done.registered, "bound": done.bound}
+        return say_json({"handle": handle, "public_key": str(done.key), **steps, **files})
+    say(f"{handle} is {'now' if done.registered else 'already'} registered. Its secret is in {secret}.")
+    say(f"The key in {key} is {'now' if done.bound else 'already'} bound. Back both files up, away from git.")
+    return say(f"Pin it when checking: --agent-key {done.key}")
+
+
+@command.command()
+@click.argument("file", type=PATH)
+@_handle
+@_label
+@_registry
+@_pinned
+@_origin
+@_key
+@_secret
+@_digest_key
+@_state
+@json_option
+def create(
+    file: Path,
+    label: str,
+    registry_key: PublicKey,
+    key: Path,
+    secret_file: Path | None,
+    as_json: bool,
+    **terms: Any,
+) -> None:
+    """Seal FILE, signed with the agent's key. Only its hash leaves this machine."""
+    from witness.seal import Policy, credentials, write
+
+    policy, data = Policy(registry_key=str(registry_key), **terms), file.read_bytes()
+    secret = secret_file or key.with_name(credentials.SECRET_FILE)
+    done = _online(lambda network: write.create(network.remote(policy.url), data, label, policy, key, secret))
+    if as_json:
+        facts = {"sealed": done.new, "dated": done.dated, "signed": done.signed}
+        return say_json({"handle": policy.handle, "label": label, "hash": done.digest, **facts})
+    say(f"{'Sealed' if done.new else 'Unchanged, and logged as checked:'} {file} as {label!r}: {done.digest}")
+    if not done.signed:
+        say("The seal that it confirms is unsigned, and stays so until the content changes.")
+    if not done.dated:
+        say("The registry refused a dated signature, so this one is undated. Is this machine's clock right?")
+    if not policy.digest_key:
+        say("Whoever can guess the content can confirm it from this hash; --digest-key prevents that.")
+    return None
+
+
+@command.command(
+    epilog="Exit codes: 0 match, 1 quarantine the file, 3 ask a person, 4 stop, 2 a local fault."
+)
+@click.argument("file", type=PATH)
+@_handle
+@_label
+@click.option("--registry", type=URL, help="The registry's URL.")
+@registry_key_option
+@_origin
+@witness_sources_option
+@quorum_options
+@click.option("--agent-key", "agent_keys", type=KEY, multiple=True, help="Accept only seals by this key.")
+@click.option("--domain", type=DOMAIN, help="This domain must name the handle and an active key.")
+@_name_server
+@click.option("--max-age", type=DURATION, help="An older seal is STALE.")
+@click.option("--allow-unsigned", is_flag=True, help="Accept a seal that the key's holder may not have made.")
+@click.option(
+    "--read-log",
+    type=click.Choice(["seal", "key", "none"]),
+    default="seal",
+    show_default=True,
+    help="Read the log itself from the seal on, or from its key's binding, to see that no event is hidden.",
+)
+@click.option("--wait", type=DURATION, default="0s", help="How long to wait for a checkpoint and the quorum.")
+@_digest_key
+@_state
+@click.option("--save-bundle", type=PATH, help="Save all that an offline check needs into this folder.")
+@click.option("--bundle", type=PATH, help="Check against a saved bundle, and ask no registry.")
+@json_option
+def check(
+    file: Path,
+    label: str,
+    registry_key: PublicKey | None,
+    witness_keys: Keys,
+    agent_keys: Keys,
+    name_server: tuple[str, int] | None,
+    wait: float,
+    save_bundle: Path | None,
+    bundle: Path | None,
+    as_json: bool,
+    **terms: Any,
+) -> int:
+    """Check that FILE is what was last sealed, from its bytes to the pinned witnesses."""
+    from witness.seal import Policy, Stop
+    from witness.seal.api import read_content
+    from witness.seal.check import Outcome, Question, check
+    from witness.seal.outcomes import Reason
+    from witness.verify.report import Report, Verdict
+
+    if not (terms["registry"] or bundle) or (bundle and save_bundle):
+        raise click.UsageError("Give --registry, or --bundle without --save-bundle.")
+    try:
+        if not registry_key:
+            text = "anybody could have made the registry's answers: pin its key with --registry-key"
+            raise Stop(Reason.UNANCHORED, text, Verdict.UNANCHORED)
+        terms |= {"witness_keys": list(map(str, witness_keys)), "agent_keys": list(map(str, agent_keys))}
+        policy = Policy(registry_key=str(registry_key), **terms)
+        question = Question(read_content(file), label, policy, bundle, save_bundle)
+        outcome = _online(lambda network: check(question, network, wait), name_server)
+    except Stop as stop:
+        outcome = Outcome(Report(), stop)
+    return _say_outcome(outcome, as_json)
+
+
+def _say_outcome(outcome: "Outcome", as_json: bool) -> int:
+    from witness.seal import AskAPerson, Quarantine
+    from witness.seal.outcomes import Reason
+
+    failure, report = outcome.failure, outcome.report
+    if not failure:
+        word, action, code = "MATCH", "use", 0
+    elif isinstance(failure, Quarantine):
+        word, action, code = "MISMATCH", "quarantine", QUARANTINE
+    elif isinstance(failure, AskAPerson):
+        word, action, code = (
+            "STALE" if failure.reason is Reason.STALE else "STOP",
+            "ask-a-person",
+            ASK_A_PERSON,
+        )
+    else:
+        word, action, code = "STOP", "stop", LOCAL if failure.reason is Reason.LOCAL else STOP
+
+    def tame(text: str) -> str:
+        """A script may search the output for the word, and a registry's error text could hold it."""
+        return text.replace("MATCH", "match")
+
+    detail = tame(str(failure or "the file holds the bytes that were last sealed"))
+    if as_json:
+        document = report.json()
+        document |= {"verdict": outcome.verdict, "reason": failure and failure.reason}
+        document["checks"] = [each | {"text": tame(each["text"])} for each in document["checks"]]
+        document.pop("logs")
+        say_json({"result": word, "action": action, "detail": detail} | document)
+        return code
+    say(f"{word} {outcome.verdict}", level="diverged" if failure else "ok", bold=True)
+    advice = f" ({failure.reason}: {action.replace('-', ' ')})" if failure else ""
+    say(f"{detail[:1].upper()}{detail[1:]}.{advice}")
+    if report.checks:
+        say()
+        say_checks(report, tame)
+    if code in (0, ASK_A_PERSON):
+        say()
+        say_not_proved(report)
+    return code
+
+
+@command.command(epilog="Exit codes: 0 every domain confirms, 1 one does not, 3 no answer, 4 a bad dossier.")
+@click.argument("domains", type=DOMAIN, nargs=-1, metavar="[DOMAIN]...")
+@_handle
+@_registry
+@_pinned
+@_name_server
+@json_option
+def domain(
+    domains: tuple[str, ...],
+    registry_key: PublicKey,
+    name_server: tuple[str, int] | None,
+    as_json: bool,
+    **terms: Any,
+) -> int:
+    """Ask each DOMAIN whether it stands behind the handle. Default: those that the dossier lists."""
+    from witness.seal import Policy, Stop
+    from witness.seal.domains import survey
+
+    policy = Policy(registry_key=str(registry_key), **terms)
+    try:
+        found = _online(lambda network: survey(domains, policy, network), name_server)
+    except Stop as stop:
+        click.echo(f"witness: {printable(stop, 2000)}", err=True)
+        return STOP
+    words = {True: "BOUND", False: "UNBOUND", None: "UNKNOWN"}
+    if as_json:
+        rows = [{"domain": name, "bound": each.holds, "detail": each.text} for name, each in found.items()]
+        say_json({"handle": policy.handle, "domains": rows})
+    else:
+        for name, each in found.items():
+            say(f"{words[each.holds]}  {name}: {each.text}")
+        say("DNSSEC is not checked." if found else f"{policy.handle} claims no domain.")
+    answers = [each.holds for each in found.values()]
+    return 1 if False in answers or not answers else 3 if None in answers else 0

@@ -1,0 +1,59 @@
+"""What this machine remembers of one label, so that an older state of the log cannot be replayed to it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
+
+from witness.core.errors import Invalid, LocalError
+from witness.f916.seals import Seal
+from witness.seal.policy import Policy
+from witness.seal.tail import Progress
+from witness.system.files import locked, read_text, write_atomic
+
+
+class Seen(msgspec.Struct, frozen=True):
+    """The newest seal that was seen or made here."""
+
+    digest: str
+    event: str | None = None  # its chain hash
+    signed_at: int | None = None
+    made_here: bool = False
+
+    def names(self, seal: Seal) -> bool:
+        same_event = self.event in (None, seal.event.hash)
+        same_time = self.signed_at in (None, seal.dated and seal.dated.at)
+        return self.digest == seal.digest and same_event and same_time
+
+
+class Remembered(msgspec.Struct):
+    seal: Seen | None = None
+    progress: Progress | None = None
+
+
+class Memory:
+    def __init__(self, policy: Policy, label: str) -> None:
+        assert policy.trust.registry_key
+        folder = policy.state_folder / policy.trust.registry_key.raw.hex()[:16]
+        self.path = folder / f"{policy.handle.lower()}.{label}.json"
+
+    def read(self) -> Remembered:
+        if not self.path.exists():
+            return Remembered()
+        try:
+            return msgspec.json.decode(read_text(self.path), type=Remembered)
+        except (Invalid, msgspec.DecodeError) as error:
+            raise LocalError(
+                f"{self.path} is damaged ({error}). Restore it, or delete it to forget the newest seal"
+            ) from None
+
+    @contextmanager
+    def changing(self) -> Iterator[Remembered]:
+        """Read, change and write under a lock, so that a slow check cannot undo a newer seal."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked(self.path.with_suffix(".lock")):
+            remembered = self.read()
+            before = msgspec.json.encode(remembered)
+            yield remembered
+            if (after := msgspec.json.encode(remembered)) != before:
+                write_atomic(self.path, after + b"\n", mode=0o600)

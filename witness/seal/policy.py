@@ -1,0 +1,85 @@
+"""Whose seals to accept, and on what terms. Keep it where the memory's writers cannot change it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, get_args
+
+from witness.core.ed25519 import PublicKey
+from witness.core.encoding import quoted
+from witness.core.errors import Invalid, WitnessError
+from witness.f916.citizens import read_handle
+from witness.seal.outcomes import Reason, Stop
+from witness.system.dns import read_domain
+from witness.system.urls import base_url, canonical_origin, origin_of
+from witness.verify.trust import Trust
+
+StrPath = str | os.PathLike[str]
+ReadLog = Literal["seal", "key", "none"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """Keys are base64url text, and durations are seconds. A value that cannot be used raises `Stop`."""
+
+    handle: str
+    registry_key: str
+    registry: str | None = None  # its URL; only a check of a bundle needs none
+    origin: str | None = None  # the registry's own origin, where `registry` is a proxy
+    witnesses: Sequence[StrPath] = ()  # files, folders or URLs
+    witness_keys: Sequence[str] = ()
+    quorum: int | None = None  # the default is every key in `witness_keys`
+    agent_keys: Sequence[str] = ()  # accept only seals signed by one of these public keys
+    domain: str | None = None  # it must name the handle and one of its active keys
+    max_age: float | None = None
+    allow_unsigned: bool = False
+    read_log: ReadLog = "seal"  # from which event on to read the log itself, to see that none is hidden
+    digest_key: StrPath | None = None  # a file; the seal is then an HMAC-SHA-256 of the content
+    state_dir: StrPath | None = None  # where the newest seal is remembered
+
+    def __post_init__(self) -> None:
+        try:
+            for name in ("witnesses", "witness_keys", "agent_keys"):
+                if isinstance(getattr(self, name), str | os.PathLike):
+                    raise Invalid(f"{name} must be a list, even of one")
+            if self.read_log not in get_args(ReadLog):
+                raise Invalid(f"read_log must be seal, key or none, not {quoted(self.read_log)}")
+            if self.max_age is not None and not self.max_age >= 0:
+                raise Invalid(f"max_age must be a number of seconds, not {quoted(self.max_age)}")
+            read_handle(self.handle)
+            _ = self.trust, self.signers, self.signed_origin, self.domain and read_domain(self.domain)
+        except WitnessError as error:
+            raise Stop(Reason.LOCAL, str(error)) from None
+
+    @cached_property
+    def trust(self) -> Trust:
+        return Trust(
+            PublicKey.pasted(self.registry_key or "", "the registry's key"),
+            frozenset(PublicKey.pasted(key, "a witness's key") for key in self.witness_keys),
+            self.quorum,
+        )
+
+    @cached_property
+    def signers(self) -> frozenset[PublicKey]:
+        return frozenset(PublicKey.pasted(key, "an agent's key") for key in self.agent_keys)
+
+    @cached_property
+    def signed_origin(self) -> str | None:
+        """The registry that a dated signature must have been made for."""
+        if self.origin:
+            return canonical_origin(self.origin)
+        return origin_of(self.url) if self.registry else None
+
+    @property
+    def url(self) -> str:
+        if not self.registry:
+            raise Stop(Reason.LOCAL, "the registry's URL is missing")
+        return base_url(self.registry)
+
+    @property
+    def state_folder(self) -> Path:
+        if self.state_dir is not None:
+            return Path(self.state_dir)
+        return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "witness-node/seals"

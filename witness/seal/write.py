@@ -1,0 +1,146 @@
+"""What an agent sends to a registry: registering, binding its key, and sealing."""
+
+import ipaddress
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from urllib.parse import urlsplit
+
+from witness.core.ed25519 import PrivateKey, PublicKey
+from witness.core.encoding import b64url, read_hash
+from witness.core.errors import Invalid, LocalError, Outage
+from witness.core.jsontext import Json, dumps
+from witness.f916.citizens import bind_payload, read_handle
+from witness.f916.client import Refused
+from witness.f916.dossier import objects_in
+from witness.f916.seals import CHECK, SEAL, Dated, read_label, seal_payload
+from witness.seal import credentials
+from witness.seal.digest import digest_of, read_digest_key
+from witness.seal.memory import Memory, Seen
+from witness.seal.policy import Policy
+from witness.system.http import Request
+from witness.verify.remote import Remote
+
+
+@dataclass(frozen=True, slots=True)
+class Enrolled:
+    key: PublicKey
+    registered: bool  # by this call
+    bound: bool  # by this call
+
+
+@dataclass(frozen=True, slots=True)
+class Sealed:
+    digest: str
+    new: bool  # if not, the registry logged a check of the latest seal
+    dated: bool
+    signed: bool  # a check cannot sign a seal that was made unsigned
+
+
+class _Rejected(LocalError):
+    def __init__(self, text: str, status: int) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+async def enrol(remote: Remote, handle: str, model: str, key_file: Path, secret_file: Path) -> Enrolled:
+    """Does whichever steps are still missing, so it can be run again after any failure."""
+    _require_private(remote.url)
+    read_handle(handle)
+    for path in (key_file, secret_file):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not key_file.exists():
+        credentials.make_key(key_file)
+    key = credentials.read_key(key_file)
+    if registering := not secret_file.exists():
+        with TemporaryFile(dir=secret_file.parent, buffering=0) as probe:  # the secret is given only once
+            probe.write(b"room")
+        answer = await _post(remote, "/api/register", {"handle": handle, "model": model})
+        if not credentials.is_secret(answer.get("secret")):
+            raise Outage("/api/register answered with no secret")
+        credentials.write_private(secret_file, f"{answer['secret']}\n".encode())
+    secret, public = credentials.read_secret(secret_file), key.public_key
+    listed = objects_in(await remote.get(f"/api/keys/{handle}"), "keys")
+    known = [each.get("status") for each in listed if str(public) in (each.get("public_key"), each.get("x"))]
+    if known and known != ["active"]:
+        raise LocalError(f"the key in {key_file} is no longer active: move it away, and enrol a new one")
+    if not known:
+        signature = b64url(key.sign(bind_payload(handle, public)))
+        await _post(remote, "/api/keys", {"public_key": str(public), "signature": signature}, secret)
+    return Enrolled(public, registering, not known)
+
+
+async def create(
+    remote: Remote, data: bytes, label: str, policy: Policy, key_file: Path, secret_file: Path
+) -> Sealed:
+    _require_private(remote.url)
+    key, secret = credentials.read_key(key_file), credentials.read_secret(secret_file)
+    if policy.signers and key.public_key not in policy.signers:
+        raise LocalError(f"the key in {key_file} is not a pinned agent key, so its seal would be refused")
+    memory = Memory(policy, read_label(label))
+    with memory.changing():  # a seal that could not be remembered is not made
+        digest_key = read_digest_key(Path(policy.digest_key), create=True) if policy.digest_key else None
+    digest = digest_of(data, digest_key)
+
+    latest = (await remote.get("/api/seals", {"citizen": policy.handle, "label": label})).get("latest")
+    same = latest if isinstance(latest, dict) and latest.get("hash") == digest else None
+    dated: Dated | None = Dated(remote.clock.now(), urlsplit(policy.signed_origin or "").hostname or "")
+    signed = (key, CHECK if same else SEAL, policy.handle, label, digest)
+    try:
+        answer = await _post(remote, "/api/seal", _seal_body(*signed, dated), secret)
+    except _Rejected as error:
+        if error.status != 400:
+            raise
+        dated = None  # an older registry knows only undated signatures
+        answer = await _post(remote, "/api/seal", _seal_body(*signed, dated), secret)
+    new = answer.get("sealed") is True
+    if not new and answer.get("checked") is not True:
+        raise Outage("/api/seal says neither that it sealed the hash nor that it checked it")
+
+    with memory.changing() as remembered:
+        if new:
+            remembered.seal = Seen(digest, _chained(answer), dated and dated.at, made_here=True)
+        elif not remembered.seal or remembered.seal.digest != digest:
+            remembered.seal = Seen(digest)
+    return Sealed(digest, new, dated is not None, new or bool(same and same.get("signature")))
+
+
+def _seal_body(key: PrivateKey, kind: str, handle: str, label: str, digest: str, dated: Dated | None) -> Json:
+    signature = b64url(key.sign(seal_payload(kind, handle, label, digest, dated)))
+    return {"hash": digest, "label": label, "signature": signature} | (
+        {"signed_at": dated.at} if dated else {}
+    )
+
+
+def _chained(answer: Json) -> str | None:
+    with suppress(Invalid):
+        return read_hash(answer.get("chained"), "chained").hex()
+    return None
+
+
+async def _post(remote: Remote, route: str, body: Json, secret: str | None = None) -> Json:
+    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {secret}"} if secret else {})
+    try:
+        return await remote.send(route, Request(remote.url + route, "POST", dumps(body), headers))
+    except Outage as error:
+        text = _without(secret, str(error))
+        if isinstance(error, Refused) and 400 <= error.status < 500 and error.status != 429:
+            raise _Rejected(f"the registry refused: {text}", error.status) from None
+        raise Outage(text) from None
+
+
+def _without(secret: str | None, text: str) -> str:
+    """An error may echo the request, and may be cut short in the middle of the secret."""
+    if secret and (start := text.find(secret[:12])) >= 0:
+        return f"{text[:start]}…"
+    return text
+
+
+def _require_private(url: str) -> None:
+    parts = urlsplit(url)
+    with suppress(ValueError):
+        if ipaddress.ip_address(parts.hostname or "").is_loopback:
+            return
+    if parts.scheme != "https" and parts.hostname != "localhost":
+        raise LocalError("the bearer secret would travel unencrypted: use the registry's https:// URL")
