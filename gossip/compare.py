@@ -23,13 +23,6 @@ MAX_ROWS = 2_000_000  # they are held in memory
 Prover = Callable[[Head, Head], Awaitable[Proof]]
 
 
-def overall(found: Iterable[Agreement]) -> Agreement:
-    """Agreement needs something to have been compared, and nothing to have been left out."""
-    if Agreement.DIFFERS in (distinct := set(found)):
-        return Agreement.DIFFERS
-    return Agreement.AGREES if distinct == {Agreement.AGREES} else Agreement.NOT_COMPARED
-
-
 @dataclass(frozen=True, slots=True)
 class Comparison:
     log: LogId

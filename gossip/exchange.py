@@ -7,9 +7,9 @@ Invariants:
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -17,6 +17,7 @@ import msgspec
 
 from gossip import messages, streams
 from gossip.messages import MAX_ITEMS, Message, Page
+from gossip.roster import KEYS, Peer
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
@@ -32,17 +33,15 @@ T = TypeVar("T")
 
 MAX_SKEW = 600_000
 _MAX_PAGES = 512  # in one conversation; the cursors carry the rest to the next
+_LONGEST_CALL = 30.0  # seconds, after which no further page is begun
 
 
 class KeyChanged(Outage):
     """A peer's URL answers under another key than the one pinned for it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Peer:
-    key: PublicKey
-    url: str | None  # None: it only calls us
-    name: str
+class Busy(Outage):
+    """The peer asks us to slow down."""
 
 
 class Contact(msgspec.Struct, frozen=True):
@@ -84,25 +83,34 @@ class Listener(Protocol):
 
 
 class Exchange:
-    def __init__(self, listener: Listener, store: Store, http: Http, clock: Clock) -> None:
+    def __init__(self, listener: Listener, store: Store, clock: Clock) -> None:
         self._listener = listener
         self._store = store
-        self._http = http
         self._clock = clock
         self._reminded: set[PublicKey] = set()  # the peers that have told us what they remember
+        # One request at a time for each peer, and for all strangers together: a flood gets one share.
+        self._turns: dict[PublicKey | None, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._last_time = 0
 
-    async def call(self, peer: Peer) -> None:
+    async def call(self, peer: Peer, http: Http) -> None:
         """Talk until neither side has more. Raises `Outage`."""
-        remind_them, before = False, None
-        for _ in range(_MAX_PAGES):
+        remind_them, before, began = False, None, self._clock.monotonic()
+        for count in range(_MAX_PAGES):
             known = await self._contact(peer)
             if (known.have, known.acked) == before and not remind_them:
                 return  # one side has no room; the next round tries again
+            if count and self._clock.monotonic() - began > _LONGEST_CALL:
+                return
             before = known.have, known.acked
             request = await self._compose(peer.key, known.have, known.acked, peer, remind_them, None)
             body, headers = messages.pack(request, self._listener.signer())
-            answer = self._open_answer(peer, body, await self._post(peer, body, headers))
+            try:
+                answer = self._open_answer(peer, body, await self._post(http, peer, body, headers))
+            except Busy:
+                if count:  # it has just answered, so it is not silent
+                    return
+                raise
+            await self._take_reminder(answer, peer)
             have = await self._absorb(answer, peer, known.have)
             await self._remember(peer, have, answer.have, None)
             unsent = any(
@@ -116,29 +124,44 @@ class Exchange:
     async def answer(
         self, body: bytes, sender: PublicKey, peer: Peer | None, admit: Callable[[], None]
     ) -> Response:
-        """`sender` signed `body`. `admit` raises to refuse the work that a stranger or a replay asks for."""
-        known = await self._contact(peer) if peer else Contact()
-        if peer is None:
+        """`sender` signed `body`. `admit` raises to refuse a peer's replays and overlapping requests."""
+        turn = self._turns[peer.key if peer else None]
+        if peer and turn.locked():
             admit()
-        request = messages.unpack(body)
-        if peer and request.time <= (known.called_at or 0) <= self._clock.now() + MAX_SKEW:
-            admit()  # a replay, or overtaken: its content counts, but it is no sign of life
-            fresh = False
-        else:
-            fresh = True
-        if abs(skew := request.time - self._clock.now()) > MAX_SKEW:
-            raise Invalid(f"the message's time is {span(abs(skew) / 1000)} from ours; check both clocks")
-        if request.to not in map(str, self._listener.keys):
-            request = msgspec.structs.replace(request, pages={}, reminder=None)  # our answer shows who we are
-            fresh = False
+        async with turn:
+            reply = await self._reply(body, sender, peer, admit)
+        body, headers = messages.pack(reply, self._listener.signer())
+        return Response(200, body, headers)
+
+    async def _reply(
+        self, body: bytes, sender: PublicKey, peer: Peer | None, admit: Callable[[], None]
+    ) -> Message:
+        known = await self._contact(peer) if peer else Contact()
+        request, now = messages.unpack(body), self._clock.now()
+        for_us = request.to in map(str, self._listener.keys)
+        # The content of a replay counts, but it is no sign of life.
+        replayed = request.time <= (known.called_at or 0) <= now + MAX_SKEW
+        skew = abs(request.time - now)
+        fresh = for_us and not replayed and skew <= MAX_SKEW
+        if peer and not fresh:
+            admit()
+        if skew > MAX_SKEW:
+            raise Invalid(f"the message's time is {span(skew / 1000)} from ours; check both clocks")
+        if not for_us:  # our answer shows who we are
+            request = msgspec.structs.replace(request, pages={})
+        if peer and fresh:
+            await self._take_reminder(request, peer)
         # We keep nothing of a stranger, so it has read whatever it has just sent.
         have = known.have if peer else {name: page.after for name, page in request.pages.items()}
         have = await self._absorb(request, peer, have)
         if peer and fresh:
             await self._remember(peer, have, request.have, request.time)
-        reply = await self._compose(sender, have, request.have, peer, request.remind, messages.digest(body))
-        body, headers = messages.pack(reply, self._listener.signer())
-        return Response(200, body, headers)
+        return await self._compose(sender, have, request.have, peer, request.remind, messages.digest(body))
+
+    async def _take_reminder(self, message: Message, peer: Peer) -> None:
+        if message.reminder is not None and peer.key not in self._reminded:
+            await self._listener.hear_reminder(message.reminder)
+            self._reminded.add(peer.key)
 
     async def _contact(self, peer: Peer) -> Contact:
         known = await self._store.read(lambda tx: contact(tx, peer.key))
@@ -173,7 +196,9 @@ class Exchange:
         pages, reminder = await self._store.read(
             lambda tx: (
                 streams.pages(tx, acked, released),
-                streams.reminder(tx, [str(to)]) if remind else None,
+                streams.reminder(tx, {str(to), *(tx.values.get(KEYS + peer.name, []) if peer else ())})
+                if remind
+                else None,
             )
         )
         now = self._clock.now()
@@ -189,14 +214,14 @@ class Exchange:
             reminder=reminder,
         )
 
-    async def _post(self, peer: Peer, body: bytes, headers: Mapping[str, str]) -> Response:
+    async def _post(self, http: Http, peer: Peer, body: bytes, headers: Mapping[str, str]) -> Response:
         request = Request(f"{peer.url}{messages.ROUTE}", "POST", body, headers)
-        response = await self._http.fetch(request, messages.MAX_MESSAGE)
+        response = await http.fetch(request, messages.MAX_MESSAGE)
         if response.status != 200:
             said = ""
             with suppress(Invalid, KeyError):
                 said = f" ({printable(load_object(response.body, 'the answer')['error'], 160)})"
-            raise Outage(f"it answered HTTP {response.status}{said}")
+            raise (Busy if response.status == 429 else Outage)(f"it answered HTTP {response.status}{said}")
         return response
 
     def _open_answer(self, peer: Peer, request: bytes, response: Response) -> Message:
@@ -213,9 +238,6 @@ class Exchange:
 
     async def _absorb(self, message: Message, peer: Peer | None, have: Mapping[str, int]) -> dict[str, int]:
         """Hand the message's content to the listener, and give our cursors after it."""
-        if peer and message.reminder is not None:
-            await self._listener.hear_reminder(message.reminder)
-            self._reminded.add(peer.key)
         cursors = {name: cursor for name, cursor in have.items() if name in MAX_ITEMS}
         for name in MAX_ITEMS:
             page = message.pages.get(name)
@@ -254,6 +276,6 @@ async def _verified(items: Sequence[Any], open: Callable[[Any], T]) -> list[T]:
     for count, item in enumerate(items, 1):
         with suppress(Invalid):
             found.append(open(item))
-        if count % 16 == 0:
+        if count % 8 == 0:
             await asyncio.sleep(0)
     return found

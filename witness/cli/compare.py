@@ -72,7 +72,7 @@ def _pins(key: PublicKey | None, registry: str | None) -> "Pins":
 
 
 async def _report(sources: tuple[str, str], pins: "Pins", registry: str | None, *, relabel: bool) -> Json:
-    from gossip.compare import asking, compare, lag, overall
+    from gossip.compare import asking, compare, lag
     from gossip.sightings import Sightings
     from witness.evidence.file import evidence_json
     from witness.f916.client import RegistryClient
@@ -101,7 +101,7 @@ async def _report(sources: tuple[str, str], pins: "Pins", registry: str | None, 
         )
     partial = [Agreement.NOT_COMPARED] if any(problems) else []
     return {
-        "result": overall([*partial, *(result.agreement for result in results)]),
+        "result": Agreement.overall([*partial, *(result.agreement for result in results)]),
         "registry_keys": [str(pin.key) for pin in pins.registries.values()],
         "sources": [
             {

@@ -7,6 +7,8 @@ from witness.config.values import BaseUrl, Duration, Listen, Section, Url
 from witness.core.ed25519 import PublicKey
 from witness.system.dns import Dns, read_domain
 
+_DNS_DEADLINE = 4.0  # discovery comes before the first poll, so a dead resolver must fail soon
+
 
 class Domain(str):
     @classmethod
@@ -28,7 +30,7 @@ class GossipSection(Section, frozen=True, kw_only=True):
 
     @property
     def dns(self) -> Dns:
-        return Dns(self.resolver.address if self.resolver else None)
+        return Dns(self.resolver.address if self.resolver else None, _DNS_DEADLINE)
 
 
 class PeerSection(Section, frozen=True, kw_only=True):

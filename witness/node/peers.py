@@ -1,31 +1,42 @@
 """The node's side of gossip: whom it calls, what it does with what it hears, and who has gone silent."""
 
+import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 
-from gossip import messages
-from gossip.exchange import Exchange, KeyChanged, Peer, contact
+from gossip import messages, roster
+from gossip.exchange import Exchange, KeyChanged, contact
+from gossip.roster import Peer
 from witness.core.ed25519 import PublicKey, Signer
-from witness.core.errors import Outage
+from witness.core.errors import Invalid, Outage
 from witness.core.findings import Finding, Kind
 from witness.core.head import Head
 from witness.core.judge import Unproven
 from witness.evidence.file import Evidence, heads_of
 from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED
-from witness.node import forks, incidents, questions, recovery
+from witness.node import discovering, following, forks, incidents, questions, recovery
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
+from witness.store.lines import Line
 from witness.store.questions import STRANGER
 from witness.store.store import Tx
 from witness.system.clock import span
-from witness.system.http import Response
+from witness.system.http import Http, Response
 
 _OF_A_PEER = (Kind.PEER_SILENT, Kind.PEER_KEY_CHANGED)
+_LONGEST_LINE = 8192
+_ROSTER_INTERVALS = 10  # gossip intervals between two look-ups of a domain
 
 
 def jobs(ctx: Context) -> list[Job]:
-    return [Job("gossip", Stage.GOSSIP, ctx.config.gossip.interval, ctx.part(Peers).call_all, (Cue.NEWS,))]
+    interval, peers = ctx.config.gossip.interval, ctx.part(Peers)
+    return [
+        Job("discover", Stage.PREPARE, interval * _ROSTER_INTERVALS, partial(discovering.keep_roster, ctx)),
+        Job("gossip", Stage.GOSSIP, interval, peers.call_all, (Cue.NEWS,)),
+        *following.jobs(ctx),
+    ]
 
 
 class Peers:
@@ -33,24 +44,38 @@ class Peers:
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self.known = {
-            entry.key: Peer(entry.key, entry.url, entry.name or entry.url or str(entry.key))
-            for entry in ctx.config.peer
-            if entry.key not in ctx.identity.public_keys  # so that a network can share one list
-        }
-        self._exchange = Exchange(self, ctx.store, ctx.http, ctx.clock)
+        self.known = {peer.key: peer for peer in roster.configured(ctx.config, self.keys)}
+        self._exchange = Exchange(self, ctx.store, ctx.clock)
 
     async def call_all(self) -> None:
+        ctx = self._ctx
+        if ctx.config.gossip.discover:
+            found = await ctx.store.read(lambda tx: roster.peers(ctx.config, tx, self.keys))
+            self.known = {peer.key: peer for peer in found}
         for peer in self.known.values():
-            self._ctx.lanes.start(f"gossip {peer.key}", partial(self._call, peer))
+            ctx.lanes.start(f"gossip {peer.key}", partial(self._call, peer))
+
+    def guarded_http(self) -> AbstractAsyncContextManager[Http]:
+        """For a URL that came from DNS: it reaches only public addresses."""
+        from witness.system.client import Client
+        from witness.system.guard import guarded
+
+        config = self._ctx.config
+        return Client(config.node.timeout, guarded(dns=config.gossip.dns if config.gossip.resolver else None))
 
     async def _call(self, peer: Peer) -> None:
         trouble = None
         try:
             if peer.url:
-                await self._exchange.call(peer)
+                async with self.guarded_http() if peer.discovered else nullcontext(self._ctx.http) as http:
+                    await self._exchange.call(peer, http)
         except Outage as outage:
             trouble = outage
+        if peer.offered_key:
+            trouble = KeyChanged(
+                f"DNS now names the key {peer.offered_key}, but we pin {peer.key}. "
+                "To accept it, add a [[peer]] with that key and with the domain as its name"
+            )
         await self._ctx.store.write(partial(self._report, peer, trouble))
 
     def _report(self, peer: Peer, trouble: Outage | None, tx: Tx) -> None:
@@ -72,11 +97,16 @@ class Peers:
 
     async def answer(self, body: bytes, headers: Mapping[str, str], admit: Callable[[], None]) -> Response:
         """Serve one request of the exchange. Raises `Invalid`, or whatever `admit` does to refuse a stranger."""
-        if headers.get(messages.KEY_HEADER, "") not in map(str, self.known):
+        named = headers.get(messages.KEY_HEADER, "") in map(str, self.known)
+        if not named:
             admit()
-        sender = messages.sender_of(body, headers)
-        peer = self.known.get(sender)
-        return await self._exchange.answer(body, sender, peer, admit if peer else lambda: None)
+        try:
+            sender = messages.sender_of(body, headers)
+        except Invalid:
+            if named:  # anybody can write a peer's key into a header
+                admit()
+            raise
+        return await self._exchange.answer(body, sender, self.known.get(sender), admit)
 
     @property
     def pins(self) -> Pins:
@@ -111,16 +141,27 @@ class Peers:
 
     async def hear_lines(self, texts: Sequence[str], peer: Peer) -> None:
         ctx = self._ctx
-        found = [item.line for item in recovery.signed_lines(texts, [peer.key])]
+        found = await _signed_lines(texts, [peer.key])
 
         def keep(tx: Tx) -> None:
             for line in found:
                 # Only for logs that we know, so that a peer cannot fill the store with made-up ones.
-                if line.log.origin in ctx.pins.registries and len(line.text) <= 8192:
+                if line.log.origin in ctx.pins.registries:
                     countersigned = line.status == COUNTERSIGNED and tx.views.get(str(peer.key), line.log)
                     tx.tips.offer(str(peer.key), line, countersigned=bool(countersigned))
 
         await ctx.store.write(keep)
 
     async def hear_reminder(self, texts: Sequence[str]) -> None:
-        await recovery.take_reminder(self._ctx, texts)
+        ours = await _signed_lines(texts, self.keys)
+        await recovery.take_reminder(self._ctx, [line.text.decode() for line in ours])
+
+
+async def _signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[Line]:
+    """With turns for the event loop, since a peer decides how much work they are."""
+    found = []
+    for text in dict.fromkeys(texts):
+        if len(text) <= _LONGEST_LINE:
+            found += [item.line for item in recovery.signed_lines([text], keys)]
+            await asyncio.sleep(0)
+    return found

@@ -18,10 +18,11 @@ from witness.store.store import Tx
 
 PEER_QUOTA = 1024  # open questions of one peer or feed about one origin
 STRANGER_QUOTA = 256  # of all strangers together
+_RELAYED = 16  # from one peer, of a log that offers neither proofs nor leaves
 
 
 async def hear(
-    ctx: Context, heads: Sequence[Head], asker: str, *, newest: bool = False
+    ctx: Context, heads: Sequence[Head], asker: str, *, newest: bool = False, room: int = PEER_QUOTA
 ) -> list[Standing | None]:
     """Place verified heads, with no request to anybody. None: no room for that question now.
 
@@ -35,13 +36,14 @@ async def hear(
     verdicts: list[Verdict] = []
     for head, (standing, last, below) in zip(heads, known, strict=True):
         verdicts.append(compare_locally(ctx, head, last, below) if standing is Standing.OPEN else Unproven())
-        if len(verdicts) % 32 == 0:
+        if len(verdicts) % 8 == 0:
             await asyncio.sleep(0)
 
     def place_all(tx: Tx) -> list[Standing | None]:
         for head in heads if newest else ():
             tx.views.set(asker, head)
-        return [place(ctx, tx, h, v, asker, newest=newest) for h, v in zip(heads, verdicts, strict=True)]
+        pairs = zip(heads, verdicts, strict=True)
+        return [place(ctx, tx, head, verdict, asker, newest=newest, room=room) for head, verdict in pairs]
 
     return await ctx.store.write(place_all)
 
@@ -71,12 +73,19 @@ def _local_proof(ctx: Context, one: Head, other: Head) -> Proof | None:
 
 
 def place(
-    ctx: Context, tx: Tx, head: Head, verdict: Verdict, asker: str, *, newest: bool = False
+    ctx: Context,
+    tx: Tx,
+    head: Head,
+    verdict: Verdict,
+    asker: str,
+    *,
+    newest: bool = False,
+    room: int = PEER_QUOTA,
 ) -> Standing | None:
     """Act on how `head` stands to a head of ours. Our history only grows, so an older verdict still holds."""
     if (standing := settle(ctx, tx, head, verdict)) is not Standing.OPEN:
         return standing
-    if tx.heads.standing(head) is Standing.OPEN and not _ask(ctx, tx, head, asker, newest):
+    if tx.heads.standing(head) is Standing.OPEN and not _ask(ctx, tx, head, asker, newest, room):
         return None
     return Standing.OPEN
 
@@ -96,7 +105,7 @@ def settle(ctx: Context, tx: Tx, head: Head, verdict: Verdict) -> Standing:
     return tx.heads.standing(head)
 
 
-def _ask(ctx: Context, tx: Tx, head: Head, asker: str, newest: bool) -> bool:
+def _ask(ctx: Context, tx: Tx, head: Head, asker: str, newest: bool, room: int) -> bool:
     # Heads that a resolution covers may never be provable, and must not age into a new suspicion.
     if any(head.size <= incident.covers for incident in forks.resolved(tx, head.log, Kind.SPLIT_VIEW)):
         asker = STRANGER
@@ -108,7 +117,11 @@ def _ask(ctx: Context, tx: Tx, head: Head, asker: str, newest: bool) -> bool:
             return newest
     elif head.log.origin not in ctx.provers and newest:
         tx.questions.supersede(asker, head)  # with nothing to prove by, one head for each asker
-    elif tx.questions.count(asker, head.log.origin) >= (PEER_QUOTA if head.log.origin in ctx.provers else 16):
+    elif head.log.origin not in ctx.provers:
+        # These never settle, so refusing one would stop the peer's questions about every other log.
+        if tx.questions.count(asker, head.log.origin) >= _RELAYED:
+            tx.questions.drop_smallest(asker, head.log)
+    elif tx.questions.count(asker, head.log.origin) >= room:
         if not newest:
             return False
         tx.questions.supersede(asker, head)

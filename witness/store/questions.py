@@ -94,6 +94,11 @@ class Questions(Table):
         sql = f"DELETE FROM questions WHERE {mine} AND size = ({largest})"
         self._db.change(sql, (asker, *head.log, asker, *head.log))
 
+    def drop_smallest(self, asker: str, log: LogId) -> None:
+        mine = f"asker = ? AND {OF_LOG}"
+        sql = f"DELETE FROM questions WHERE {mine} AND size = (SELECT min(size) FROM questions WHERE {mine})"
+        self._db.change(sql, (asker, *log, asker, *log))
+
     def expire_hearsay(self, asked_before: int) -> None:
         self._db.change("DELETE FROM questions WHERE hearsay = 1 AND asked_at < ?", (asked_before,))
 

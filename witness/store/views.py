@@ -1,5 +1,6 @@
 """What each peer and feed holds: its newest head of each log."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -11,6 +12,13 @@ class Agreement(StrEnum):
     AGREES = "agrees"
     DIFFERS = "differs"
     NOT_COMPARED = "not compared"
+
+    @classmethod
+    def overall(cls, found: Iterable["Agreement"]) -> "Agreement":
+        """Agreement needs something to have been compared, and nothing to have been left out."""
+        if cls.DIFFERS in (distinct := set(found)):
+            return cls.DIFFERS
+        return cls.AGREES if distinct == {cls.AGREES} else cls.NOT_COMPARED
 
 
 @dataclass(frozen=True, slots=True)

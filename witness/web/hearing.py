@@ -13,14 +13,22 @@ from witness.web.site import Refusal, admit, body_of, context, json_answer
 
 routes = web.RouteTableDef()
 
-_EXCHANGE_COST = 10
+_EXCHANGE_COST, _DEAREST = 10, 150
+_BYTES_A_TOKEN = 1500  # about six heads to verify
+
+
+async def _submitted(request: web.Request, purpose: str) -> object:
+    admit(request, purpose)
+    body = await body_of(request)
+    if cost := min(len(body) // (4 * _BYTES_A_TOKEN), _DEAREST):  # parsing a large body is work too
+        admit(request, purpose, cost)
+    return loads(body, "the body")
 
 
 @routes.post("/v1/heads")
 async def submit_head(request: web.Request) -> web.Response:
     ctx = context(request)
-    admit(request, "heads")
-    head = ctx.pins.open(loads(await body_of(request), "the body"))
+    head = ctx.pins.open(await _submitted(request, "heads"))
     [standing] = await questions.hear(ctx, [head], STRANGER)
     if standing is None:
         raise Refusal(
@@ -34,8 +42,7 @@ async def submit_head(request: web.Request) -> web.Response:
 @routes.post("/v1/evidence")
 async def submit_evidence(request: web.Request) -> web.Response:
     ctx = context(request)
-    admit(request, "evidence")
-    evidence = open_evidence(loads(await body_of(request), "the body"), ctx.pins)
+    evidence = open_evidence(await _submitted(request, "evidence"), ctx.pins)
     halts = await ctx.part(Peers).hear_evidence(evidence)
     return json_answer({"result": "diverged" if halts else "resolved", "proves": summary(evidence)})
 
@@ -44,5 +51,6 @@ async def submit_evidence(request: web.Request) -> web.Response:
 async def exchange(request: web.Request) -> web.Response:
     headers = {name.lower(): value for name, value in request.headers.items()}
     peers, body = context(request).part(Peers), await body_of(request)
-    answer = await peers.answer(body, headers, lambda: admit(request, "gossip", _EXCHANGE_COST))
+    cost = min(_EXCHANGE_COST + len(body) // _BYTES_A_TOKEN, _DEAREST)
+    answer = await peers.answer(body, headers, lambda: admit(request, "gossip", cost))
     return web.Response(body=answer.body, headers=answer.headers)
