@@ -1,7 +1,5 @@
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -16,11 +14,8 @@ def analyze(*words):
     return done
 
 
-def test_the_units_verify_without_a_warning(tmp_path):
-    for unit in UNITS.iterdir():
-        installed = unit.read_text().replace("/opt/witness/bin", str(Path(sys.executable).parent))
-        (tmp_path / unit.name).write_text(installed)
-    assert "witness" not in analyze("verify", *tmp_path.iterdir()).stderr
+def test_the_units_verify_without_a_warning():
+    assert "witness" not in analyze("verify", *UNITS.iterdir()).stderr
 
 
 @pytest.mark.parametrize("name", ["witness.service", "witness-once.service"])

@@ -56,6 +56,8 @@ async def _drill(config: "Config", only: str | None) -> list[Json]:
         chosen = [channel for channel in known if only in (None, channel.name)]
         if not chosen:
             raise LocalError(f"no channel is called {only}; there are {', '.join(c.name for c in known)}")
+        for channel in chosen:
+            channel.prepare()
         return await asyncio.gather(*(_attempt(channel, alert) for channel in chosen))
 
 

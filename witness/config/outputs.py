@@ -113,6 +113,7 @@ class PublishSection(Section, frozen=True, kw_only=True):
     command: Command | None = None
     read_back: BaseUrl | None = None
     read_back_lag: Duration = Duration(900)
+    min_interval: Duration = Duration(30)  # between two publications by the daemon
     timeout: Duration = Duration(300)
     name: str | None = None
 
@@ -131,9 +132,9 @@ class PublishSection(Section, frozen=True, kw_only=True):
 
 
 class SubscriberSection(Section, frozen=True, kw_only=True):
+    name: str  # its place in the lines is kept under this
     webhook: Source | str
     registry: Origin | None = None  # only this registry's lines
-    name: str | None = None
 
     def __post_init__(self) -> None:
         _check(self.name, self.webhook)
@@ -141,6 +142,11 @@ class SubscriberSection(Section, frozen=True, kw_only=True):
     @property
     def kind(self) -> str:
         return "subscriber"
+
+    @property
+    def subject(self) -> str:
+        """What an incident calls it."""
+        return f"subscriber {self.name}"
 
 
 def names_of(sections: Iterable[AlertSection | PublishSection | SubscriberSection]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -27,6 +28,20 @@ class Channel(ABC):
     def __init__(self, name: str, section: AlertSection) -> None:
         self.name = name  # published, so it holds no secret
         self.min_level = Level(section.min_level)
+        self._section = section
+
+    @cached_property
+    def _url(self) -> str:
+        kind = self._section.kind
+        return reveal(getattr(self._section, kind), f"alert {self.name}", http=kind != "apprise")
+
+    def prepare(self) -> None:
+        """Raises `LocalError` if it could never work, so that this shows before an alert is due.
+
+        Commands that send nothing skip this, and so need none of the secrets.
+        """
+        if self._section.kind != "command":
+            _ = self._url
 
     @abstractmethod
     async def send(self, alert: Json) -> None:
@@ -34,7 +49,10 @@ class Channel(ABC):
 
     async def check(self) -> None:
         """Raises `Outage` for whatever is found wrong without sending anything."""
-        return
+        try:
+            self.prepare()
+        except LocalError as error:
+            raise Outage(str(error)) from None
 
 
 async def deliver(http: Http, request: Request) -> None:
@@ -45,9 +63,8 @@ async def deliver(http: Http, request: Request) -> None:
 
 
 class Webhook(Channel):
-    def __init__(self, name: str, section: AlertSection, url: str, http: Http) -> None:
+    def __init__(self, name: str, section: AlertSection, http: Http) -> None:
         super().__init__(name, section)
-        self._url = url
         self._http = http
 
     async def send(self, alert: Json) -> None:
@@ -90,12 +107,16 @@ class Program(Channel):
 class Apprise(Channel):
     """Apprise blocks, is large and logs its URLs, so it runs in a process of its own."""
 
-    def __init__(self, name: str, section: AlertSection, url: str, launcher: Launcher) -> None:
+    def __init__(self, name: str, section: AlertSection, launcher: Launcher) -> None:
         super().__init__(name, section)
-        if not find_spec("apprise"):
-            raise LocalError(f"alert {name} needs Apprise: install witness-node with its [apprise] extra")
-        self._url = url
         self._launcher = launcher
+
+    def prepare(self) -> None:
+        super().prepare()
+        if not find_spec("apprise"):
+            raise LocalError(
+                f"alert {self.name} needs Apprise: install witness-node with its [apprise] extra"
+            )
 
     async def send(self, alert: Json) -> None:
         tone = {Level.OK: "info", Level.OUTAGE: "warning"}.get(alert["level"], "failure")
@@ -107,6 +128,7 @@ class Apprise(Channel):
         await self._run({"message": message, "evidence": alert.get("evidence") or []})
 
     async def check(self) -> None:
+        await super().check()
         await self._run({})
 
     async def _run(self, job: Json) -> None:
@@ -121,7 +143,6 @@ def _inert(text: str) -> str:
 
 
 def channels(config: Config, http: Http) -> list[Channel]:
-    """Raises `LocalError` for one that could never work, so that this shows before an alert is due."""
     named = zip(names_of(config.alert), config.alert, strict=True)
     return [_channel(name, section, http, secret_variables(config)) for name, section in named]
 
@@ -130,7 +151,6 @@ def _channel(name: str, section: AlertSection, http: Http, withheld: frozenset[s
     launcher = Launcher(section.command.folder if section.command else Path(), _DEADLINE, withheld)
     if section.command:
         return Program(name, section, section.command.words, launcher)
-    url = reveal(getattr(section, section.kind), f"alert {name}", http=section.kind != "apprise")
     if section.kind == "apprise":
-        return Apprise(name, section, url, launcher)
-    return (Ping if section.kind == "ping" else Webhook)(name, section, url, http)
+        return Apprise(name, section, launcher)
+    return (Ping if section.kind == "ping" else Webhook)(name, section, http)

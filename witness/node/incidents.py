@@ -7,6 +7,7 @@ from hashlib import sha256
 import structlog
 from msgspec.structs import replace
 
+from witness.config.outputs import names_of
 from witness.core.encoding import printable
 from witness.core.findings import NO_LOG, Finding, Kind, Level
 from witness.core.head import LogId
@@ -89,8 +90,7 @@ def tell_new_channels(ctx: Context, tx: Tx) -> None:
 
 
 def _tell(ctx: Context, tx: Tx, incident: Incident, event: str, *, again: bool) -> Incident:
-    # A brief outage pages nobody: its alert waits, and is withdrawn if the outage ends first.
-    grace = ctx.config.node.outage_grace if incident.level is Level.OUTAGE else 0
+    grace = _grace_of(ctx, incident)
     due_at = incident.opened_at + round(grace * 1000) if grace else tx.now
     for channel in ctx.channels:
         heard = channel.name in incident.told
@@ -99,6 +99,16 @@ def _tell(ctx: Context, tx: Tx, incident: Incident, event: str, *, again: bool) 
             _owe(ctx, tx, channel.name, incident, word, due_at)
             incident = incident if heard else replace(incident, told=(*incident.told, channel.name))
     return incident
+
+
+def _grace_of(ctx: Context, incident: Incident) -> float:
+    """A brief outage pages nobody: its alert waits this long, and is withdrawn if the outage ends first."""
+    node = ctx.config.node
+    # A runner that cannot publish forgets the incident, so there an alert that waits is never sent.
+    unrecorded = incident.kind is Kind.PUBLISH_FAILED and incident.subject in names_of(ctx.config.publish)
+    if incident.level is not Level.OUTAGE or (unrecorded and node.publish_first and not ctx.daemon):
+        return 0
+    return node.outage_grace
 
 
 def _withdraw_unsent(tx: Tx, incident: Incident) -> Incident:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from witness.core.errors import Outage
 from witness.core.findings import Level
@@ -20,6 +21,8 @@ _MAX_OWED = 1000  # for one channel; beyond it, the oldest outages that are over
 
 
 def jobs(ctx: Context) -> list[Job]:
+    for channel in ctx.channels:
+        channel.prepare()
     return [
         Job(f"alert {channel.name}", Stage.DELIVER, 1, Courier(ctx, channel).deliver, (Cue.INCIDENTS,))
         for channel in ctx.channels
@@ -84,6 +87,20 @@ def owe_pings(ctx: Context, tx: Tx) -> None:
             for stale in tx.outbox.of_channel(channel.name):
                 tx.outbox.remove(stale)
             tx.outbox.add(channel.name, "", {"event": "ping", "level": level.value}, tx.now)
+
+
+def forget_removed_channels(ctx: Context, tx: Tx) -> None:
+    """If one comes back, it is new, and hears of what is still open."""
+    names = {channel.name for channel in ctx.channels}
+    for channel, count in tx.outbox.counts().items():
+        if channel not in names:
+            for owed in tx.outbox.of_channel(channel):
+                tx.outbox.remove(owed)
+            event = "dropped the alerts owed to a channel that left the configuration"
+            tx.after_commit(partial(logger.warning, event, channel=channel, alerts=count))
+    for incident in tx.incidents.open():
+        if (told := tuple(name for name in incident.told if name in names)) != incident.told:
+            tx.incidents.save(replace(incident, told=told))
 
 
 def trim(tx: Tx) -> None:

@@ -2,13 +2,15 @@
 
 from functools import partial
 
+from witness.config.outputs import names_of
 from witness.core.errors import Invalid, Outage
-from witness.core.findings import Finding, Kind
+from witness.core.findings import NO_LOG, Finding, Kind
 from witness.node import incidents
 from witness.node.context import Context
 from witness.node.dayfiles import PublicFiles
 from witness.node.lanes import Cue, Job, Stage
 from witness.node.publishers import Publisher, publishers
+from witness.store.store import Tx
 from witness.system.files import cause
 from witness.system.pace import Backoff
 
@@ -41,33 +43,41 @@ class Publishing:
             self._written = await self._ctx.part(PublicFiles).write()
         except (OSError, Invalid) as error:
             reason = cause(error) if isinstance(error, OSError) else error
-            await self._report(FILES, f"cannot write the public files: {reason}")
+            await report_delivery(self._ctx, FILES, f"cannot write the public files: {reason}")
             return False
-        await self._report(FILES, None)
+        await report_delivery(self._ctx, FILES, None)
         self._ctx.cue(Cue.WRITTEN)
         return True
 
     async def _send(self, publisher: Publisher) -> None:
         ctx, backoff, written = self._ctx, self._backoffs[publisher.name], self._written
-        if not backoff.due:
+        if not backoff.due or (ctx.daemon and publisher.resting):
             return
         try:
             await publisher.publish()
         except Outage as outage:
             backoff.record(worked=False)
-            await self._report(publisher.name, str(outage))
+            await report_delivery(ctx, publisher.name, str(outage))
             return
         backoff.record(worked=True)
         self._sent[publisher.name] = written
         if ctx.released is not None and (everywhere := min(self._sent.values())) > ctx.released:
             ctx.released = everywhere
             ctx.cue(Cue.RELEASED)
-        await self._report(publisher.name, None)
+        await report_delivery(ctx, publisher.name, None)
 
-    async def _report(self, subject: str, trouble: str | None) -> None:
-        ctx = self._ctx
-        if trouble:
-            finding = Finding(Kind.PUBLISH_FAILED, trouble, subject=subject)
-            await ctx.store.write(lambda tx: incidents.note(ctx, tx, finding))
-        else:
-            await ctx.store.write(lambda tx: incidents.clear(ctx, tx, [Kind.PUBLISH_FAILED], subject=subject))
+
+async def report_delivery(ctx: Context, subject: str, trouble: str | None) -> None:
+    if trouble:
+        finding = Finding(Kind.PUBLISH_FAILED, trouble, subject=subject)
+        await ctx.store.write(lambda tx: incidents.note(ctx, tx, finding))
+    else:
+        await ctx.store.write(lambda tx: incidents.clear(ctx, tx, [Kind.PUBLISH_FAILED], subject=subject))
+
+
+def close_removed(ctx: Context, tx: Tx) -> None:
+    """Nothing else would end the incident of a publisher or subscriber that has left the configuration."""
+    subjects = {FILES, *names_of(ctx.config.publish), *(entry.subject for entry in ctx.config.subscriber)}
+    for incident in tx.incidents.open_of(NO_LOG):
+        if incident.kind is Kind.PUBLISH_FAILED and incident.subject not in subjects:
+            incidents.close(ctx, tx, incident, "recovered")

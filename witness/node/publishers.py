@@ -30,7 +30,13 @@ class Destination(Protocol):
 
 class Publisher:
     def __init__(
-        self, name: str, folder: Path, destination: Destination, read_back: "ReadBack | None"
+        self,
+        name: str,
+        folder: Path,
+        destination: Destination,
+        read_back: "ReadBack | None",
+        rest: float,
+        clock: Clock,
     ) -> None:
         self.name = name
         self._folder = folder
@@ -38,6 +44,14 @@ class Publisher:
         self._read_back = read_back
         self._sent: Listing | None = None  # unknown at the start, so the first call always sends
         self._busy = asyncio.Lock()
+        self._rest = rest
+        self._clock = clock
+        self._rests_until = 0.0
+
+    @property
+    def resting(self) -> bool:
+        """Whether it has published within its `min_interval`."""
+        return self._clock.monotonic() < self._rests_until
 
     async def publish(self) -> None:
         """Returns once all that was in the folder at the call is at the destination. Raises `Outage`."""
@@ -48,7 +62,7 @@ class Publisher:
                     if self._read_back:
                         self._read_back.expect()
                     await self._destination.send(sorted(listing))
-                    self._sent = listing
+                    self._sent, self._rests_until = listing, self._clock.monotonic() + self._rest
                     if self._read_back:
                         self._read_back.expect()  # the files may have moved on while they were sent
             except OSError as error:
@@ -171,4 +185,4 @@ def _publisher(name: str, section: PublishSection, config: Config, http: Http, c
     )
     url = section.read_back
     read_back = ReadBack(url, folder, section.read_back_lag, http, clock) if url else None
-    return Publisher(name, folder, destination, read_back)
+    return Publisher(name, folder, destination, read_back, section.min_interval, clock)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from witness.node import forks, incidents, outbox
+from witness.node import forks, incidents, outbox, publish
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
 from witness.store.store import Tx
@@ -22,6 +22,8 @@ async def _keep_up(ctx: Context) -> None:
 
     def work(tx: Tx) -> None:
         forks.refuse_today(ctx, tx)
+        outbox.forget_removed_channels(ctx, tx)
+        publish.close_removed(ctx, tx)
         incidents.tell_new_channels(ctx, tx)
         tx.questions.expire_hearsay(tx.now - _HEARSAY_LIFE)
         tx.heads.withdraw_answers()

@@ -73,6 +73,7 @@ class Daemon:
             schedule = Schedule(node.Node(ctx))
         except (WitnessError, OSError) as error:
             logger.error("the configuration was not reloaded; the old one stays in force", cause=str(error))
+            notify(f"STATUS=The old configuration stays in force: {error}")
             return None
         logger.info("reloaded the configuration")
         return schedule
@@ -80,7 +81,7 @@ class Daemon:
 
 async def _report_to_systemd(site: Site) -> None:
     await site.ready.wait()
-    notify("READY=1")
+    notify("READY=1", "STATUS=Running")
     while interval := watchdog_interval():
         with suppress(LocalError):  # a store that fails, or hangs, starves the watchdog
             await site.ctx.store.write(lambda tx: tx.revisions.current)

@@ -1,0 +1,122 @@
+"""`/v1/countersignatures`: our lines after a cursor, as a page or as server-sent events."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from aiohttp import web
+
+from witness.core.errors import LocalError
+from witness.node.context import Context
+from witness.node.cursor import START, Cursor, Page, page
+from witness.node.lanes import Cue
+from witness.system.urls import canonical_origin
+from witness.web.site import SITE, Refusal, admit, context, number
+
+routes = web.RouteTableDef()
+
+PAGE, MAX_PAGE = 100, 1000
+MAX_STREAMS, MAX_STREAMS_EACH = 256, 32
+
+_LOOK_AGAIN = 2.0  # another process's lines cue nothing here
+_KEEP_ALIVE = 15.0
+_STREAM_HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-cache",
+    "X-Accel-Buffering": "no",
+}
+
+
+@routes.get("/v1/countersignatures")
+async def countersignatures(request: web.Request) -> web.StreamResponse:
+    if unknown := request.query.keys() - {"after", "limit", "registry"}:
+        # A mistyped `after` would give the first page for ever.
+        raise Refusal(400, f"the parameters are after, limit and registry, not {min(unknown)[:40]!r}")
+    cursor = Cursor.parse(request.headers.get("Last-Event-ID") or request.query.get("after", START))
+    registry = canonical_origin(request.query["registry"]) if "registry" in request.query else None
+    if not 1 <= (limit := number(request, "limit", PAGE)) <= MAX_PAGE:
+        raise Refusal(400, f"limit must be from 1 to {MAX_PAGE}")
+    admit(request, "lines", 1 + limit // PAGE)
+    ctx = context(request)
+    configured = any(section.origin == registry for section in ctx.config.registry)
+    if registry and not configured and not await ctx.store.read(lambda tx: tx.lines.tip(registry)):
+        raise Refusal(404, "this witness has no lines of that registry, and does not watch it")
+    if request.method == "GET" and "text/event-stream" in request.headers.get("Accept", ""):
+        with ctx.part(Streams).slot(_caller(request)):
+            return await _stream(request, ctx, cursor, registry)
+    found = await _read(ctx, cursor, registry, limit)
+    return web.Response(
+        body=found.body(), content_type="application/json", headers={"Cache-Control": "no-store"}
+    )
+
+
+async def _read(ctx: Context, cursor: Cursor, registry: str | None, limit: int) -> Page:
+    return await ctx.store.read(
+        partial(page, cursor=cursor, registry=registry, limit=limit, released=ctx.released)
+    )
+
+
+def _caller(request: web.Request) -> str:
+    site, forwarded = request.app[SITE], ",".join(request.headers.getall("X-Forwarded-For", ()))
+    return site.strangers.address(request.remote or "", forwarded, site.ctx.config.node.trusted_proxies)
+
+
+class Streams:
+    """Counts the open streams, and wakes them."""
+
+    def __init__(self, ctx: Context) -> None:
+        self.news = asyncio.Event()  # set, and replaced, when lines may leave
+        self._open: Counter[str] = Counter()
+        ctx.listeners.append(self._on_cue)
+
+    def _on_cue(self, cue: Cue) -> None:
+        if cue is Cue.RELEASED:
+            self.news.set()
+            self.news = asyncio.Event()
+
+    @contextmanager
+    def slot(self, caller: str) -> Iterator[None]:
+        if self._open[caller] >= MAX_STREAMS_EACH or self._open.total() >= MAX_STREAMS:
+            raise Refusal(429, "too many open streams; read pages instead", {"Retry-After": "30"})
+        self._open[caller] += 1
+        try:
+            yield
+        finally:
+            self._open -= Counter([caller])
+
+
+async def _stream(
+    request: web.Request, ctx: Context, cursor: Cursor, registry: str | None
+) -> web.StreamResponse:
+    """Ends at a reload, a fault or a reader that has stalled. The reader then resumes from its last id."""
+    response = web.StreamResponse(headers=_STREAM_HEADERS)
+
+    async def send(data: bytes) -> float:
+        async with asyncio.timeout(ctx.config.node.timeout):
+            await response.write(data)
+        return ctx.clock.monotonic()
+
+    try:
+        await response.prepare(request)
+        sent_at = await send(b"retry: 2000\n\n")
+        while request.transport and context(request) is ctx:
+            news = ctx.part(Streams).news  # taken before the read, so that none is missed
+            found = await _read(ctx, cursor, registry, PAGE)
+            if found.lines or ctx.clock.monotonic() - sent_at > _KEEP_ALIVE:
+                sent_at = await send(b"".join(_events(cursor, found)) or b": alive\n\n")
+            cursor = found.cursor
+            if not found.more:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(news.wait(), _LOOK_AGAIN)
+    except (ConnectionError, TimeoutError, LocalError):
+        if request.transport:
+            request.transport.abort()
+    return response
+
+
+def _events(cursor: Cursor, found: Page) -> Iterator[bytes]:
+    for line in found.lines:
+        cursor = cursor.past(line)
+        yield b"id: %s\ndata: %s\n\n" % (str(cursor).encode(), line.text)
