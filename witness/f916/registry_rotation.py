@@ -116,6 +116,11 @@ def rotations_from(pin: RegistryPin, history: Sequence[RegistryRotation]) -> tup
     return tuple(history[start:])
 
 
+def leading_to(key: PublicKey, history: Sequence[RegistryRotation]) -> tuple[RegistryRotation, ...]:
+    end = next((count for count, rotation in enumerate(history, 1) if rotation.new == key), 0)
+    return tuple(history[:end])
+
+
 def followed(pin: RegistryPin, rotations: Sequence[RegistryRotation]) -> RegistryPin:
     """The pin after a chain of rotations. A chain that its key is no part of changes nothing."""
     if not any(pin.key in (rotation.old, rotation.new) for rotation in rotations):

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from witness.config.schema import RegistrySection
-from witness.core.encoding import quoted
 from witness.core.errors import BadSignature, Invalid, Outage
 from witness.core.findings import Finding, Kind
 from witness.core.head import Head, LogId
 from witness.core.judge import Proof, Unproven
 from witness.f916.client import Checkpoint, RegistryClient
-from witness.f916.heads import MAX_LOGS, RegistryPin
-from witness.node import incidents, questions
+from witness.f916.heads import MAX_LOGS, RegistryPin, head_row
+from witness.node import incidents, questions, repinning
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
 from witness.node.mirroring import Mirrors
 from witness.node.offers import Offers, frozen
+from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
 from witness.system.pace import Backoff, Pace
@@ -72,6 +72,12 @@ class RegistryWatch:
         return self.mirrors.proof(size, larger) if self.mirrors else None
 
     async def fetch_proof(self, smaller: Head, larger: Head, *, spare: bool = False) -> Proof:
+        asking = self._ask(smaller, larger, spare)
+        if self.mirrors and not spare and larger == self.shown.get(larger.log):
+            return await self.mirrors.proof_beside(asking, smaller, larger)
+        return await asking
+
+    async def _ask(self, smaller: Head, larger: Head, spare: bool) -> Proof:
         async with self._proofs:
             return await self.client.proof(self.pin, larger.log.name, smaller.size, larger.size, spare=spare)
 
@@ -89,8 +95,10 @@ class RegistryWatch:
             await ctx.store.write(lambda tx: incidents.note(ctx, tx, finding))
             return
         self._backoff.record(worked=True)
+        await repinning.load_pins(ctx, self.section)
+        await repinning.learn_former_keys(ctx, self.section, answer)
         known = await ctx.store.read(lambda tx: {state.head.log: state for state in tx.logs.of(self.origin)})
-        reading = await self._read(answer, set(known))
+        reading = await self._read(answer, known)
         named = {*reading.heads, *(finding.log for finding in reading.findings)}
         for log, state in known.items():
             if log not in named and not state.retired:
@@ -123,10 +131,10 @@ class RegistryWatch:
 
         self._ctx.lanes.start(f"mirror {log}", follow)
 
-    async def _read(self, answer: Checkpoint, known: set[LogId]) -> _Reading:
+    async def _read(self, answer: Checkpoint, known: dict[LogId, LogState]) -> _Reading:
         reading, registry = _Reading(), LogId(self.origin)
         if answer.key is not None and answer.key != str(self.pin.key):
-            detail = f"it says that its key is {quoted(answer.key)}, but we pin {self.pin.key}"
+            detail = repinning.describe_change(self.pin, answer, known.values())
             offered = {"registry_public_key": answer.key}
             reading.findings.append(Finding(Kind.KEY_CHANGED, detail, registry, offered=offered))
         room = MAX_LOGS - len(known)
@@ -147,6 +155,15 @@ class RegistryWatch:
                 both = sorted({head, reading.heads.get(head.log, head)}, key=lambda h: (h.size, h.root))
                 reading.heads[head.log] = both.pop()
                 reading.others += both
+        for log, state in known.items():
+            if state.retired and (shown := reading.heads.pop(log, state.head)) != state.head:
+                reading.others.append(shown)  # compared, but never signed
+                if shown.size > state.head.size:
+                    detail = (
+                        f"it shows size {shown.size} of a log that was retired at size {state.head.size}. "
+                        "If it has not ended, run `witness registry retire --undo` on it"
+                    )
+                    reading.findings.append(Finding(Kind.BAD_HEAD, detail, log, offered=head_row(shown)))
         return reading
 
     def _record(self, reading: _Reading, tx: Tx) -> None:
@@ -155,8 +172,9 @@ class RegistryWatch:
             questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
         findings = [*reading.findings, *frozen(ctx, tx, self.origin, reading.heads)]
         if any(finding.kind is Kind.KEY_CHANGED for finding in findings):
-            findings = [
-                finding for finding in findings if finding.kind is not Kind.BAD_SIGNATURE
-            ]  # it says why
+            # That finding says why the signatures fail.
+            findings = [finding for finding in findings if finding.kind is not Kind.BAD_SIGNATURE]
         incidents.restate(ctx, tx, self.origin, _OF_THE_ANSWER, findings)
+        if not self.mirrors:
+            incidents.restate(ctx, tx, self.origin, [Kind.LEAVES_MISMATCH], [])
         tx.values.set(f"polled/{self.origin}", tx.now)
