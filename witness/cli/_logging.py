@@ -3,7 +3,8 @@
 import logging
 import sys
 from collections.abc import MutableMapping
-from typing import Any
+from contextlib import suppress
+from typing import Any, TextIO
 
 import structlog
 
@@ -25,8 +26,8 @@ class _Bridge(logging.Handler):
         )
 
 
-def start_logging(level: int = logging.INFO) -> None:
-    terminal = sys.stderr.isatty()
+def start_logging(level: int = logging.INFO, to: TextIO | None = None) -> None:
+    terminal = (to or sys.stderr).isatty()
     renderer: list[structlog.typing.Processor] = (
         [_keep_as_text, structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
         if terminal
@@ -39,19 +40,19 @@ def start_logging(level: int = logging.INFO) -> None:
             *renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: _Stderr(),
+        logger_factory=lambda *_: _Writer(to),
     )
     logging.basicConfig(handlers=[_Bridge()], level=logging.WARNING, force=True)
 
 
-class _Stderr:
+class _Writer:
     """A log line that cannot be written, to a full disk or a closed pipe, must not stop the work."""
 
+    def __init__(self, file: TextIO | None) -> None:
+        self._file = file
+
     def msg(self, line: str) -> None:
-        try:
-            sys.stderr.write(line + "\n")
-            sys.stderr.flush()
-        except (OSError, ValueError):
-            pass
+        with suppress(OSError, ValueError):
+            print(line + "\n", end="", file=self._file or sys.stderr, flush=True)
 
     debug = info = warning = error = critical = exception = msg

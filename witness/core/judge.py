@@ -7,6 +7,7 @@ Invariants:
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 from witness.core.errors import Invalid
 from witness.core.head import Head
@@ -72,17 +73,21 @@ def judge(last: Head | None, offered: Head, proof: Proof | None = None) -> Verdi
         return Extends()
     if last.log != offered.log:
         raise ValueError("heads of different logs cannot be compared")
-    smaller, larger = (offered, last) if offered.size < last.size else (last, offered)
-    shown = (offered, *proof.heads) if proof else (offered,)
-    for known in (last, offered):
-        for other in shown:
-            if other.log == known.log and other.size == known.size > 0 and other.root != known.root:
+    verdict = _link(last, offered, proof)
+    if not isinstance(verdict, Forks):  # whatever the hashes say, a signed head beside them may contradict
+        for known, other in product((last, offered), proof.heads if proof else ()):
+            if (other.log, other.size) == (known.log, known.size) and other.root != known.root and known.size:
                 return Forks(SplitView(known, other, other.root))
+    return verdict
 
+
+def _link(last: Head, offered: Head, proof: Proof | None) -> Verdict:
+    smaller, larger = (offered, last) if offered.size < last.size else (last, offered)
     agreed = Extends() if larger is offered else Behind()
-    if smaller.size in (0, larger.size):
-        linked = verify_consistency(smaller.size, smaller.root, larger.size, larger.root, ())
-        return agreed if linked else Unproven()
+    if smaller.size == 0:
+        return agreed if verify_consistency(0, smaller.root, larger.size, larger.root, ()) else Unproven()
+    if smaller.size == larger.size:
+        return agreed if smaller.root == larger.root else Forks(SplitView(smaller, larger, larger.root))
     if proof is None:
         return Unproven()
     for start in (smaller.root, proof.prefix_root or smaller.root):

@@ -17,7 +17,7 @@ from witness.core.head import Head, LogId
 from witness.core.judge import Forks, judge
 from witness.evidence.chain import ChainBroken
 from witness.evidence.file import Evidence, evidence_json, heads_of, kind_of, open_evidence, summary
-from witness.node import daybook, incidents
+from witness.node import daybook, incidents, repinning
 from witness.node.context import Context
 from witness.node.lanes import Cue
 from witness.store.heads import Standing
@@ -123,7 +123,7 @@ def refuse_today(ctx: Context, tx: Tx) -> None:
         if incident.closed_at is None and incident.log.name:
             for document in tx.incidents.evidence_of(incident.id):
                 with suppress(Invalid):  # its key is no longer pinned
-                    for head in heads_of(open_evidence(document, ctx.pins)):
+                    for head in heads_of(open_evidence(document, repinning.own_pins(ctx))):
                         daybook.refuse(ctx, tx, head, [incident])
 
 

@@ -1,5 +1,6 @@
 """A whole node: opening one from its configuration, and running its jobs."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -10,7 +11,7 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.evidence.pins import Pins
 from witness.keys import Identity, load_identity
-from witness.node import outbox, peers, publish, reconcile, upkeep, watch
+from witness.node import outbox, peers, publish, pushing, reconcile, repinning, upkeep, watch
 from witness.node.channels import channels
 from witness.node.context import Context
 from witness.node.dayfiles import PublicFiles
@@ -31,6 +32,7 @@ _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     upkeep.jobs,
     publish.jobs,
     outbox.jobs,
+    pushing.jobs,
 )
 
 # Peers come first, since one may remember a signature that a restored store has lost. Publishing comes
@@ -39,6 +41,7 @@ _ROUND = (
     *(Stage.PREPARE, Stage.GOSSIP, Stage.FEEDS, Stage.POLL, Stage.MIRROR, Stage.COMPARE, Stage.UPKEEP),
     *(Stage.PUBLISH, Stage.GOSSIP, Stage.COMPARE, Stage.DELIVER, Stage.PUBLISH),
 )
+_PUBLISH_AFTER = 2.0
 
 
 class Node:
@@ -49,10 +52,22 @@ class Node:
     async def run(self, *stages: Stage) -> None:
         """Run these stages to their end, one after another."""
         for stage in stages:
-            for job in self.jobs:
-                if job.stage is stage:
-                    self.ctx.lanes.start(job.name, job.work)
-            await self.ctx.lanes.idle()
+            self._start(stage)
+            # A mirror can take minutes to catch up, and what is signed must not wait for that.
+            loop = asyncio.get_running_loop()
+            early = (
+                loop.call_later(_PUBLISH_AFTER, self._start, Stage.PUBLISH) if stage is Stage.MIRROR else None
+            )
+            try:
+                await self.ctx.lanes.idle()
+            finally:
+                if early:
+                    early.cancel()
+
+    def _start(self, stage: Stage) -> None:
+        for job in self.jobs:
+            if job.stage is stage:
+                self.ctx.lanes.start(job.name, job.work)
 
     async def once(self) -> None:
         """One whole round. A local fault is raised at its end, so that all that can be published is."""
@@ -93,6 +108,7 @@ async def recover(ctx: Context) -> None:
         found = await ctx.part(PublicFiles).read_back(only_record=not owner)
     except Invalid as error:
         raise LocalError(f"cannot compare the store with the published files: {error}") from None
+    await repinning.load_pins(ctx)
     if owner:
         return
     if not found:

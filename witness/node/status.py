@@ -7,6 +7,7 @@ from witness.core.findings import Level
 from witness.core.head import Head, LogId
 from witness.core.jsontext import Json
 from witness.f916.rows import has_rows
+from witness.node import repinning
 from witness.node.incidents import incident_json
 from witness.store.logs import LogState
 from witness.store.store import Tx
@@ -37,7 +38,7 @@ def snapshot(config: Config, tx: Tx, offset: int = 0) -> Json:
         "registries": [
             {
                 "origin": str(section.origin),
-                "key": str(section.key),
+                "key": str(repinning.pin_of(tx, section).key),
                 "polled_at": _time(tx.values.get(f"polled/{section.origin}")),
             }
             for section in config.registry

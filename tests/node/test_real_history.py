@@ -1,0 +1,51 @@
+"""The founding registry's real history, replayed on loopback."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.command import witness
+from tests.support.dayfiles import checked_chain
+from tests.support.outside import shared
+from witness.config.load import load
+from witness.node.lanes import Stage
+from witness.node.node import Node, opened
+from witness.system.http import Request
+
+
+@pytest.fixture
+def replay():
+    command = [sys.executable, "-B", shared("tools/replay_registry.py"), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield server.stdout.readline().strip()
+        server.kill()
+
+
+@pytest.fixture
+def config(tmp_path, replay):
+    path = tmp_path / "witness.toml"
+    assert witness("--config", path, "init", "--preset", "1f916", "--url", replay).code == 0
+    assert load(path).registry[0].rate.requests < 10 <= load(path).registry[0].rate.seconds
+    path.write_text(path.read_text().replace('rate = "8/10s"', "mirror = false"))
+    return load(path)
+
+
+async def test_all_234_real_heads_are_countersigned_with_no_finding(config, replay):
+    async with opened(config) as ctx:
+        node = Node(ctx)
+        for _ in range(233):
+            await node.run(Stage.POLL)
+            await ctx.http.fetch(Request(f"{replay}/_advance", "POST"))
+        await node.once()
+        assert await ctx.store.read(lambda tx: tx.incidents.open() + tx.incidents.closed(10)) == []
+
+    real = [
+        json.loads(line) for line in shared("data/1f916/history/checkpoints.jsonl").read_text().splitlines()
+    ]
+    lines = checked_chain(config.node.public_dir / "1f916.ai")
+    assert {(g["log"], g["tree_size"], g["root"], g["registry_sig"]) for g in lines} == {
+        (head["log"], head["tree_size"], head["root"], head["sig"]) for head in real
+    }
+    assert {line["tree_size"] for line in lines if line["consistency"] == "first observation"} == {89, 5}
