@@ -35,7 +35,17 @@ class Pins:
 
     def add(self, pin: LogPin) -> None:
         """Pin one more key of a C2SP log."""
+        self.check(pin)
         origin, key = pin.origin, pin.key
+        if key.type is KeyType.RFC6962:
+            self._tree_head_keys[key.raw] = origin
+        if key not in (keys := self.logs.get(origin, ())):
+            self.logs[origin] = (*keys, key)
+            self._absorb(origin, key.id + key.raw)
+
+    def check(self, pin: LogPin) -> None:
+        """Raises `Invalid` if this pin cannot stand beside the others."""
+        origin = pin.origin
         for registry in self.registries.values():
             if f"{origin}/".startswith(f"{registry.origin}/") or self._is_note_of(registry, pin):
                 raise Invalid(
@@ -43,12 +53,8 @@ class Pins:
                     "one state; leave the log out, and give the [[registry]] a note_name"
                 )
         # A CT tree head does not sign its origin, so either log's heads would pass as the other's.
-        if key.type is KeyType.RFC6962 and self._tree_head_keys.setdefault(key.raw, origin) != origin:
-            other = self._tree_head_keys[key.raw]
+        if (other := self._tree_head_keys.get(pin.key.raw, origin)) != origin:
             raise Invalid(f"the CT logs {printable(origin)} and {printable(other)} have one key; keep one")
-        if key not in (keys := self.logs.get(origin, ())):
-            self.logs[origin] = (*keys, key)
-            self._absorb(origin, key.id + key.raw)
 
     def knows(self, log: LogId) -> bool:
         return log.origin in (self.registries if log.name else self.logs)

@@ -5,7 +5,7 @@ from functools import partial
 
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Finding, Kind
-from witness.core.head import Head, LogId
+from witness.core.head import Head, LogId, Note
 from witness.core.judge import Behind, Forks, Proof, Unproven, judge
 from witness.f916.heads import head_row
 from witness.node import forks, incidents, questions, signing
@@ -18,6 +18,7 @@ from witness.store.store import Tx
 from witness.system.pace import Backoff
 
 _RACES = 3  # another process that keeps winning is doing our work
+_PUBLISHING_LAG = 300.0  # a log may push a head before it shows it to everybody
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class Offers:
         self._prover = prover
         self._interval = interval
         self._memory: dict[LogId, _Memory] = {}
+        self._level: dict[LogId, tuple[int, float]] = {}  # the largest size shown, and when it last kept up
 
     async def consider(self, offered: Head) -> signing.Decision:
         store = self._ctx.store
@@ -53,6 +55,9 @@ class Offers:
             decision = await store.write(partial(self._conclude, last, offered, attempt))
             if not isinstance(decision, signing.Raced):
                 break
+        size, _ = self._level.get(offered.log, (-1, 0))
+        if offered.size > size or isinstance(decision, signing.Accepted):
+            self._level[offered.log] = offered.size, self._ctx.clock.monotonic()
         return decision
 
     async def _prove(self, last: Head, offered: Head) -> _Attempt:
@@ -88,15 +93,23 @@ class Offers:
             return decision
         if last is None or last.retired or isinstance(decision, signing.Raced):
             return decision
-        if not tx.logs.stands_at(
-            last.head
-        ):  # what we would report is about a head that is no longer our last
+        if not tx.logs.stands_at(last.head):  # we would report on a head that is no longer our last
             return signing.Raced()
         verdict = decision if isinstance(decision, Behind | Forks) else Unproven()
         standing = questions.place(ctx, tx, offered, verdict, REGISTRY, newest=True)
-        if not forks.halting(tx, log.origin):
+        if standing is not Standing.CONFLICTS and self._trails_a_push(last.head, offered):
+            incidents.clear(ctx, tx, [Kind.STALE], log)
+        elif not forks.halting(tx, log.origin):
             incidents.note(ctx, tx, _finding(last.head, offered, standing, attempt.trouble))
         return decision
+
+    def _trails_a_push(self, last: Head, offered: Head) -> bool:
+        """Whether polls are only a little behind the log's pushes. A busy log's always are."""
+        if offered.log not in self._level or offered.size >= last.size or not isinstance(last.signed, Note):
+            return False
+        size, since = self._level[offered.log]
+        grace = min(self._ctx.config.node.patience, _PUBLISHING_LAG) + self._interval
+        return offered.size > size or (offered.size == size and self._ctx.clock.monotonic() - since < grace)
 
 
 def _finding(last: Head, offered: Head, standing: Standing | None, trouble: Exception | None) -> Finding:

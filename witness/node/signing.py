@@ -12,9 +12,10 @@ from functools import partial
 
 import structlog
 
+from witness.c2sp.checkpoint import Checkpoint
 from witness.core.head import Head, Note, Stamp
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, judge
-from witness.node import daybook, forks
+from witness.node import daybook, forks, origins
 from witness.node.context import Context
 from witness.store.heads import Standing
 from witness.store.logs import LogState
@@ -32,6 +33,7 @@ class Accepted:
 
     state: LogState
     grew: bool
+    cosignatures: str = ""  # the signature lines, if it came as a note
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +77,14 @@ def decide(ctx: Context, tx: Tx, last: LogState | None, offered: Head, proof: Pr
             tx.questions.close(offered)
     if isinstance(offered.signed, Stamp):
         _countersign(ctx, tx, accepted, offered.signed)
+    elif cosigns(ctx):
+        return Accepted(accepted.state, accepted.grew, _cosign(ctx, tx, last, offered, offered.signed))
     return accepted
+
+
+def cosigns(ctx: Context) -> bool:
+    """With `publish_first` the store may not outlive the process, and a cosignature cannot wait."""
+    return not (ctx.config.node.watch_only or ctx.config.node.publish_first)
 
 
 def _swap(tx: Tx, last: LogState | None, offered: Head) -> Accepted | None:
@@ -88,6 +97,15 @@ def _swap(tx: Tx, last: LogState | None, offered: Head) -> Accepted | None:
         state = LogState(offered, last.proved_from, last.grown_at)  # the form that day files need
         return Accepted(state, grew=False) if tx.logs.advance(last.head, state) else None
     return Accepted(last, grew=False) if tx.logs.stands_at(offered) else None
+
+
+def _cosign(ctx: Context, tx: Tx, last: LogState | None, head: Head, note: Note) -> str:
+    checkpoint = Checkpoint.parse(note.text.rpartition("\n\n")[0] + "\n")
+    if last is None or head.log.name:
+        origins.claim(ctx, tx, checkpoint.origin, head.log)
+    lines = "".join([signer.cosign(checkpoint, tx.now // 1000) for signer in ctx.identity.cosigners(tx.now)])
+    tx.logs.set_cosigned(head.log, note.text + lines)
+    return lines
 
 
 def _countersign(ctx: Context, tx: Tx, accepted: Accepted, stamp: Stamp) -> None:

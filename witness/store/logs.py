@@ -37,6 +37,15 @@ class Logs(Table):
         sql = f"SELECT {_COLUMNS} FROM logs ORDER BY name = '', origin, name LIMIT ? OFFSET ?"
         return [*map(_state, self._db.rows(sql, (limit, offset)))]
 
+    def under(self, prefix: str) -> list[LogState]:
+        """The C2SP logs whose origin begins with `prefix`."""
+        sql = f"SELECT {_COLUMNS} FROM logs WHERE name = '' AND substr(origin, 1, ?) = ?"
+        return [*map(_state, self._db.rows(sql, (len(prefix), prefix)))]
+
+    def grown_at(self) -> dict[str, int]:
+        """When each C2SP log last grew, by origin."""
+        return dict(self._db.rows("SELECT origin, grown_at FROM logs WHERE name = ''"))
+
     def count(self) -> int:
         return int(self._db.rows("SELECT count(*) FROM logs")[0][0])
 

@@ -1,0 +1,43 @@
+"""One origin, one state, however the configuration changes.
+
+A cosignature names only the note's origin. Our state for it is kept under a `[[log]]` or under a
+registry's `note_name`, and a change from one to the other must not start a second history.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from witness.core.encoding import printable
+from witness.core.errors import Invalid, LocalError
+from witness.core.head import LogId
+from witness.evidence.pins import head_json
+from witness.node import recovery
+from witness.node.context import Context
+from witness.store.store import Tx
+
+
+def claim(ctx: Context, tx: Tx, origin: str, log: LogId) -> None:
+    """Raises `LocalError` if we have cosigned this origin from a state that `log` is not known to extend."""
+    if (registry := tx.values.get(f"noted/{origin}")) and LogId(*registry) != log:
+        raise LocalError(
+            f"we have cosigned {printable(origin)} as a log of the registry {registry[0]}. "
+            "To go on, give that [[registry]] its note_name again."
+        )
+    if log.name and not registry:
+        former = tx.logs.get(LogId(origin))
+        if former and not tx.heads.standing(replace(former.head, log=log)).ours:
+            raise LocalError(
+                f"we have cosigned {printable(origin)} as a [[log]] ({former.head}). "
+                "It gets no cosignature until the registry links that head with its own."
+            )
+        tx.values.set(f"noted/{origin}", log, public=True)
+
+
+def hand_over(ctx: Context, tx: Tx) -> None:
+    """Let each registry with a `note_name` go on from what we cosigned before it had one."""
+    for pin in ctx.pins.registries.values():
+        for former in tx.logs.under(f"{pin.note_name}/") if pin.note_name else ():
+            with suppress(Invalid):  # under another key, it must not become evidence against this one
+                head = ctx.pins.open(head_json(former.head))
+                if not tx.heads.standing(head).ours:
+                    recovery.take_head(ctx, tx, replace(former, head=head))

@@ -1,0 +1,62 @@
+"""The routes of a C2SP witness (c2sp.org/tlog-witness): the one place where a push becomes a status."""
+
+import asyncio
+import math
+from contextlib import suppress
+
+from aiohttp import web
+
+from witness.c2sp.heads import BadEmptyTree
+from witness.c2sp.protocol import MAX_REQUEST, SIZE_TYPE
+from witness.core.errors import BadSignature, Invalid, UnknownLog
+from witness.node import signing
+from witness.node.pushes import Conflict, Inconsistent, OverQuota, Pushes
+from witness.node.tlogs import Tlogs
+from witness.web.site import SITE, Refusal, body_of, context, json_answer
+
+routes = web.RouteTableDef()
+
+_TEXT = {"Content-Type": "text/plain; charset=utf-8"}
+_STATUSES = {UnknownLog: 404, BadSignature: 403, BadEmptyTree: 422}
+_START_WAIT = 5.0  # a log that is refused may stay away for long, so a starting node lets it wait
+
+
+@routes.post("/add-checkpoint")
+async def add_checkpoint(request: web.Request) -> web.Response:
+    site, body = request.app[SITE], await body_of(request, MAX_REQUEST)
+    if not site.ready.is_set():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(site.ready.wait(), _START_WAIT)
+    if not site.ready.is_set():
+        raise Refusal(503, "the witness is starting", {"Retry-After": "5"})
+    if not signing.cosigns(site.ctx):
+        raise Refusal(503, "this node takes no pushes: it runs with watch_only or publish_first")
+    pushes = site.ctx.part(Pushes)
+    answer = await _answer(pushes, body)
+    pushes.answers[answer.status] += 1
+    return answer
+
+
+async def _answer(pushes: Pushes, body: bytes) -> web.Response:
+    try:
+        outcome = await pushes.add_checkpoint(body)
+    except Invalid as error:
+        return json_answer({"error": str(error)}, _STATUSES.get(type(error), 400))
+    match outcome:
+        case signing.Accepted():
+            return web.Response(body=outcome.cosignatures.encode(), headers=_TEXT)
+        case Conflict(size):
+            return web.Response(status=409, body=b"%d\n" % size, headers={"Content-Type": SIZE_TYPE})
+        case Inconsistent(reason):
+            return json_answer({"error": reason}, 422)
+        case OverQuota(qpd, wait):
+            error_text = f"this log may grow {qpd:,} times a day"
+            return json_answer({"error": error_text}, 429, {"Retry-After": str(math.ceil(wait))})
+
+
+@routes.get("/{origin_hash:[0-9a-f]{64}}/checkpoint")
+async def monitor(request: web.Request) -> web.Response:
+    note = await context(request).part(Tlogs).cosigned(request.match_info["origin_hash"])
+    if note is None:
+        raise Refusal(404, "this witness has cosigned no checkpoint of that log")
+    return web.Response(body=note.encode(), headers=_TEXT | {"Cache-Control": "no-cache"})
