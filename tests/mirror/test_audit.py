@@ -1,15 +1,11 @@
 """`witness audit`, against a registry on loopback."""
 
 import json
-import os
-import pty
-import subprocess
-from contextlib import suppress
 
 import pytest
 
-from tests.support.command import WITNESS, witness
-from tests.support.mirror import ROWS, spoil
+from tests.support.command import witness
+from tests.support.mirror import ROWS, on_a_terminal, spoil
 from witness.core.ed25519 import PrivateKey
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
@@ -112,13 +108,6 @@ async def test_an_audit_sits_out_the_rate_limit(bench, registry):
 
 def test_a_terminal_gets_a_progress_bar_beside_clean_json(target, registry):
     registry.grow(600)
-    ours, theirs = pty.openpty()
-    command, env = [*WITNESS, "audit", *target, "--json"], os.environ | {"TERM": "xterm", "COLUMNS": "120"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=env) as process:
-        os.close(theirs)
-        shown = b""
-        with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):
-            while chunk := terminal.read(4096):
-                shown += chunk
-        assert json.load(process.stdout)["level"] == "ok"
-    assert b"500/605" in shown
+    out, shown = on_a_terminal("audit", *target, "--json")
+    assert json.loads(out)["level"] == "ok"
+    assert "500/605" in shown

@@ -1,11 +1,16 @@
 """A mirror of a simulated registry, and ways to spoil what that registry serves."""
 
 import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
 
+from tests.support.command import WITNESS
 from witness.core.head import LogId
 from witness.f916.client import RegistryClient
 from witness.node.mirror import Mirror
-from witness.sim.registry import EVENTS, SimRegistry, answer
+from witness.sim.registry import CONSISTENCY, EVENTS, SimRegistry, answer, error
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.pace import Pace
 
@@ -48,3 +53,20 @@ def spoil(registry, row_id, change, times=None):
         return answer(page, response.status)
 
     registry.faults[ROWS] = fault
+
+
+def refuse_proofs(registry):
+    registry.faults[CONSISTENCY] = lambda *_: error(404, "no checkpoint at that size")
+
+
+def on_a_terminal(*arguments):
+    """Run a command with a terminal as its standard error. Gives its output, and what the terminal got."""
+    ours, theirs = pty.openpty()
+    command, env = [*WITNESS, *map(str, arguments)], os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=env) as process:
+        os.close(theirs)
+        shown = b""
+        with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):
+            while chunk := terminal.read(4096):
+                shown += chunk
+        return process.stdout.read().decode(), shown.decode()
