@@ -56,6 +56,13 @@ class Pins:
         if (other := self._tree_head_keys.get(pin.key.raw, origin)) != origin:
             raise Invalid(f"the CT logs {printable(origin)} and {printable(other)} have one key; keep one")
 
+    def repin(self, pin: RegistryPin) -> None:
+        """Replace a registry's pin, after a rotation of its key."""
+        old, self.registries[pin.origin] = self.registries[pin.origin], pin
+        self._absorb(f"{old.origin}\n{old.note_name}", old.key.raw)  # a second time takes it out
+        self._noted = {prefix: noted for prefix, noted in self._noted.items() if noted[0] is not old}
+        self._add_registry(pin)
+
     def knows(self, log: LogId) -> bool:
         return log.origin in (self.registries if log.name else self.logs)
 
