@@ -1,0 +1,115 @@
+import json
+import shutil
+
+import pytest
+
+from tests.support.command import free_port
+from witness.core.ed25519 import PrivateKey
+from witness.keys.formats import key_text
+from witness.sim.directory import SimKeyHistory
+from witness.sim.registry import CHECKPOINT, answer, error
+from witness.sim.tlog import SimLog
+from witness.system.http import Response
+
+
+@pytest.fixture
+def alice(witnesses):
+    witnesses.registry.grow(3)
+    return witnesses.add()
+
+
+def troubles(node, area):
+    """The exit code, and the text of all in one area that is not ok."""
+    result = node("doctor", "--json")
+    found = [check for check in result.json["checks"] if check["verdict"] != "ok"]
+    assert all(check["remedy"] for check in found)
+    return result.code, " ".join(f"{c['detail']} {c['remedy']}" for c in found if c["area"] == area)
+
+
+def test_sound_set_up_passes_every_area_and_sends_nothing(witnesses, alice):
+    received = []
+
+    async def hook(request):
+        received.append(request.url)
+        return Response(200, b"{}\n")
+
+    url, bob = witnesses.serve(hook), witnesses.add("bob")
+    bob.add_peer(alice)
+    alice.add_peer(bob.start())
+    alice.configure(
+        f'[[alert]]\nping = "{url}/ping"\n[[publish]]\ncommand = ["true"]\n[[feed]]\nurl = "{url}/feed"'
+    )
+    alice.config.chmod(0o600)
+    checks = alice("doctor", "--json").json["checks"]
+    assert [check for check in checks if check["verdict"] != "ok"] == []
+    assert len({check["area"] for check in checks}) == 8
+    assert (received, alice.lines()) == ([f"{url}/feed"], [])
+    assert bob.get("/v1/status")["peers"][0]["heard_at"] is None
+
+    carol, dave = witnesses.add("carol"), witnesses.add("dave")
+    carol.add_peer(bob)
+    assert "stranger" in troubles(carol, "peers")[1]
+    dave.configure(f'[[peer]]\nurl = "{bob.url}"\nkey = "{carol.key}"')
+    code, text = troubles(dave, "peers")
+    assert (code, f"answers under the key {bob.key}" in text) == (2, True)
+
+
+def test_open_folders_and_published_secrets_are_faults(alice):
+    alice.state.chmod(0o755)
+    shutil.copy(alice.state / "witness-key.pem", alice.public / "oops")
+    code, text = troubles(alice, "permissions")
+    assert (code, f"chmod 700 {alice.state}" in text, "oops holds a secret" in text) == (2, True, True)
+
+
+def test_one_fault_hides_no_other_and_nothing_is_made(witnesses):
+    witnesses.registry.faults[CHECKPOINT] = lambda call, honest: error(503, "later")
+    alice = witnesses.add(init=False)
+    for area, words in (("key", "no key"), ("store", "no store"), ("pins", "503"), ("clock", "not compared")):
+        assert words in troubles(alice, area)[1]
+    assert [path.name for path in alice.folder.iterdir()] == ["witness.toml"]
+
+
+def test_wrong_clock_is_a_fault(witnesses, alice):
+    later = witnesses.registry.clock.now() + 7_300_000
+    witnesses.registry.faults[CHECKPOINT] = lambda call, honest: answer(
+        json.loads(honest.body) | {"now": later}
+    )
+    code, text = troubles(alice, "clock")
+    assert (code, "2h behind" in text) == (2, True)
+
+
+def test_store_that_is_damaged_or_another_keys_is_a_fault(alice, monkeypatch):
+    monkeypatch.setenv("WITNESS_KEY", key_text(PrivateKey(), None).decode())
+    assert f"another witness key, {alice.key}" in troubles(alice, "store")[1]
+    monkeypatch.delenv("WITNESS_KEY")
+    with (alice.state / "witness.db").open("r+b") as file:
+        file.seek(-4096, 2)
+        file.write(b"\xff" * 4096)
+    code, text = troubles(alice, "store")
+    assert (code, "aside" in text) == (2, True)
+
+
+def test_rotated_registry_is_a_fault_until_it_is_followed(witnesses, alice):
+    SimKeyHistory(witnesses.registry).rotate()
+    assert "witness registry follow" in troubles(alice, "pins")[1]
+    alice("registry", "follow", "--key", witnesses.registry.key.public_key)
+    assert troubles(alice, "pins") == (0, "")
+
+
+def test_c2sp_log_is_tried_under_its_pinned_key(witnesses, alice):
+    log, other = SimLog("example.com/log"), SimLog("example.com/log")
+    log.grow(3)
+    alice.configure(f'[[log]]\nvkey = "{log.pin.key}"\nurl = "{witnesses.serve(log.handle)}"')
+    assert troubles(alice, "pins") == (0, "")
+    alice.config.write_text(alice.config.read_text().replace(str(log.pin.key), str(other.pin.key)))
+    assert "vkey" in troubles(alice, "pins")[1]
+
+
+def test_those_who_do_not_answer_give_exit_3_and_no_secret(alice):
+    closed = f"http://127.0.0.1:{free_port()}"
+    alice.configure(f'[[alert]]\nwebhook = "{closed}/s3cret"\n[[publish]]\ngit = "origin"')
+    alice.configure(f'[[peer]]\nurl = "{closed}"\nkey = "{PrivateKey().public_key}"')
+    result = alice("doctor")
+    unreached = [line.split()[1] for line in result.out.splitlines() if line.startswith("unreached")]
+    assert (result.code, unreached) == (3, ["peers", "publishers", "alerts"])
+    assert "s3cret" not in result.out + result.err
