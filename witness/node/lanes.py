@@ -46,6 +46,12 @@ class Job:
     interval: float
     work: Work
     cues: tuple[Cue, ...] = ()
+    local: bool = False  # it keeps this process's own memory or files current
+
+    @property
+    def on_every_node(self) -> bool:
+        """Of several nodes that share a store, only the leader runs the others."""
+        return self.local or self.stage is Stage.PREPARE
 
 
 class Lanes:
@@ -85,7 +91,15 @@ class Lanes:
 
     async def stop(self) -> None:
         self._stopped = True
-        tasks = list(self._tasks.values())
-        for task in tasks:
+        await self.cancel()
+
+    async def cancel(self) -> None:
+        """End all that runs or waits to."""
+        self._next.clear()
+        tasks = dict(self._tasks)
+        for task in tasks.values():
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*tasks.values(), return_exceptions=True)
+        for name, task in tasks.items():
+            if self._tasks.get(name) is task:  # it was cancelled before it began
+                del self._tasks[name]

@@ -6,6 +6,7 @@ from datetime import UTC
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from witness.node.cluster import Cluster, following
 from witness.node.lanes import Cue, Job, Stage
 from witness.node.node import Node
 
@@ -21,6 +22,9 @@ class Schedule:
         self.ctx = node.ctx
         self._lanes = node.ctx.lanes
         self._clock = node.ctx.clock
+        self._cluster = node.ctx.part(Cluster)
+        self._following = following(node)
+        self._duties: list[Job] = []  # the jobs of our role
         self._started: dict[str, float] = {}
         self._late: set[str] = set()
         self.ready = asyncio.Event()  # set once the node may sign
@@ -40,29 +44,43 @@ class Schedule:
                 opening.cancel()
             self.ready.set()
             ctx.listeners.append(self._on_cue)
-            for job in self._node.jobs:
+            for job in dict.fromkeys((*self._node.jobs, *self._following)):
                 seconds, jitter = job.interval * (1 - _JITTER), job.interval * _JITTER
                 scheduler.add_job(
                     self._tick, "interval", (job,), seconds=seconds, jitter=jitter, name=job.name
                 )
-                self._start(job)
             scheduler.start()
-            await self._guard()
+            async with self._cluster.seated():
+                await self._guard()
         finally:
             if scheduler.running:
                 scheduler.shutdown(wait=False)
             await self._lanes.stop()
+
+    async def _take_role(self) -> None:
+        duties = self._node.jobs if self._cluster.leads else self._following
+        if duties is self._duties:
+            return
+        if self._duties is self._node.jobs:
+            self._duties = []
+            await self._lanes.cancel()
+        self._lanes.faults.clear()  # no job of the new role would clear those of the old
+        self._duties = duties
+        for job in duties:
+            self._start(job)
 
     def _start(self, job: Job) -> bool:
         self._started[job.name] = self._clock.monotonic()
         return self._lanes.start(job.name, job.work)
 
     def _on_cue(self, cue: Cue) -> None:
-        for job in self._node.jobs:
+        for job in self._duties:
             if cue in job.cues:
                 self._start(job)
 
     async def _tick(self, job: Job) -> None:
+        if job not in self._duties:
+            return
         overran = self._clock.monotonic() - self._started[job.name] > job.interval / 2
         if self._start(job):
             self._late.discard(job.name)
@@ -75,7 +93,8 @@ class Schedule:
     async def _guard(self) -> None:
         """APScheduler goes by the wall clock, so it would sit out a jump backwards. This does not."""
         while True:
-            await self._clock.sleep(1)
-            for job in self._node.jobs:
+            await self._take_role()
+            await self._cluster.role_changed(1)
+            for job in self._duties:
                 if self._clock.monotonic() - self._started[job.name] > job.interval + 1:
                     await self._tick(job)

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from witness.core.errors import LocalError
@@ -10,14 +11,28 @@ from witness.store import schema
 from witness.store.driver import Row
 
 _APPLICATION_ID = 0x1F916
+_MOVED_ID = 0x1F917  # in its place, once the witness has left this file
 _BUSY_SECONDS = 30
 
 
-class SqliteConnection:
-    """With `path` None, the store is in memory and lasts as long as this connection."""
+@dataclass(frozen=True, slots=True)
+class Move:
+    """What a file remembers of the witness's move out of it."""
 
-    def __init__(self, path: Path | None) -> None:
+    target: str
+    token: str  # the target holds it too, once it has committed the copy
+    done: bool
+
+
+class SqliteConnection:
+    """With `path` None, the store is in memory and lasts as long as this connection.
+
+    A file that the witness has moved out of allows no transaction, except to the one who is `moving` it.
+    """
+
+    def __init__(self, path: Path | None, *, moving: bool = False) -> None:
         self._where = str(path or "in memory")
+        self._moving = moving
         try:
             self._db = sqlite3.connect(
                 path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
@@ -35,7 +50,7 @@ class SqliteConnection:
         self.rows("PRAGMA journal_mode = WAL")
         self.rows("PRAGMA synchronous = FULL")
         self.rows("PRAGMA fullfsync = ON")
-        if outdated:
+        if outdated and not self.moved():
             self.begin(write=True)
             for statement in self._upgrade():  # again, now that no other process can be at it
                 self.change(statement)
@@ -47,7 +62,7 @@ class SqliteConnection:
         [(application, version, tables)] = self.rows(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         )
-        if tables and application != _APPLICATION_ID:
+        if tables and application not in (_APPLICATION_ID, _MOVED_ID):
             raise LocalError(f"{self._where} is another program's database. Move it, or change state_dir.")
         return schema.upgrade_from(version, self._where)
 
@@ -65,6 +80,25 @@ class SqliteConnection:
 
     def begin(self, *, write: bool) -> None:
         self.change("BEGIN IMMEDIATE" if write else "BEGIN")
+        # Each time, since another process may have moved or upgraded the store under a running daemon.
+        if not self._moving and (move := self.moved()):
+            raise LocalError(
+                f"the witness has moved from {self._where} to {move.target}, and this store signs no more. "
+                "Set `store` in [node] to that database, and restart."
+            )
+        if write:
+            schema.upgrade_from(self.rows("PRAGMA user_version")[0][0], self._where)
+
+    def moved(self) -> Move | None:
+        if self.rows("PRAGMA application_id") != [(_MOVED_ID,)]:
+            return None
+        [(target, token, done)] = self.rows("SELECT target, token, done FROM moved")
+        return Move(target, token, bool(done))
+
+    def record(self, move: Move) -> None:
+        self.change("CREATE TABLE IF NOT EXISTS moved (target TEXT, token TEXT PRIMARY KEY, done INTEGER)")
+        self.change("REPLACE INTO moved VALUES (?, ?, ?)", (move.target, move.token, move.done))
+        self.change(f"PRAGMA application_id = {_MOVED_ID}")
 
     def commit(self) -> None:
         self.change("COMMIT")

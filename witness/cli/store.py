@@ -1,0 +1,67 @@
+import click
+
+from witness.cli._options import json_option, load_config
+from witness.cli._output import say, say_json, say_table
+from witness.core.errors import LocalError
+
+
+@click.group("store")
+def command() -> None:
+    """Show the store, or move it to PostgreSQL."""
+
+
+@command.command("show")
+@json_option
+def show(as_json: bool) -> None:
+    """Show where the store is and, for PostgreSQL, which nodes are running and which leads."""
+    from witness.cli._node import read_store
+    from witness.store.connect import shared_address, store_name
+    from witness.system.clock import iso
+
+    config = load_config()
+    logs, nodes = read_store(config, lambda tx: tx.logs.count()), None
+    if address := shared_address(config):
+        from witness.store.seat import members
+
+        nodes = [
+            {
+                "node": member.name,
+                "role": "leader" if member.leads else "follower",
+                "since": iso(member.since),
+            }
+            for member in members(address)
+        ]
+    if as_json:
+        return say_json({"store": store_name(config), "logs": logs, "nodes": nodes})
+    say(f"Store: {store_name(config)}")
+    say(f"Logs:  {logs:,}")
+    if nodes:
+        say_table(("NODE", "ROLE", "CONNECTED SINCE"), [list(node.values()) for node in nodes])
+    elif address:
+        say("No node is running.")
+    return None
+
+
+@command.command("migrate")
+@click.option("--to", "url", metavar="URL", help="The database. Default: `store` in [node].")
+@json_option
+def migrate(url: str | None, as_json: bool) -> None:
+    """Move the witness from its SQLite file into an empty PostgreSQL database, and verify the copy.
+
+    From then on the file signs nothing, even for a daemon that is still running.
+    """
+    from witness.cli._logging import start_logging
+    from witness.store import migrate as moving
+    from witness.store.connect import shared_address, sqlite_path
+    from witness.store.pgsession import Address
+
+    config = load_config()
+    if not (address := shared_address(config) if url is None else Address(url)):
+        raise LocalError('name the database: set store = "postgresql://..." in [node], or give --to URL.')
+    start_logging()
+    counts = moving.migrate(sqlite_path(config), address)
+    if as_json:
+        return say_json({"from": str(sqlite_path(config)), "to": str(address), "rows": counts})
+    say(f"Moved the witness to {address}: {sum(counts.values()):,} rows, each compared with its original.")
+    say(f"{sqlite_path(config)} signs no more. Leave it in place: it stops a start without `store`.")
+    return say(f"{'Set `store` in [node] to that URL. Then restart' if url else 'Restart'} the node.")

@@ -1,0 +1,143 @@
+"""Several nodes as one witness. All answer requests and write their own public files; one does the rest.
+
+Leading only spares duplicate work. Two nodes that both believe that they lead still keep one history,
+because every signature rests on the store's compare-and-swap.
+"""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+import structlog
+
+from witness.core.errors import Invalid, LocalError
+from witness.node.context import Context
+from witness.node.dayfiles import PublicFiles
+from witness.node.lanes import Cue, Job, Stage
+from witness.node.repinning import load_pins
+from witness.store.connect import shared_address
+from witness.system.files import cause
+
+if TYPE_CHECKING:
+    from witness.node.node import Node
+    from witness.store.seat import Seat
+
+logger = structlog.get_logger()
+
+_BEAT = 0.25
+_OWN_CUES = (Cue.WRITTEN,)  # of no concern to other nodes
+
+
+class Cluster:
+    """A node with a store of its own always leads."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._address = shared_address(ctx.config)
+        self.leads = self._address is None
+        self._role: str | None = None  # as last logged
+        self._changed = asyncio.Event()
+        self._unsaid: set[str] = set()
+        self._thread = ThreadPoolExecutor(1, "store-seat")
+
+    async def role_changed(self, seconds: float) -> None:
+        """Wait for that, but no longer than this."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._changed.wait()
+        self._changed.clear()
+
+    @asynccontextmanager
+    async def seated(self) -> AsyncIterator[None]:
+        """Meanwhile `leads` is kept current, and cues pass between the nodes."""
+        if not self._address:
+            yield
+            return
+        from witness.store.seat import Seat
+
+        seat = Seat(self._address, f"{socket.gethostname()[:40]}:{self._ctx.config.node.listen.address[1]}")
+        self._ctx.listeners.append(self._pass_on)
+        beating = None
+        try:
+            await self._beat(seat)
+            beating = asyncio.create_task(self._keep_beating(seat))
+            yield
+        finally:
+            if beating:
+                beating.cancel()
+            self.leads = False
+            self._ctx.listeners.remove(self._pass_on)
+            await asyncio.wrap_future(self._thread.submit(seat.close))
+
+    async def _keep_beating(self, seat: "Seat") -> None:
+        while True:
+            await asyncio.sleep(_BEAT)
+            await self._beat(seat)
+
+    async def _beat(self, seat: "Seat") -> None:
+        words, self._unsaid = self._unsaid, set()
+        try:
+            if self._role == "cut off" or (self.leads and self._ctx.lanes.faults):
+                await self._ctx.store.read(lambda tx: None)  # a node that cannot use the store must not lead
+            leads, heard = await asyncio.wrap_future(self._thread.submit(seat.beat, words))
+        except LocalError as error:
+            await asyncio.wrap_future(self._thread.submit(seat.close))
+            self._become("cut off", cause=str(error))
+            return
+        self._become("leading" if leads else "following")
+        for cue in Cue:
+            for listener in self._ctx.listeners if cue.name in heard else ():
+                if listener != self._pass_on:
+                    listener(cue)
+
+    def _become(self, role: str, **details: str) -> None:
+        if role != self._role:
+            self._role, self.leads = role, role == "leading"
+            self._changed.set()
+            (logger.error if details else logger.info)(role, store=str(self._address), **details)
+
+    def _pass_on(self, cue: Cue) -> None:
+        if cue not in _OWN_CUES:
+            self._unsaid.add(cue.name)
+
+
+def following(node: "Node") -> list[Job]:
+    """What a node does while another leads."""
+    ctx = node.ctx
+    interval = max(5.0, len(ctx.pins.logs) / 500)
+    return [
+        *(job for job in node.jobs if job.on_every_node),
+        Job("keys", Stage.UPKEEP, 1, partial(_refresh_keys, ctx)),
+        Job("files", Stage.PUBLISH, interval, partial(_write_files, ctx), (Cue.LINES, Cue.INCIDENTS)),
+    ]
+
+
+async def _refresh_keys(ctx: Context) -> None:
+    """The leader does this as it polls."""
+    ctx.identity.refresh()
+    await load_pins(ctx)
+
+
+async def _write_files(ctx: Context) -> None:
+    """A failure is this machine's and not the witness's, so it shows in /healthz and opens no incident."""
+    try:
+        await ctx.part(PublicFiles).write()
+    except (OSError, Invalid) as error:
+        reason = cause(error) if isinstance(error, OSError) else error
+        raise LocalError(f"cannot write the public files: {reason}") from None
+    ctx.cue(Cue.WRITTEN)
+
+
+async def once(node: "Node") -> None:
+    """One whole round, unless another node leads: then it only brings our public files up to date."""
+    cluster = node.ctx.part(Cluster)
+    async with cluster.seated():
+        if cluster.leads:
+            await node.once()
+        else:
+            logger.info("another node is doing the work; only writing the public files")
+            await _write_files(node.ctx)

@@ -1,0 +1,120 @@
+"""The store in PostgreSQL, shared by several nodes.
+
+Invariants:
+- A writer begins by updating the one row of `witness_store`. So writers take turns on all machines, each
+  sees all that came before it, and every commit waits for the disk and for any synchronous standby.
+- A database that has lost a commit which this process saw is not written to again by it.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+
+from witness.core.errors import LocalError
+from witness.store import schema
+from witness.store.driver import Row
+from witness.store.pgsession import DEADLINE, Address, Session, ask
+
+logger = structlog.get_logger()
+
+LOCKS = 0x1F916  # the first half of our advisory locks' keys
+
+# Text sorts by its bytes and every integer has 64 bits, as in SQLite.
+_TYPES = {"TEXT": 'TEXT COLLATE "C"', "BLOB": "BYTEA", "INTEGER": "BIGINT"}
+_MARKER = (
+    "CREATE TABLE witness_store (version INTEGER NOT NULL, commits BIGINT NOT NULL, moved_in TEXT)",
+    "INSERT INTO witness_store VALUES (0, 0, NULL)",
+)
+_HAS_MARKER = "SELECT 1 FROM pg_class WHERE relname = 'witness_store' AND pg_table_is_visible(oid)"
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on"
+_BEGIN_WRITE = f"{_BEGIN}; UPDATE witness_store SET commits = commits + 1 RETURNING version, commits - 1"
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT version, commits FROM witness_store"
+
+
+def has_tables(address: Address) -> bool:
+    return bool(ask(address, _HAS_MARKER))
+
+
+def warn_if_not_durable(address: Address) -> None:
+    """No connection can set this for itself."""
+    if ask(address, "SHOW fsync") == [("off",)]:
+        logger.warning("fsync is off, so a power cut could lose heads that were signed", store=str(address))
+
+
+@dataclass
+class Seen:
+    """What one process's connections know of the database's past."""
+
+    commits: int = 0
+    went_back: bool = False
+
+
+class PostgresConnection:
+    """It connects again by itself, between transactions."""
+
+    def __init__(self, address: Address, seen: Seen | None = None, deadline: float = DEADLINE) -> None:
+        self._where = str(address)
+        self._session = Session(address, deadline)
+        self._writing = False
+        self._seen = seen or Seen()
+        self._commits = 0  # before the open transaction
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        self._session.start(f"{_BEGIN}; SELECT pg_advisory_xact_lock({LOCKS}, 0)")
+        if not self.rows(_HAS_MARKER):
+            for statement in _MARKER:
+                self.change(statement)
+        [(version,)] = self.rows("SELECT version FROM witness_store")
+        if statements := schema.upgrade_from(version, self._where):
+            self.change("UPDATE witness_store SET version = ?", (schema.VERSION,))  # waits for any writer
+            for statement in statements:
+                self.change(re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], statement))
+        self.commit()
+
+    def rows(self, sql: str, values: Sequence[object] = (), /) -> list[Row]:
+        return self._session.rows(sql, values)
+
+    def change(self, sql: str, values: Sequence[object] = (), /) -> int:
+        return self._session.change(sql, values)
+
+    def begin(self, *, write: bool) -> None:
+        self._writing, seen, known = write, self._seen, self._seen.commits
+        [(version, self._commits)] = self._session.start(_BEGIN_WRITE if write else _BEGIN_READ)
+        schema.upgrade_from(version, self._where)  # another node may have been upgraded meanwhile
+        if self._commits < known:
+            seen.went_back = True
+        if seen.went_back:
+            raise LocalError(
+                f"the store {self._where} has lost commits, as after a restore or a switch to a standby that "
+                "was behind. Nothing is signed. Stop every node, and see docs/cluster.md before you start them."
+            )
+        seen.commits = max(seen.commits, self._commits)
+
+    def commit(self) -> None:
+        # COMMIT reports success after a failed statement, and only warns if it gave up on a standby.
+        if self._session.status.name == "INERROR":
+            raise LocalError(f"the store {self._where} failed: a statement in the transaction was refused.")
+        self._session.warnings.clear()
+        self.change("COMMIT")
+        if self._session.warnings:
+            raise LocalError(
+                f"the store {self._where} did not confirm a commit: {self._session.warnings[0]}."
+            )
+        self._seen.commits = max(self._seen.commits, self._commits + self._writing)
+
+    def rollback(self) -> None:
+        if self._session.status.name in ("INTRANS", "INERROR"):
+            with suppress(LocalError):
+                # For a reader the two are the same, but psycopg drops its prepared statements at a ROLLBACK.
+                self.change("ROLLBACK" if self._writing else "COMMIT")
+
+    def close(self) -> None:
+        self._session.close()
