@@ -5,7 +5,8 @@ import json
 import pytest
 
 from tests.support.command import witness
-from witness.sim.registry import EVENTS, SimRegistry, error
+from witness.f916.heads import head_row
+from witness.sim.registry import EVENTS, LEDGER, SimRegistry, error
 from witness.sim.server import serving_in_thread
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.clock import Clock, day_of
@@ -98,6 +99,19 @@ def test_edited_or_unsigned_dossier_is_never_anchored(scene, feed):
     unsigned = scene.save("b.json", page | {"registry_sig": None})
     assert verify(scene, "--dossier", unsigned, *feed.options)["verdict"] == "unanchored"
     assert witness("verify", "--dossier", unsigned, "--json").json["verdict"] == "unanchored"
+
+
+def test_quiet_log_under_an_earlier_registry_key_accuses_nobody(scene):
+    earlier = SimRegistry()
+    rows = [
+        head_row(scene.registry.grow()) | {"key_epoch": 1},
+        head_row(earlier.grow(log=LEDGER)) | {"key_epoch": 0},
+    ]
+    document = {"registry_public_key": {"x": scene.key}, "registry_key_epoch": 1, "checkpoints": rows}
+    mixed = ["--checkpoint", scene.save("mixed.json", document)]
+    assert verify(scene, *mixed)["verdict"] == "input-unusable"
+    old_pin = ["--registry-key", earlier.key.public_key, "--log", LEDGER]
+    assert verify(scene, *mixed, *old_pin)["verdict"] == "consistent-unwitnessed"
 
 
 def test_consistency_needs_both_heads_signed(scene):

@@ -53,6 +53,7 @@ def test_second_signed_root_beside_a_pinned_signature_is_evidence(scene, feed, s
     feed.append(shapes[shape])
     saved = scene.folder / "evidence.json"
     assert verdict(verify(scene, head, *feed.options, "--save-evidence", saved)) == "diverged"
+    assert witness("evidence", "verify", saved, "--key", scene.key).code == 0
     evidence = open_evidence(json.loads(saved.read_text()), Pins([scene.registry.pin]))
     assert {evidence.smaller, evidence.larger} == {head, twin}
 
@@ -278,6 +279,13 @@ class TestOwnDayFiles:
         result = verify(scene, heads[-1], *days.options)
         assert verdict(result) == "witness-unusable"
         assert f"seq={4 - kept} to {4 - kept} were cut out" in result.out
+
+    def test_refusal_cannot_be_hidden_by_respelling_its_size(self, scene, days, heads):
+        days.append(lines.refusal(heads[0], Kind.SPLIT_VIEW, "1"), day=4)
+        (days.folder / "latest.jsonl").unlink()
+        size = f'"tree_size":{heads[0].size}'
+        self.rewrite(days, lambda lines: [lines[0].replace(size, f"{size}.0")], day="05")
+        assert verdict(verify(scene, heads[0], *days.options)) == "diverged"
 
     def test_missing_day_is_only_noted(self, scene, days, heads):
         (days.folder / "1970-01-03.jsonl").unlink()

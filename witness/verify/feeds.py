@@ -213,6 +213,8 @@ def _parse(text: str) -> _Whole | None:
 
 
 def _well_typed(fields: Json) -> Json:
+    # 5.0 is 5 to JavaScript and under a line_sig, so it must not be a way to hide a line.
+    fields = fields | {name: int(n) for name, n in fields.items() if type(n) is float and n.is_integer()}
     return {
         name: value
         for name, value in fields.items()

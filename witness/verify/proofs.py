@@ -32,8 +32,15 @@ def check_checkpoint(saved: Saved, log: str | None, heads: Heads, report: Report
     if not 0 < len(rows) <= MAX_LOGS:
         report.unusable(f"{saved.name} lists {len(rows):,} heads; from 1 to {MAX_LOGS:,} can be checked")
         return []
-    heads.expect_key(key_named_in(saved.document), saved.name)
-    opened = [heads.open(row, saved.name) for row in rows if log in (None, row.get("log"))]
+    opened, epoch = [], saved.document.get("registry_key_epoch")
+    for row in (row for row in rows if log in (None, row.get("log"))):
+        if epoch is None or row.get("key_epoch", epoch) == epoch:
+            heads.expect_key(key_named_in(saved.document), saved.name)
+        elif not heads.signed(row):  # after a rotation, a quiet log keeps its head under the old key
+            name = quoted(row.get("log"))
+            report.unusable(f"the head of {name} is under an earlier registry key: pin that one, with --log")
+            continue
+        opened.append(heads.open(row, saved.name))
     return [head for head in opened if head]
 
 

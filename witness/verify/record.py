@@ -44,7 +44,7 @@ def check_record(files: list[Saved], heads: Heads | None, report: Report) -> Rec
     opened = [page for saved in files if (page := _check_page(saved, heads, report))]
     if not opened or len(opened) < len(files):
         return None
-    opened.sort(key=lambda pair: (pair[0].total, pair[0].events[-1].id if pair[0].events else 0))
+    opened.sort(key=lambda pair: _lateness(pair[0]))
     pages = tuple(page for page, _ in opened)
     if len({(page.handle, page.citizen_id) for page in pages}) > 1:
         names = ", ".join(sorted({f"{page.handle} (citizen {page.citizen_id})" for page in pages}))
@@ -71,6 +71,10 @@ def check_record(files: list[Saved], heads: Heads | None, report: Report) -> Rec
     return record
 
 
+def _lateness(page: Page) -> tuple[int, bool, int]:
+    return page.total, not page.has_more, page.events[-1].id if page.events else 0
+
+
 def _check_page(saved: Saved, heads: Heads | None, report: Report) -> tuple[Page, Head | None] | None:
     name, document = saved
     signed, row = document.get("registry_sig"), document.get("checkpoint")
@@ -92,7 +96,7 @@ def _check_page(saved: Saved, heads: Heads | None, report: Report) -> tuple[Page
     head = heads.open(row, name) if heads and row else None
     if head and head.log.name != EVENTS:
         report.fail(f"{name} rests on a head of {head.log.name}, not of {EVENTS}")
-    if document.get("events_returned") != len(page.events):
+    if document.get("events_returned", len(page.events)) != len(page.events):
         said = quoted(document.get("events_returned"))
         report.fail(f"{name} holds {len(page.events)} events, and says that it holds {said}")
     _check_events(name, page, row, report)
