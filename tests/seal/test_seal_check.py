@@ -389,6 +389,7 @@ def test_bundle_gives_the_same_result_offline_and_cannot_replay_an_old_seal(worl
     world.registry.grow(4)
     assert world.check(b"3", **world.witnessed) == WITNESSED
     assert world.check(b"3", save_bundle=bundle, **world.witnessed) == WITNESSED
+    assert world.check(b"3", save_bundle=bundle, witness_keys=[world.feed.key]) == ("Stop", "no-quorum")
     offline = {"bundle": bundle, "registry": None, "witness_keys": [world.feed.key]}
     world.registry.calls.clear()
     assert (world.check(b"3", **offline), world.check(b"2", **offline)) == (WITNESSED, MISMATCH)

@@ -14,7 +14,7 @@ from tests.support.outside import ROOT
 from witness import seal
 from witness.seal import write
 from witness.sim.citizens import SimCitizens
-from witness.sim.registry import SimRegistry, error
+from witness.sim.registry import SimRegistry, answer, error
 from witness.sim.server import serving_in_thread
 
 
@@ -165,6 +165,15 @@ def test_seal_that_the_registry_accepted_and_dropped_is_missed(enrolled):
     enrolled.file.write_bytes(b"old")
     assert enrolled.check()[1] == 4
     assert "replayed" in enrolled.result.out
+
+
+def test_return_to_old_content_that_the_registry_only_claims_to_hold_is_missed(enrolled):
+    enrolled.create(b"a")
+    enrolled.create(b"b")
+    enrolled.registry.routes["POST /api/seal"] = lambda _: answer({"sealed": False, "checked": True}, 201)
+    assert enrolled.create(b"a").code == 0
+    enrolled.file.write_bytes(b"b")
+    assert enrolled.check()[1] == 4
 
 
 @pytest.mark.parametrize(("accepts_dated", "expected"), [(True, "match"), (False, "AskAPerson")])

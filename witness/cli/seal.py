@@ -8,6 +8,7 @@ import click
 
 from witness.cli._options import DURATION, KEY, ORIGIN, PATH, URL, Parsed, json_option
 from witness.cli._output import say, say_json
+from witness.cli._progress import progress_bars
 from witness.cli._verdicts import (
     HANDLE,
     quorum_options,
@@ -67,10 +68,11 @@ def _online(work: Callable[["Network"], Awaitable[T]], name_server: tuple[str, i
     from witness.seal.network import real_network
 
     async def connected() -> T:
-        async with real_network(name_server) as network:
+        async with real_network(name_server, show) as network:
             return await work(network)
 
-    return asyncio.run(connected())
+    with progress_bars() as show:
+        return asyncio.run(connected())
 
 
 @click.group()
@@ -231,12 +233,12 @@ def _say_outcome(outcome: "Outcome", as_json: bool) -> int:
         document = report.json()
         document |= {"verdict": outcome.verdict, "reason": failure and failure.reason}
         document["checks"] = [each | {"text": tame(each["text"])} for each in document["checks"]]
-        document.pop("logs")
+        document = {name: value for name, value in document.items() if name not in ("logs", "dossier")}
         say_json({"result": word, "action": action, "detail": detail} | document)
         return code
     say(f"{word} {outcome.verdict}", level="diverged" if failure else "ok", bold=True)
-    advice = f" ({failure.reason}: {action.replace('-', ' ')})" if failure else ""
-    say(f"{detail[:1].upper()}{detail[1:]}.{advice}")
+    advice = f"{action.replace('-', ' ').capitalize()} ({failure.reason})" if failure else "Use it, as data"
+    say(f"{advice}: {detail}")
     if report.checks:
         say()
         say_checks(report, tame)

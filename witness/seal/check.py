@@ -101,11 +101,15 @@ class _Check:
             await fetcher.witnesses([str(source) for source in policy.witnesses])
             await fetcher.dossier(policy.handle)
             await fetcher.bridges(policy.trust)
+            target = question.save_bundle
             try:
                 return await self._judge(fetcher.bundle, fetcher.problems)
+            except (Stop, Outage, Invalid):  # what a stopped check has must not replace a bundle that works
+                target = None if target and Bundle(target).files().dossiers else target
+                raise
             finally:
-                if question.save_bundle:
-                    fetcher.bundle.save_as(question.save_bundle)
+                if target:
+                    fetcher.bundle.save_as(target)
 
     async def _judge(self, bundle: Bundle, problems: list[str]) -> None:
         files = bundle.files()
@@ -144,7 +148,7 @@ class _Check:
         seals, label = self._events(SEAL), self.question.label
         with self.memory.changing() as remembered:
             seen = remembered.seal
-            if seen and not any(map(seen.names, seals)):
+            if seen and not seen.among(seals):
                 raise Stop(
                     Reason.REPLAYED,
                     f"the record lacks the seal of {seen.digest[:12]}… that was seen here before, so it is "
@@ -165,7 +169,7 @@ class _Check:
             "key_thumbprint": latest.signer,
         }
         if any(seal.event.id not in self.record.proved_under for seal in seals):
-            text = "the latest seal is too new: no checkpoint covers it yet. Wait for the next one (--wait)"
+            text = "the latest seal is too new: no checkpoint covers it yet; --wait waits for one"
             raise Stop(Reason.TOO_NEW, text, Verdict.UNWITNESSED)
         return seals
 
@@ -204,7 +208,7 @@ class _Check:
             progress = before
         try:
             if self.remote:
-                await tail.fetch_rows(self.remote, progress, head, bundle.rows)
+                await tail.fetch_rows(self.remote, progress, head, bundle.rows, self.network.show)
             progress = tail.read_on(progress, tail.saved_rows(bundle.rows), head, self.record)
         except (Outage, Invalid) as error:
             reason = Reason.NO_ANSWER if isinstance(error, Outage) else Reason.UNUSABLE

@@ -1,7 +1,8 @@
 """What this machine remembers of one label, so that an older state of the log cannot be replayed to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import dropwhile
 
 import msgspec
 
@@ -19,6 +20,11 @@ class Seen(msgspec.Struct, frozen=True):
     event: str | None = None  # its chain hash
     signed_at: int | None = None
     made_here: bool = False
+    after: str | None = None  # the chain hash of a seal that it must follow
+
+    def among(self, seals: Sequence[Seal]) -> bool:
+        later = dropwhile(lambda seal: self.after not in (None, seal.event.hash), seals)
+        return any(map(self.names, later))
 
     def names(self, seal: Seal) -> bool:
         same_event = self.event in (None, seal.event.hash)

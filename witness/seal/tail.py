@@ -14,12 +14,13 @@ import msgspec
 
 from witness.core.encoding import quoted, read_proof
 from witness.core.errors import Invalid, Outage
-from witness.core.head import Head
+from witness.core.head import Head, LogId
 from witness.core.jsontext import Json, dumps, load_object
 from witness.core.tree import Frontier
 from witness.f916.dossier import EVENTS, Event
 from witness.f916.paging import rows_after
 from witness.f916.rows import row_hash, row_leaf
+from witness.seal.network import Show
 from witness.seal.outcomes import Reason, Stop
 from witness.system.files import read_lines
 from witness.verify.record import Record
@@ -37,6 +38,10 @@ class Progress(msgspec.Struct, frozen=True):
     count: int  # of the citizen's own rows among those read
     digest: str  # of their hashes
 
+    def __post_init__(self) -> None:
+        if any(self.size >> height & 1 and height not in self.edge for height in range(64)):
+            raise ValueError("the tree's edge is incomplete")
+
 
 def starting_at(event: Event, head: Head) -> Progress:
     """`event` has been proved under `head`."""
@@ -52,8 +57,9 @@ def starting_at(event: Event, head: Head) -> Progress:
     return Progress(index, index + 1, event.id, edge, 1, _fold("", event.hash))
 
 
-async def fetch_rows(remote: Remote, progress: Progress, head: Head, path: Path) -> None:
-    since, wanted = progress.row_id, head.size - progress.size
+async def fetch_rows(remote: Remote, progress: Progress, head: Head, path: Path, show: Show | None) -> None:
+    since = progress.row_id
+    wanted = total = head.size - progress.size
     with path.open("wb") as file:
         for _ in range(MAX_PAGES):
             if wanted <= 0:
@@ -61,9 +67,12 @@ async def fetch_rows(remote: Remote, progress: Progress, head: Head, path: Path)
             page = await rows_after(remote, EVENTS, since)
             rows = [row for row in page.rows if row.get("hash")][:wanted]
             file.writelines(dumps(row) + b"\n" for row in rows)
+            wanted -= len(rows)
+            if show:
+                show(LogId(head.log.name), total - wanted, total)
             if not page.more:
                 return
-            since, wanted = page.rows[-1]["id"], wanted - len(rows)
+            since = page.rows[-1]["id"]
     raise Outage(f"reading the log takes more than the limit of {MAX_PAGES:,} pages")
 
 

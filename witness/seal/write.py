@@ -56,7 +56,12 @@ async def enrol(remote: Remote, handle: str, model: str, key_file: Path, secret_
     if registering := not secret_file.exists():
         with TemporaryFile(dir=secret_file.parent, buffering=0) as probe:  # the secret is given only once
             probe.write(b"room")
-        answer = await _post(remote, "/api/register", {"handle": handle, "model": model})
+        try:
+            answer = await _post(remote, "/api/register", {"handle": handle, "model": model})
+        except _Rejected as error:
+            raise LocalError(
+                f"{error}. If {handle} is yours already, put its secret in {secret_file}"
+            ) from None
         if not credentials.is_secret(answer.get("secret")):
             raise Outage("/api/register answered with no secret")
         credentials.write_private(secret_file, f"{answer['secret']}\n".encode())
@@ -99,10 +104,11 @@ async def create(
         raise Outage("/api/seal says neither that it sealed the hash nor that it checked it")
 
     with memory.changing() as remembered:
+        last = remembered.seal
         if new:
             remembered.seal = Seen(digest, _chained(answer), dated and dated.at, made_here=True)
-        elif not remembered.seal or remembered.seal.digest != digest:
-            remembered.seal = Seen(digest)
+        elif not last or last.digest != digest:  # the registry says that another machine sealed it since
+            remembered.seal = Seen(digest, after=last.event or last.after if last else None)
     return Sealed(digest, new, dated is not None, new or bool(same and same.get("signature")))
 
 
