@@ -8,7 +8,7 @@ from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.core.findings import Finding, Kind
 from witness.core.head import LogId
-from witness.node import incidents, loglists, origins, tilewatch
+from witness.node import incidents, loglists, monitoring, origins, tilewatch
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
 from witness.store.incidents import Incident
@@ -37,6 +37,7 @@ def jobs(ctx: Context) -> list[Job]:
         Job("logs trim", Stage.UPKEEP, 60, logs.trim),
         *loglists.jobs(ctx),
         *tilewatch.jobs(ctx),
+        *monitoring.jobs(ctx),
     ]
 
 

@@ -1,0 +1,64 @@
+"""Durable add-checkpoint requests each second, against the signature floor.
+
+    python -m benchmarks.add_checkpoint [REQUESTS]
+
+100 logs grow by 1 to 16 entries a request, over 32 connections to a real daemon on SQLite. The bodies
+(default 20,000) are signed beforehand. The floor is how often one core does an Ed25519 verify and a sign
+through `cryptography`: the better of a reading before the load and one after it.
+"""
+
+import random
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from benchmarks.pushing import Daemon, push
+from witness.sim.tlog import SimLog
+
+LOGS, CONNECTIONS, FIRST_SIZE = 100, 32, 1000
+LEAST_SHARE, MOST_P99 = 0.35, 30
+
+
+def signature_floor() -> float:
+    key, message, rounds = Ed25519PrivateKey.generate(), bytes(100), 5000
+    public, signature, began = key.public_key(), key.sign(message), time.perf_counter()
+    for _ in range(rounds):
+        public.verify(signature, message)
+        key.sign(message)
+    return rounds / (time.perf_counter() - began)
+
+
+def growth(logs: list[SimLog], requests: int) -> list[list[bytes]]:
+    """For each connection, its bodies. A log keeps to one connection, so that they arrive in order."""
+    steps, connections = random.Random(1), [list[bytes]() for _ in range(CONNECTIONS)]
+    for place, bodies in enumerate(connections):
+        own = logs[place::CONNECTIONS]
+        for number in range(requests // CONNECTIONS):
+            log = own[number % len(own)]
+            old = log.grow(0)
+            log.grow(steps.randint(1, 16) if old else FIRST_SIZE)
+            bodies.append(bytes(log.request(old)))
+    return connections
+
+
+def main(requests: int) -> None:
+    logs = [SimLog(f"log{number}.example/tree") for number in range(LOGS)]
+    connections, entries = growth(logs, requests), "".join(f'[[log]]\nvkey = "{log.vkey}"\n' for log in logs)
+    for label, cosign in (("Ed25519", '["ed25519"]'), ("Ed25519 and ML-DSA-44", '["ed25519", "ml-dsa-44"]')):
+        with TemporaryDirectory() as folder:
+            daemon = Daemon.made(Path(folder) / "witness", f"cosign = {cosign}", entries)
+            with daemon.running():
+                before, load = signature_floor(), push(daemon.port, connections)
+                floor = max(before, signature_floor())
+        print(
+            f"{label}: {load.rate:,.0f} requests/s, {load.rate / floor:.2f} of the floor of {floor:,.0f}/s; "
+            f"p50 {load.milliseconds(0.5):.1f} ms, p99 {load.milliseconds(0.99):.1f} ms"
+        )
+    print(f"Target, with Ed25519 only: at least {LEAST_SHARE} of the floor, and p99 under {MOST_P99} ms")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 20_000)

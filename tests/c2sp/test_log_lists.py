@@ -1,0 +1,84 @@
+import pytest
+
+from witness.node.lanes import Stage
+from witness.sim.tlog import SimLog
+from witness.store.sqlite import SqliteConnection
+from witness.system.http import Response
+
+FOLLOW = '[[log_list]]\nurl = "https://lists.example/secret-path"\n'
+
+
+@pytest.fixture
+def publish(world):
+    """Serves a list of these logs, or one raw answer, and lets the refresh come due."""
+
+    def serve(*logs, qpd=100, answer=None):
+        entries = "".join(f"vkey {log.vkey}\norigin {log.origin}\nqpd {qpd}\ncontact me\n" for log in logs)
+
+        async def handle(request):
+            return answer or Response(200, f"logs/v0\n{entries}".encode())
+
+        world.hosts["https://lists.example"] = handle
+        world.clock.advance(3600)
+
+    return serve
+
+
+async def statuses(node, *logs):
+    await node.run()
+    return [(await node.push(log.request(0))).status for log in logs]
+
+
+async def test_list_adds_logs_but_never_changes_or_removes_one(serve, publish):
+    first, second, impostor = SimLog("first"), SimLog("second"), SimLog("first")
+    node = await serve(FOLLOW)
+    publish(first, impostor)
+    assert await statuses(node, first, second, impostor) == [200, 404, 403]
+    for _ in range(2):
+        publish(impostor, second)
+        assert await statuses(node, first, second, impostor) == [200, 200, 403]
+        await node.start()
+
+
+@pytest.mark.parametrize("answer", [Response(404), Response(200, b"<html>"), Response(200, b"\xff\xfe\xfd")])
+async def test_listed_logs_outlive_the_list_and_the_store(serve, publish, log, answer):
+    node = await serve(FOLLOW)
+    publish(log)
+    await node.run()
+    publish(answer=answer)
+    node.db.close()
+    node.db = SqliteConnection(None)
+    await node.start()
+    assert await statuses(node, log) == [200]
+    assert await node.kinds() == ["unreachable"]
+    assert "secret-path" not in (node.config.node.public_dir / "state.json").read_text()
+    publish()
+    await node.run()
+    assert await node.kinds() == []
+
+
+async def test_listed_qpd_is_enforced_and_a_later_list_does_not_raise_it(serve, publish, log):
+    node = await serve(FOLLOW)
+    log.grow(2)
+    for qpd in (1, 100):
+        publish(log, qpd=qpd)
+        await node.run(Stage.PREPARE)
+    assert [(await node.push(log.request(old, old + 1))).status for old in (0, 1)] == [200, 429]
+
+
+async def test_list_overrides_neither_the_configuration_nor_a_registry_nor_our_name(serve, publish, log):
+    node = await serve(f'{FOLLOW}[[log]]\nvkey = "{log.vkey}"', registry='note_name = "reg"')
+    listed = SimLog(log.origin), SimLog("reg/ledger"), SimLog("alice"), SimLog("new")
+    publish(*listed)
+    assert await statuses(node, *listed) == [403, 403, 404, 200]
+
+
+async def test_list_is_fetched_only_when_due(world, serve, publish, log):
+    node = await serve(FOLLOW)
+    publish()
+    await node.run()
+    publish(log)
+    world.clock.advance(-3000)
+    assert await statuses(node, log) == [404]
+    world.clock.advance(3000)
+    assert await statuses(node, log) == [200]
