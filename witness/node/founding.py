@@ -35,6 +35,11 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
         _prepare_feeds(config, takeover)
 
     store = open_store(config, clock)
+    # Where the folders are in a git clone, one `git add .` would otherwise publish the key.
+    if not (
+        ignore := config.node.state_dir / ".gitignore"
+    ).exists() and not config.node.public_dir.is_relative_to(ignore.parent):
+        files.write_atomic(ignore, b"*\n")
     try:
         async with Client() as http:
             ctx = node.context(config, store, identity, clock, http)

@@ -11,7 +11,18 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.evidence.pins import Pins
 from witness.keys import Identity, load_identity
-from witness.node import outbox, peers, publish, pushing, reconcile, repinning, upkeep, watch
+from witness.node import (
+    outbox,
+    peers,
+    publish,
+    pushing,
+    reconcile,
+    repinning,
+    subscribers,
+    tlogs,
+    upkeep,
+    watch,
+)
 from witness.node.channels import channels
 from witness.node.context import Context
 from witness.node.dayfiles import PublicFiles
@@ -27,12 +38,14 @@ OWNER = "witness_key"  # the value that says whose store it is; only `init` and 
 
 _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     watch.jobs,
+    tlogs.jobs,
     peers.jobs,
     reconcile.jobs,
     upkeep.jobs,
     publish.jobs,
     outbox.jobs,
     pushing.jobs,
+    subscribers.jobs,
 )
 
 # Peers come first, since one may remember a signature that a restored store has lost. Publishing comes

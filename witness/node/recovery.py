@@ -8,6 +8,8 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from hashlib import sha256
+from pathlib import Path
 
 import structlog
 
@@ -27,6 +29,7 @@ from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
 from witness.system.clock import read_iso
+from witness.system.files import write_atomic
 
 logger = structlog.get_logger()
 
@@ -110,7 +113,7 @@ def take_head(ctx: Context, tx: Tx, state: LogState) -> None:
         questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 
 
-def take_state(ctx: Context, rev: int, state: State, further: bool, tx: Tx) -> None:
+def take_state(ctx: Context, state: State, rev: int, further: bool, tx: Tx) -> None:
     """Take in our `state.json`. With `further`, it was written after all that the store held at the start."""
     for incident in state.incidents:
         held = tx.incidents.get(incident.id)
@@ -174,3 +177,13 @@ async def take_reminder(ctx: Context, texts: Sequence[str]) -> None:
 
 def has_lines(tx: Tx) -> bool:
     return bool(tx.tips.changed(OURSELVES, 0, 1))
+
+
+def set_aside(ctx: Context, path: Path, why: str) -> None:
+    """Keep a copy of a published file that is about to be overwritten."""
+    content = path.read_bytes()
+    kept = ctx.config.node.state_dir / "set-aside" / f"{sha256(content).hexdigest()[:12]}-{path.name}"
+    if not kept.exists():
+        kept.parent.mkdir(exist_ok=True)
+        write_atomic(kept, content)
+        logger.warning("a published file differs from the store", file=str(path), cause=why, copy=str(kept))

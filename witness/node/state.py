@@ -5,6 +5,8 @@
 
 import json
 from collections.abc import Collection
+from hashlib import sha256
+from typing import NamedTuple
 
 import msgspec
 
@@ -76,6 +78,19 @@ class State(msgspec.Struct, kw_only=True):
         ]
 
 
+class Published(NamedTuple):
+    rev: int
+    digest: bytes
+    state: State
+
+
+def digest_of(body: bytes, key: PublicKey) -> bytes:
+    """Equal where writing the file again would change only its revision."""
+    digest = sha256(key.raw)
+    digest.update(body)
+    return digest.digest()
+
+
 def _row(head: Head) -> _HeadRow:
     origin, name, size, root, created_at, signed = head_values(head)
     return (origin, name, size, root.hex(), created_at, signed)
@@ -134,8 +149,8 @@ def seal(rev: int, body: bytes, signer: Signer) -> list[bytes]:
     return [json.dumps(header)[:-1].encode(), b', "state":\n', body, b"}\n"]
 
 
-def open_state(text: str, ours: Collection[PublicKey]) -> tuple[int, bytes, State]:
-    """Its revision, its body and its content. Raises `Invalid` unless one of our keys signed it."""
+def open_state(text: str, ours: Collection[PublicKey]) -> Published:
+    """Raises `Invalid` unless one of our keys signed it."""
     document = load_object(text, FILE)
     found = document.get("format")
     if isinstance(found, str) and found != FORMAT and found.startswith("witness-node.state."):
@@ -148,4 +163,4 @@ def open_state(text: str, ours: Collection[PublicKey]) -> tuple[int, bytes, Stat
     body = _compact(document.get("state"))
     if type(rev) is not int or not key.verifies_text(document.get("sig"), _signed(rev, body)):
         raise Invalid(f"{FILE} has been changed since it was signed")
-    return rev, body, msgspec.convert(document["state"], State)
+    return Published(rev, digest_of(body, key), msgspec.convert(document["state"], State))

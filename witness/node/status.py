@@ -1,17 +1,16 @@
 """What is going on, as one JSON snapshot of the store. `status`, the routes and the page all show this."""
 
-from gossip.exchange import contact
 from witness import __version__
 from witness.config.schema import Config
 from witness.core.findings import Level
-from witness.core.head import Head, LogId
+from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.f916.rows import has_rows
 from witness.node import repinning
+from witness.node.comparison import peer_rows
 from witness.node.incidents import incident_json
 from witness.store.logs import LogState
 from witness.store.store import Tx
-from witness.store.views import Agreement
 from witness.system.clock import iso
 
 MAX_LOGS = 200  # in one snapshot
@@ -85,33 +84,3 @@ def _mirror(tx: Tx, log: LogId, wanted: bool) -> Json:
             "trouble": "this log's rows have no known format" if wanted else "it is switched off",
         }
     return mirror | {"lost": _LOST if mirror["trouble"] else None}
-
-
-def peer_rows(config: Config, tx: Tx, ours: list[Head]) -> list[Json]:
-    return [
-        {"name": entry.name or entry.url or str(entry.key), "key": str(entry.key), "url": entry.url}
-        | {"heard_at": _time(contact(tx, entry.key).heard_at)}
-        | _comparison(tx, str(entry.key), ours)
-        for entry in config.peer
-    ]
-
-
-def _comparison(tx: Tx, peer: str, ours: list[Head]) -> Json:
-    logs = []
-    for head in ours:
-        view = tx.views.get(peer, head.log)
-        newer_since = tx.heads.first_seen_above(head.log, view.head.size) if view else None
-        logs.append(
-            _names(head.log)
-            | {
-                "tree_size": view.head.size if view else None,
-                "agreement": (view.agreement if view else Agreement.NOT_COMPARED).value,
-                # The age of the oldest newer head that it has not signed. A quiet log has none.
-                "lag_seconds": None if not view else max(0, tx.now - (newer_since or tx.now)) // 1000,
-            }
-        )
-    tally = tx.views.tally(peer)
-    worst = next((word for word in (Agreement.DIFFERS, Agreement.NOT_COMPARED) if word in tally), None)
-    agreement = worst or (Agreement.AGREES if tally else Agreement.NOT_COMPARED)
-    lag = max((log["lag_seconds"] for log in logs if log["lag_seconds"] is not None), default=None)
-    return {"agreement": agreement.value, "lag_seconds": lag, "logs": logs}

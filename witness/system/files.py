@@ -8,6 +8,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
@@ -20,6 +21,22 @@ def cause(error: OSError) -> str:
     """An operating system error as a short phrase, with the file that it concerns."""
     reason = error.strerror or str(error) or type(error).__name__
     return printable(f"{error.filename}: {reason}" if error.filename else reason)
+
+
+class Mark(NamedTuple):
+    """What differs once a file has been written to or replaced."""
+
+    size: int
+    changed: int
+    inode: int
+
+
+def mark_of(path: Path) -> Mark | None:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return Mark(status.st_size, status.st_mtime_ns, status.st_ino)
 
 
 def encoding_of(start: bytes) -> str:

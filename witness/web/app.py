@@ -5,12 +5,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from witness.core.errors import Invalid, LocalError
-from witness.web import hearing, public, reports
+from witness.web import hearing, public, reports, subscriptions, tlog
 from witness.web.site import SITE, Refusal, Site, json_answer
 
 logger = structlog.get_logger()
 
-_ROUTES = (reports.routes, hearing.routes, public.routes)
+_ROUTES = (reports.routes, hearing.routes, subscriptions.routes, public.routes, tlog.routes)
 
 
 def application(site: Site) -> web.Application:

@@ -1,0 +1,99 @@
+"""A registry's folder of day files: a projection of the store, repaired whenever it differs from that.
+
+A file is replaced whole or not at all. Before that, lines in it which the store lacks are taken in if
+they are ours, and the file is set aside, so that nothing which was published is lost.
+"""
+
+import json
+from pathlib import Path
+
+from witness.node import recovery
+from witness.node.context import Context
+from witness.store.lines import Day
+from witness.system import files
+from witness.system.files import Mark, mark_of
+from witness.system.urls import folder_of
+
+LATEST = "latest.jsonl"
+INDEX = "index.json"
+
+_DAY_FILES = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].jsonl"
+
+
+class DayFiles:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._root = ctx.config.node.public_dir
+        self._left: dict[Path, tuple[str, Mark | None]] = {}  # each file's day and mark, as we left it
+
+    async def read_back(self, *, refusals: bool, newest: int = 0) -> None:
+        """Take in the lines that the store lacks. With `newest`, look at only that many days."""
+        origins = await self._ctx.store.read(lambda tx: {folder_of(o): o for o in tx.lines.origins()})
+        for folder in sorted({path.parent for path in self._root.glob("*/*.jsonl")}):
+            origin, paths = origins.get(folder.name, ""), sorted(folder.glob(_DAY_FILES))[-newest:]
+            sizes = {day.day: day.bytes for day in await self._days(origin)}
+            for path in paths:
+                if path == paths[-1] or path.stat().st_size != sizes.get(path.stem):
+                    await self._take_in(path, origin, path.stem, refusals=refusals)
+            if (folder / LATEST).exists():
+                await self._take_in(folder / LATEST, origin, max(sizes, default=""), refusals=refusals)
+
+    async def write(self) -> None:
+        for origin in await self._ctx.store.read(lambda tx: tx.lines.origins()):
+            await self._write_folder(self._root / folder_of(origin), origin)
+
+    async def _write_folder(self, folder: Path, origin: str) -> None:
+        folder.mkdir(exist_ok=True)
+        files.sweep_drafts(folder)
+        days, indexed = await self._days(origin), mark_of(folder / INDEX)
+        for name, day in (*((f"{day.day}.jsonl", day) for day in days), (LATEST, days[-1])):
+            path, mark = folder / name, mark_of(folder / name)
+            # An old file that nobody has touched since our last write needs no reading.
+            settled = mark and indexed and day is not days[-1] and mark.changed <= indexed.changed
+            if not mark or mark.size != day.bytes or not (settled or self._left.get(path) == (day.day, mark)):
+                await self._write_day(path, origin, day.day)
+        content = _index(origin, folder, days[-1])
+        if not indexed or (folder / INDEX).read_bytes() != content:
+            await self._ctx.blocking(lambda: files.write_atomic(folder / INDEX, content))
+
+    async def _write_day(self, path: Path, origin: str, day: str) -> None:
+        ctx, mark = self._ctx, mark_of(path)
+        unknown = mark is not None and mark != self._left.get(path, ("", None))[1]
+        if unknown and await self._take_in(path, origin, day) and path.name != LATEST:
+            recovery.set_aside(ctx, path, "it holds lines that are damaged, or not ours")
+        content = b"".join(text + b"\n" for text in await self._texts(origin, day))
+        if not unknown or path.read_bytes() != content:
+            await ctx.blocking(lambda: files.write_atomic(path, content))
+        self._left[path] = day, mark_of(path)
+
+    async def _take_in(self, path: Path, origin: str, day: str, *, refusals: bool = True) -> bool:
+        """True if the file holds something that the store still lacks afterwards."""
+        ctx, held = self._ctx, {text.decode() for text in await self._texts(origin, day)}
+        strange = await ctx.blocking(
+            lambda: [text or "?" for _, text in files.read_lines(path) if text not in held]
+        )
+        if found := recovery.signed_lines(strange, ctx.identity.public_keys):
+            await ctx.store.write(lambda tx: recovery.take_lines(ctx, tx, found, refusals=refusals))
+            held = {text.decode() for text in await self._texts(origin, day)}
+        return not held.issuperset(strange)
+
+    async def _days(self, origin: str) -> list[Day]:
+        return await self._ctx.store.read(lambda tx: tx.lines.days(origin))
+
+    async def _texts(self, origin: str, day: str) -> list[bytes]:
+        return await self._ctx.store.read(lambda tx: tx.lines.texts(origin, day))
+
+
+def _index(origin: str, folder: Path, newest: Day) -> bytes:
+    index = {
+        "format": "witness-node.index.v1",
+        "registry": origin,
+        "witness_public_key": newest.witness_key,
+        "latest": f"{newest.day}.jsonl",
+        "seq": newest.last_seq,
+        "days": [
+            {"day": path.stem, "file": path.name, "bytes": path.stat().st_size}
+            for path in sorted(folder.glob(_DAY_FILES))
+        ],
+    }
+    return json.dumps(index, indent=1).encode() + b"\n"
