@@ -57,3 +57,11 @@ class Receiver:
     @property
     def bodies(self):
         return [json.loads(request.body) for request in self.requests if request.body]
+
+    @property
+    def lines(self):
+        return [line for body in self.bodies for line in body["lines"]]
+
+    @property
+    def events(self):
+        return [(alert["event"], alert["kind"]) for alert in self.bodies]
