@@ -1,6 +1,5 @@
 """A registry changes its key, or ends a log."""
 
-
 import pytest
 
 from tests.support.command import wait_for

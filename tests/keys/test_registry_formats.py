@@ -8,7 +8,7 @@ from witness.core.errors import BadSignature, Invalid
 from witness.core.head import Head, LogId, Stamp
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin, SignedByRetiredKey, head_row
 from witness.f916.receipts import open_receipt
-from witness.f916.registry_rotation import followed, read_history, rotations_from
+from witness.f916.registry_rotation import followed, read_history, rotations_from, with_former_keys
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import EVENTS, LEDGER, SimRegistry
 from witness.sim.world import VirtualClock
@@ -82,6 +82,12 @@ def test_spoiled_key_history_is_refused(spoil):
     spoil(*world.history.entries)
     with pytest.raises(Invalid):
         read_history(world.document)
+
+
+def test_former_keys_are_learned_only_behind_the_pinned_one():
+    world = Rotated()
+    assert with_former_keys(world.registry.pin, world.document).open(head_row(world.quiet)) == world.quiet
+    assert with_former_keys(world.pin, world.document) == world.pin
 
 
 def test_retired_key_never_comes_back():

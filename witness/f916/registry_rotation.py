@@ -121,6 +121,14 @@ def leading_to(key: PublicKey, history: Sequence[RegistryRotation]) -> tuple[Reg
     return tuple(history[:end])
 
 
+def with_former_keys(pin: RegistryPin, checkpoint: Json) -> RegistryPin:
+    """The pin, knowing the keys that handed over to it. It signed those rotations, so this trusts no more."""
+    try:
+        return pin if pin.retired else followed(pin, leading_to(pin.key, read_history(checkpoint)))
+    except Invalid:
+        return pin
+
+
 def followed(pin: RegistryPin, rotations: Sequence[RegistryRotation]) -> RegistryPin:
     """The pin after a chain of rotations. A chain that its key is no part of changes nothing."""
     if not any(pin.key in (rotation.old, rotation.new) for rotation in rotations):

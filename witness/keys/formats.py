@@ -35,7 +35,7 @@ def read_secret(path: Path) -> str:
 def parse_keys(text: str, where: str, passphrase: bytes | None = None) -> list[PrivateKey]:
     """Every key in `text`, in order. Line breaks that a secret store flattened or escaped are forgiven."""
     text = text.strip().strip("\"'\ufeff\x1a")
-    if text.startswith("{"):
+    if text.startswith("{") or "private_key_pkcs8_b64" in text:
         return [_reference_key(text, where)]
     if text.startswith("MC4CAQAw"):  # how the base64 of every Ed25519 PKCS#8 key begins
         return [_load("PRIVATE KEY", text, where, None)]
@@ -101,7 +101,7 @@ def _reference_key(text: str, where: str) -> PrivateKey:
         body = base64.b64encode(base64.b64decode(document["private_key_pkcs8_b64"])).decode()
     except (Invalid, KeyError, TypeError, ValueError):
         raise LocalError(
-            f"{where} is not a whole witness-key.json, with its private_key_pkcs8_b64. "
+            f"{where} is not a whole witness-key.json: valid JSON, with its private_key_pkcs8_b64. "
             "Restore it from your copy of the key."
         ) from None
     key = _load("PRIVATE KEY", body, where, None)

@@ -1,7 +1,6 @@
 """Checks of those whom the configuration names: registries, logs, peers and feeds."""
 
 import asyncio
-from contextlib import suppress
 
 from gossip import messages
 from gossip.exchange import MAX_SKEW
@@ -15,7 +14,7 @@ from witness.evidence.pins import Pins
 from witness.f916 import directory
 from witness.f916.client import Checkpoint, Refused, RegistryClient
 from witness.f916.heads import RegistryPin
-from witness.f916.registry_rotation import followed, leading_to, read_history
+from witness.f916.registry_rotation import with_former_keys
 from witness.keys import Identity
 from witness.node import node, repinning
 from witness.node.checkup import outlets
@@ -183,8 +182,7 @@ def _pinned(pin: RegistryPin, answer: Checkpoint) -> Result:
     confirm = "Confirm the key with the registry's operator by another route."
     if answer.key not in (None, str(pin.key)):
         return PINS.fault(f"{pin.origin}: {repinning.describe_change(pin, answer, ())}", confirm)
-    with suppress(Invalid):
-        pin = pin if pin.retired else followed(pin, leading_to(pin.key, read_history(answer.document)))
+    pin = with_former_keys(pin, answer.document)
     try:
         heads = [pin.open(row) for row in answer.rows]
     except Invalid as error:
