@@ -152,6 +152,12 @@ def test_a_cut_tail_is_caught_by_the_kept_heads_and_without_them_by_the_witness(
     assert verdict(path, "--online") == (1, left, "cut")
 
 
+def test_a_chain_rebuilt_shorter_does_not_pass_for_a_mere_cut(anchored, path):
+    put_lines(path, lines_of(path)[:9])
+    rebuild(path, 5)
+    assert anchored.verify().fault.reason.endswith("events 4 to 8 may have been changed too")
+
+
 def test_an_emptied_list_of_witnesses_is_never_agreement(anchored, path, notary):
     put_lines(path, lines_of(path)[:7])
     drop_heads(path)

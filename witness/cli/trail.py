@@ -41,7 +41,7 @@ silence_option = click.option(
     type=Parsed("duration", _read_silence),
     default="1h",
     show_default=True,
-    help="How long the witness waits for a head before it raises log-silent.",
+    help="How long the witness waits for new events before it raises log-silent.",
 )
 
 
@@ -297,7 +297,7 @@ def redact(
     if as_json:
         say_json({"redacted": len(removed), "events": removed.spans})
     elif removed.spans:
-        say(f"Payloads removed: {len(removed):,} (of {removed}). A redaction event records that.")
+        say(f"Redacted event{'s' * (len(removed) > 1)} {removed}. A redaction event records that.")
     else:
         say("No payload was left to remove there.")
 

@@ -175,10 +175,13 @@ class _Heads:
             signed = cosigned_at(claim.cosigners[claim.holder])
             self._verdicts[claim.holder] = True, f"it holds size {claim.size}, cosigned {signed}"
 
-    def _rebuilt(self, claim: _Claim) -> None:
-        # Another witness may have been shown the other history, so this head's own cosigners set the bound.
+    def _vouched_before(self, claim: _Claim) -> int:
+        """Another witness may have been shown the other history, so the head's own cosigners count."""
         sizes = (self._matched.get(witness, (0, 0))[0] for witness in claim.cosigners or self._matched)
-        first = max((size for size in sizes if size < claim.size), default=0)
+        return max((size for size in sizes if size < claim.size), default=0)
+
+    def _rebuilt(self, claim: _Claim) -> None:
+        first = self._vouched_before(claim)
         where = f"the first change is in {events(first, claim.size - 1)}" if claim.size else "it is empty"
         reason = f"the chain was rebuilt: it does not match {claim.source}, of size {claim.size}; {where}"
         self._note(Fault(first, "rebuilt", reason))
@@ -187,6 +190,8 @@ class _Heads:
 
     def _cut(self, claim: _Claim, size: int) -> None:
         reason = f"the tail was cut off: {claim.source} has {claim.size} events, and the folder has {size}"
+        if (first := self._vouched_before(claim)) < size:  # a shorter chain cannot be held against that root
+            reason += f"; {events(first, size - 1)} may have been changed too"
         self._faults["cut"] = Fault(size, "cut", reason)  # the largest head says the most
         if claim.holder:
             self._verdicts[claim.holder] = False, f"it holds size {claim.size}"
