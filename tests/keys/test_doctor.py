@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.support.command import free_port
+from tests.support.postgres import PASSWORD, server
 from witness.core.ed25519 import PrivateKey
 from witness.keys.formats import key_text
 from witness.sim.directory import SimKeyHistory
@@ -109,7 +110,16 @@ def test_those_who_do_not_answer_give_exit_3_and_no_secret(alice):
     closed = f"http://127.0.0.1:{free_port()}"
     alice.configure(f'[[alert]]\nwebhook = "{closed}/s3cret"\n[[publish]]\ngit = "origin"')
     alice.configure(f'[[peer]]\nurl = "{closed}"\nkey = "{PrivateKey().public_key}"')
+    alice.configure(f'[[subscriber]]\nname = "registry"\nwebhook = "{closed}/s3cret"')
     result = alice("doctor")
     unreached = [line.split()[1] for line in result.out.splitlines() if line.startswith("unreached")]
-    assert (result.code, unreached) == (3, ["peers", "publishers", "alerts"])
+    assert (result.code, unreached) == (3, ["peers", "publishers", "publishers", "alerts"])
     assert "s3cret" not in result.out + result.err
+
+
+def test_shared_store_is_checked_and_left_to_pg_dump(witnesses, tmp_path):
+    witnesses.registry.grow()
+    alice = witnesses.add(node=f'store = "{server().empty()}"')
+    doctor, backup = alice("doctor"), alice("backup", tmp_path / "backup.tar.gz")
+    assert (doctor.code, backup.code, "pg_dump" in backup.out) == (0, 0, True)
+    assert PASSWORD not in doctor.out + backup.out

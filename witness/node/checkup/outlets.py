@@ -1,10 +1,10 @@
-"""Checks of publishers and alert channels, as far as they go without sending anything."""
+"""Checks of publishers, subscribers and alert channels, as far as they go without sending anything."""
 
 import asyncio
 from functools import partial
 from urllib.parse import urlsplit
 
-from witness.config.outputs import AlertSection, reveal
+from witness.config.outputs import AlertSection, SubscriberSection, names_of, reveal
 from witness.config.schema import Config
 from witness.core.errors import LocalError, Outage
 from witness.node.channels import Channel, channels
@@ -25,18 +25,15 @@ async def of_publishers(config: Config, http: Http) -> Probe:
     except OSError as error:
         yield PUBLISHERS.fault(f"cannot read {cause(error)}", "Run this as the node's user.")
         return
-    for result in await asyncio.gather(*map(_publisher, found)):
+    subscribers = map(partial(_subscriber, node.timeout), names_of(config.subscriber), config.subscriber)
+    for result in await asyncio.gather(*map(_publisher, found), *subscribers):
         yield result
 
 
 async def of_channels(config: Config, http: Http) -> Probe:
     if not (sections := config.alert):
         yield ALERTS.warning("there is no channel, so nobody would hear of a fork", "Add an [[alert]].")
-    try:
-        found = channels(config, http)
-    except LocalError as error:
-        yield ALERTS.failure(error)
-        return
+    found = channels(config, http)
     for result in await asyncio.gather(*map(partial(_channel, config.node.timeout), found, sections)):
         yield result
 
@@ -46,13 +43,9 @@ async def _channel(timeout: float, channel: Channel, section: AlertSection) -> R
         await channel.check()
     except Outage as outage:
         return ALERTS.fault(f"{channel.name}: {outage}", "Correct its [[alert]].")
-    if url := section.webhook or section.ping:
-        # Any request could count as an alert or a ping, so this only connects.
-        origin = origin_of(reveal(url, channel.name))
-        try:
-            await asyncio.wait_for(_connect(origin), timeout)
-        except OSError as error:
-            return ALERTS.unreached(f"{channel.name}: cannot connect to {origin}: {cause(error)}", NETWORK)
+    url = section.webhook or section.ping
+    if url and (trouble := await _connecting(reveal(url, channel.name), timeout)):
+        return ALERTS.unreached(f"{channel.name}: {trouble}", NETWORK)
     return ALERTS.ok(f"{channel.name} is set up; `witness alerts test` tries a delivery")
 
 
@@ -66,8 +59,26 @@ async def _publisher(publisher: Publisher) -> Result:
     return PUBLISHERS.ok(f"{publisher.name} is set up; only a run shows whether it may write")
 
 
-async def _connect(origin: str) -> None:
-    parts = urlsplit(origin)
+async def _subscriber(timeout: float, name: str, section: SubscriberSection) -> Result:
+    try:
+        trouble = await _connecting(reveal(section.webhook, name), timeout)
+    except LocalError as error:
+        return PUBLISHERS.failure(error, "Correct its [[subscriber]].")
+    if trouble:
+        return PUBLISHERS.unreached(f"{name}: {trouble}", NETWORK)
+    return PUBLISHERS.ok(f"{name} accepts a connection")
+
+
+async def _connecting(url: str, timeout: float) -> str | None:
+    """What went wrong, if anything. Any request could count as an alert or a ping, so this only connects."""
+    parts = urlsplit(origin := origin_of(url))
     tls = parts.scheme == "https"
-    _, writer = await asyncio.open_connection(parts.hostname, parts.port or (443 if tls else 80), ssl=tls)
+    try:
+        async with asyncio.timeout(timeout):
+            _, writer = await asyncio.open_connection(
+                parts.hostname, parts.port or (443 if tls else 80), ssl=tls
+            )
+    except OSError as error:
+        return f"cannot connect to {origin}: {cause(error)}"
     writer.transport.abort()
+    return None
