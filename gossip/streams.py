@@ -23,7 +23,9 @@ def pages(tx: Tx, cursors: Mapping[str, int], released: int | None) -> dict[str,
         taken = changes[: _fitting((item for _, item in changes[:limit]), PAGE_BYTES)]
         if taken or after != wanted:
             upto = taken[-1][0] if taken else after
-            found[name] = Page(after, upto, [item for _, item in taken], len(taken) < len(changes))
+            # An item that fits no message is passed over, or it would stop this stream for good.
+            items = [item for _, item in taken if len(taken) > 1 or len(dumps(item)) <= PAGE_BYTES]
+            found[name] = Page(after, upto, items, len(taken) < len(changes))
     return found
 
 

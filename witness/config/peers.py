@@ -3,6 +3,7 @@
 from ipaddress import ip_address
 from typing import Self
 
+from witness.config.logs import Vkey
 from witness.config.values import BaseUrl, Duration, Listen, Section, Url
 from witness.core.ed25519 import PublicKey
 from witness.system.dns import Dns, read_domain
@@ -45,3 +46,9 @@ class FeedSection(Section, frozen=True, kw_only=True):
     name: str | None = None
     poll: Duration | None = None  # the default is the gossip interval
     max_silence: Duration = Duration(86400)  # cron jobs on shared runners skip many hours
+    vkey: Vkey | None = None  # of a C2SP witness: its cosignature must be on what it serves
+
+    @property
+    def is_monitoring_route(self) -> bool:
+        """One log's checkpoint at a C2SP witness, or with `{origin_hash}` that of every log."""
+        return self.url.endswith("/checkpoint")

@@ -23,7 +23,7 @@ _FORMER_KEYS = 3
 
 
 async def keep_roster(ctx: Context) -> None:
-    await asyncio.gather(*(_look_up(ctx, domain) for domain in set(ctx.config.gossip.discover)))
+    await asyncio.gather(*(_look_up(ctx, str(domain)) for domain in set(ctx.config.gossip.discover)))
     await ctx.store.write(partial(_tidy, ctx))
 
 

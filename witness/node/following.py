@@ -24,6 +24,8 @@ _ROOM = 64  # open questions from a feed's past: each may cost us and every peer
 def jobs(ctx: Context) -> list[Job]:
     found = []
     for feed in roster.feeds(ctx.config):
+        if feed.section.is_monitoring_route:
+            continue
         follower, interval = Follower(ctx, feed), feed.section.poll or ctx.config.gossip.interval
         found.append(Job(f"feed {feed.name}", Stage.FEEDS, interval, follower.read))
         found.append(Job(f"backlog {feed.name}", Stage.COMPARE, interval, follower.catch_up))

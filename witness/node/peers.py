@@ -48,12 +48,15 @@ class Peers:
         self._exchange = Exchange(self, ctx.store, ctx.clock)
 
     async def call_all(self) -> None:
+        await self._learn_discovered()
+        for peer in self.known.values():
+            self._ctx.lanes.start(f"gossip {peer.key}", partial(self._call, peer))
+
+    async def _learn_discovered(self) -> None:
         ctx = self._ctx
         if ctx.config.gossip.discover:
             found = await ctx.store.read(lambda tx: roster.peers(ctx.config, tx, self.keys))
             self.known = {peer.key: peer for peer in found}
-        for peer in self.known.values():
-            ctx.lanes.start(f"gossip {peer.key}", partial(self._call, peer))
 
     def guarded_http(self) -> AbstractAsyncContextManager[Http]:
         """For a URL that came from DNS: it reaches only public addresses."""
@@ -106,6 +109,8 @@ class Peers:
             if named:  # anybody can write a peer's key into a header
                 admit()
             raise
+        if not named:  # in a cluster, only the leader looks peers up
+            await self._learn_discovered()
         return await self._exchange.answer(body, sender, self.known.get(sender), admit)
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from witness.core.head import Head, LogId
+from witness.store.questions import REGISTRY
 from witness.store.table import HEAD, OF_LOG, Table, head_from, head_values
 
 
@@ -30,9 +31,12 @@ class View:
 
 _SAME_HEAD = "{0}.origin = v.origin AND {0}.name = v.name AND {0}.size = v.size AND {0}.root = v.root"
 # A head agrees when it is on our history, or is proved to extend the head at which we now stand.
+# It differs when it contradicts that history, or a head that the registry showed us and we did not sign.
 _AGREEMENT = f"""coalesce(
     (SELECT CASE h.standing WHEN 'conflicts' THEN 'differs' ELSE 'agrees' END
      FROM heads h WHERE {_SAME_HEAD.format("h")}),
+    (SELECT 'differs' FROM questions q WHERE q.origin = v.origin AND q.name = v.name AND q.size = v.size
+     AND q.root != v.root AND q.asker = '{REGISTRY}' LIMIT 1),
     (SELECT 'agrees' FROM questions q JOIN logs l ON l.origin = q.origin AND l.name = q.name
      WHERE {_SAME_HEAD.format("q")} AND q.tried_size = l.size AND q.failures = 0 LIMIT 1),
     'not compared')"""
