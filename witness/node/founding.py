@@ -7,7 +7,7 @@ from witness.keys import create_key, has_key, load_identity
 from witness.node import node
 from witness.node.dayfiles import PublicFiles
 from witness.node.takeover import FEED, KEY_FILE, Takeover
-from witness.store.connect import open_store, store_exists
+from witness.store.connect import open_store, store_exists, store_name
 from witness.store.store import Store, Tx
 from witness.system import files
 from witness.system.client import Client
@@ -64,7 +64,7 @@ async def _is_owned(store: Store) -> bool:
 
 
 def _already_there(config: Config) -> str:
-    where = f"{config.node.state_dir} or {config.node.public_dir}"
+    where = f"{store_name(config)} or {config.node.public_dir}"
     if has_key(config):
         return f"there is a witness in {where} already, and `init` never overwrites. Start it with `witness run`."
     return (

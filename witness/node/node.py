@@ -27,7 +27,7 @@ from witness.node.channels import channels
 from witness.node.context import Context
 from witness.node.dayfiles import PublicFiles
 from witness.node.lanes import Job, Stage
-from witness.store.connect import open_store, store_exists
+from witness.store.connect import open_store, store_exists, store_name
 from witness.store.store import Store
 from witness.system.clock import Clock
 from witness.system.http import Http
@@ -128,13 +128,13 @@ async def recover(ctx: Context) -> None:
         raise no_record(ctx.config)
     await ctx.store.write(lambda tx: tx.values.set(OWNER, str(key)))
     logger.info("there was no store; going on from the published files")
-    if ctx.released is not None or ctx.config.publish:
+    if ctx.released is not None or (ctx.config.publish and not ctx.config.node.store):
         ctx.released = await ctx.store.read(lambda tx: tx.revisions.current)
 
 
 def no_record(config: Config) -> LocalError:
     return LocalError(
-        f"there is no store in {config.node.state_dir}, and nothing that this key signed in "
+        f"there is no store at {store_name(config)}, and nothing that this key signed in "
         f"{config.node.public_dir}. Without either, the key could sign a second history. Restore one of them; "
         "for a key that has never signed, run `witness init`."
     )

@@ -19,7 +19,7 @@ from witness.sim.registry import EVENTS, SimRegistry, error
 from witness.sim.world import Handler, SimNetwork, VirtualClock
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
-from witness.system.clock import day_of
+from witness.system.clock import Clock, day_of
 from witness.system.http import Request, Response
 from witness.system.urls import folder_of
 
@@ -65,12 +65,13 @@ class SimNode:
         self.url = f"https://{name}.example"
         self.key = key_of(name)
         self.config = parse(configuration, world.folder / name)
+        self.clock: Clock = world.clock
         self.network = SimNetwork(world.hosts)
         self.db = SqliteConnection(None)  # outlives a restart, as a file would
 
     async def start(self, *, init: bool = False) -> None:
         """Start, or start again with only what is stored."""
-        clock = self.world.clock
+        clock = self.clock
         self.config.node.state_dir.mkdir(parents=True, exist_ok=True)
         identity = Identity.of(self.key, self.name)
         self.ctx = node.context(self.config, Store(clock, self.db), identity, clock, self.network)

@@ -27,8 +27,8 @@ class Values(Table):
 
     def under(self, prefix: str) -> dict[str, Any]:
         """By the rest of their names."""
-        sql = "SELECT name, value FROM named_values WHERE substr(name, 1, ?) = ? ORDER BY name"
-        rows = self._db.rows(sql, (len(prefix), prefix))
+        sql = "SELECT name, value FROM named_values WHERE substr(name, 1, length(?)) = ? ORDER BY name"
+        rows = self._db.rows(sql, (prefix, prefix))
         return {name.removeprefix(prefix): json.loads(value) for name, value in rows}
 
     def public(self) -> dict[str, Any]:
