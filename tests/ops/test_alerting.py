@@ -149,10 +149,10 @@ async def test_a_registry_that_keeps_the_other_branch_is_never_signed_again(worl
     await after(world, node, 30)
     await node.ctx.store.write(lambda tx: forks.resolve(node.ctx, tx, hook.bodies[0]["id"], ""))
     await after(world, node, 30)
-    assert await node.kinds() == []
+    assert await node.kinds() == ["proof-invalid"]
     registry.grow(3, branch="other")
     for _ in range(2):
         await after(world, node, 30)
     assert await node.kinds() == ["split-view"]
-    assert [event for event, _ in hook.events if event != "repeated"] == ["opened", "resolved", "opened"]
+    assert [event for event, kind in hook.events if kind == "split-view"] == ["opened", "resolved", "opened"]
     assert await node.last() == ours

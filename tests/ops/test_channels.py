@@ -28,6 +28,8 @@ INCIDENT = {
     "detail": "two roots",
     "opened_at": "2026-01-01T00:00:00.000Z",
     "closed_at": None,
+    "resolution": None,
+    "repeats": 0,
     "evidence": [{"format": "witness-node.evidence.v1"}],
 }
 
@@ -58,6 +60,11 @@ def test_every_kind_has_its_own_account_and_a_next_step():
 def test_a_notice_that_halts_nothing_does_not_read_as_the_alarm(event):
     assert alert(event)["title"].startswith(f"[{event.upper()}]")
     assert "stopped signing" not in as_text(alert(event))
+
+
+def test_ending_an_incident_that_has_no_evidence_claims_none():
+    assert "evidence" in as_text(alert("resolved"))
+    assert "evidence" not in as_text(alert("resolved", kind="log-vanished", level="suspect"))
 
 
 def test_a_drill_says_so_and_has_no_level_to_act_on(tmp_path):

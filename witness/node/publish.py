@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from witness.config.outputs import names_of
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import NO_LOG, Finding, Kind
@@ -80,4 +82,4 @@ def close_removed(ctx: Context, tx: Tx) -> None:
     subjects = {FILES, *names_of(ctx.config.publish), *(entry.subject for entry in ctx.config.subscriber)}
     for incident in tx.incidents.open_of(NO_LOG):
         if incident.kind is Kind.PUBLISH_FAILED and incident.subject not in subjects:
-            incidents.close(ctx, tx, incident, "recovered")
+            incidents.close(ctx, tx, replace(incident, resolution="It left the configuration."), "resolved")

@@ -105,7 +105,7 @@ MEANINGS = {
         "Only that this node was shown another key.",
         "That the key's owner is the registry, or that it is an impostor.",
         "Confirm the change with the registry's operator by another route. "
-        "The node follows a new key only on your command.",
+        "The node accepts the new key only after `witness registry follow`.",
     ),
     Kind.LEAVES_MISMATCH: Meaning(
         "The rows that the registry serves do not reproduce its signed head.",
@@ -129,7 +129,7 @@ MEANINGS = {
         "For longer than `patience`, the registry has left out a log that it used to list.",
         _OUR_WORD,
         "That the log was deleted: it may have been closed or renamed.",
-        "Ask the registry's operator. If the log has really ended, retire it; its state is kept.",
+        "Ask the registry's operator. If the log has really ended, run `witness registry retire`.",
     ),
     Kind.FROZEN: Meaning(
         "For longer than `patience`, the registry has kept from this node a newer head that peers hold.",
@@ -172,6 +172,13 @@ _ENDINGS = {
     ),
 }
 
+_SET_ASIDE = Meaning(
+    "This node's operator has ended the incident.",
+    "Nothing new.",
+    "That its cause has gone.",
+    "Nothing.",
+)
+
 _DRILL = Meaning(
     "This is a drill, sent with `witness alerts test`. Nothing is wrong.",
     "That alerts from this node can reach you here.",
@@ -188,16 +195,17 @@ def compose(event: str, incident: Json, node_name: str, public_url: str | None) 
     )
     label = event if event in _ENDINGS else kind.level
     title = f"[{label.upper()}] {kind}{f': {where}' if where else ''} (seen by {node_name})"
-    return incident | _words(event, title, _ENDINGS.get(event) or MEANINGS[kind], node_name, public_url)
+    without_evidence = event == "resolved" and kind.level is not Level.DIVERGED
+    meaning = _SET_ASIDE if without_evidence else _ENDINGS.get(event, MEANINGS[kind])
+    return incident | _words(event, title, meaning, node_name, public_url)
 
 
 def drill(at: str, node_name: str, public_url: str | None) -> Json:
     """It has an alert's shape, but a level and a kind on which no program would act."""
-    incident = dict.fromkeys(("registry", "log", "subject", "detail"), "") | {"id": "drill", "kind": "drill"}
+    incident: Json = dict.fromkeys(("registry", "log", "subject", "closed_at", "resolution"))
+    incident |= {"id": "drill", "level": Level.OK, "kind": "drill", "detail": "", "opened_at": at}
     title = f"[DRILL] a test alert from {node_name}; nothing is wrong"
-    return {**incident, "level": Level.OK, "opened_at": at, "closed_at": at, "evidence": []} | _words(
-        "drill", title, _DRILL, node_name, public_url
-    )
+    return incident | {"repeats": 0, "evidence": []} | _words("drill", title, _DRILL, node_name, public_url)
 
 
 def _words(event: str, title: str, meaning: Meaning, node_name: str, public_url: str | None) -> Json:
@@ -214,7 +222,7 @@ def _words(event: str, title: str, meaning: Meaning, node_name: str, public_url:
 def as_text(alert: Json) -> str:
     """The body of an alert, for people. Each field is one line, so none can pose as another."""
     paragraphs = (
-        {"What happened": "happened", "Detail": "detail"},
+        {"What happened": "happened", "Detail": "detail", "Resolution": "resolution"},
         {"What it proves": "proves", "What it does not prove": "does_not_prove"},
         {"What to do next": "next"},
         {"Incident": "id", "Opened": "opened_at", "Closed": "closed_at", "Status page": "url"},
