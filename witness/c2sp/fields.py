@@ -11,6 +11,7 @@ from witness.core.merkle import MAX_SIZE
 MAX_PROOF_LINES = 63
 
 _DECIMAL = re.compile(r"0|[1-9][0-9]{0,18}")
+_HASH = re.compile(r"[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=")  # the last digit's padding bits are zero
 
 
 def b64(data: bytes) -> str:
@@ -28,9 +29,9 @@ def read_b64(text: str, what: str) -> bytes:
 
 
 def read_b64_hash(text: str, what: str) -> bytes:
-    if len(data := read_b64(text, what)) != 32:
-        raise Invalid(f"{what} must be 32 bytes, not {len(data)}")
-    return data
+    if not _HASH.fullmatch(text):
+        raise Invalid(f"{what} must be 32 bytes in standard, padded base64")
+    return binascii.a2b_base64(text)
 
 
 def read_decimal(text: str, what: str, maximum: int = MAX_SIZE) -> int:

@@ -1,5 +1,6 @@
 """The signing state: for each log, the one head that the next must extend."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from witness.core.head import Head, LogId
@@ -36,6 +37,14 @@ class Logs(Table):
         """The registries' logs first."""
         sql = f"SELECT {_COLUMNS} FROM logs ORDER BY name = '', origin, name LIMIT ? OFFSET ?"
         return [*map(_state, self._db.rows(sql, (limit, offset)))]
+
+    def each(self) -> Iterator[LogState]:
+        """Every log, by origin and name, without holding them all in memory."""
+        sql = f"SELECT {_COLUMNS} FROM logs WHERE (origin, name) > (?, ?) ORDER BY origin, name LIMIT 500"
+        after: Row = ("", "")
+        while rows := self._db.rows(sql, after):
+            yield from map(_state, rows)
+            after = rows[-1][:2]
 
     def under(self, prefix: str) -> list[LogState]:
         """The C2SP logs whose origin begins with `prefix`."""
