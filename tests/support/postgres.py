@@ -30,6 +30,9 @@ _SETTINGS = {
     "default_transaction_isolation": "serializable",
 }
 
+# Also when the test process is killed.
+_ENDS_WITH_US = ["setpriv", "--pdeathsig", "QUIT"] if shutil.which("setpriv") else []
+
 
 class Postgres:
     def __init__(self):
@@ -91,7 +94,7 @@ class Postgres:
         settings = [f"--{name}={value}" for name, value in _SETTINGS.items()]
         with (self.folder / "log").open("a") as log:
             command = [self._bin / "postgres", "-D", "data", "-p", str(self.port), *settings]
-            self._process = subprocess.Popen(command, stdout=log, stderr=log, **self._as)
+            self._process = subprocess.Popen([*_ENDS_WITH_US, *command], stdout=log, stderr=log, **self._as)
 
         def answers():
             assert self._process.poll() is None, (self.folder / "log").read_text()

@@ -39,6 +39,7 @@ class Cluster:
         self._ctx = ctx
         self._address = shared_address(ctx.config)
         self.leads = self._address is None
+        self.trouble: LocalError | None = None  # why we can neither lead nor follow
         self._role: str | None = None  # as last logged
         self._changed = asyncio.Event()
         self._unsaid: set[str] = set()
@@ -81,13 +82,15 @@ class Cluster:
     async def _beat(self, seat: "Seat") -> None:
         words, self._unsaid = self._unsaid, set()
         try:
-            if self._role == "cut off" or (self.leads and self._ctx.lanes.faults):
+            if self.trouble or (self.leads and self._ctx.lanes.faults):
                 await self._ctx.store.read(lambda tx: None)  # a node that cannot use the store must not lead
             leads, heard = await asyncio.wrap_future(self._thread.submit(seat.beat, words))
         except LocalError as error:
             await asyncio.wrap_future(self._thread.submit(seat.close))
+            self.trouble = error
             self._become("cut off", cause=str(error))
             return
+        self.trouble = None
         self._become("leading" if leads else "following")
         for cue in Cue:
             for listener in self._ctx.listeners if cue.name in heard else ():
@@ -108,6 +111,8 @@ class Cluster:
 def following(node: "Node") -> list[Job]:
     """What a node does while another leads."""
     ctx = node.ctx
+    if ctx.config.node.store is None:
+        return []
     interval = max(5.0, len(ctx.pins.logs) / 500)
     return [
         *(job for job in node.jobs if job.on_every_node),
@@ -136,6 +141,8 @@ async def once(node: "Node") -> None:
     """One whole round, unless another node leads: then it only brings our public files up to date."""
     cluster = node.ctx.part(Cluster)
     async with cluster.seated():
+        if cluster.trouble:
+            raise cluster.trouble
         if cluster.leads:
             await node.once()
         else:

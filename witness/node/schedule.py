@@ -23,8 +23,9 @@ class Schedule:
         self._lanes = node.ctx.lanes
         self._clock = node.ctx.clock
         self._cluster = node.ctx.part(Cluster)
-        self._following = following(node)
-        self._duties: list[Job] = []  # the jobs of our role
+        self._leading = {job.name: job for job in node.jobs}
+        self._following = {job.name: job for job in following(node)}
+        self._duties: dict[str, Job] = {}  # one of those two
         self._started: dict[str, float] = {}
         self._late: set[str] = set()
         self.ready = asyncio.Event()  # set once the node may sign
@@ -44,7 +45,7 @@ class Schedule:
                 opening.cancel()
             self.ready.set()
             ctx.listeners.append(self._on_cue)
-            for job in dict.fromkeys((*self._node.jobs, *self._following)):
+            for job in (self._leading | self._following).values():
                 seconds, jitter = job.interval * (1 - _JITTER), job.interval * _JITTER
                 scheduler.add_job(
                     self._tick, "interval", (job,), seconds=seconds, jitter=jitter, name=job.name
@@ -58,15 +59,15 @@ class Schedule:
             await self._lanes.stop()
 
     async def _take_role(self) -> None:
-        duties = self._node.jobs if self._cluster.leads else self._following
+        duties = self._leading if self._cluster.leads else self._following
         if duties is self._duties:
             return
-        if self._duties is self._node.jobs:
-            self._duties = []
+        if self._duties is self._leading:
+            self._duties = {}
             await self._lanes.cancel()
         self._lanes.faults.clear()  # no job of the new role would clear those of the old
         self._duties = duties
-        for job in duties:
+        for job in duties.values():
             self._start(job)
 
     def _start(self, job: Job) -> bool:
@@ -74,12 +75,12 @@ class Schedule:
         return self._lanes.start(job.name, job.work)
 
     def _on_cue(self, cue: Cue) -> None:
-        for job in self._duties:
+        for job in self._duties.values():
             if cue in job.cues:
                 self._start(job)
 
     async def _tick(self, job: Job) -> None:
-        if job not in self._duties:
+        if job.name not in self._duties:
             return
         overran = self._clock.monotonic() - self._started[job.name] > job.interval / 2
         if self._start(job):
@@ -95,6 +96,6 @@ class Schedule:
         while True:
             await self._take_role()
             await self._cluster.role_changed(1)
-            for job in self._duties:
+            for job in self._duties.values():
                 if self._clock.monotonic() - self._started[job.name] > job.interval + 1:
                     await self._tick(job)

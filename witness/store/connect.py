@@ -71,5 +71,6 @@ def _refuse_second_store(config: Config, address: "Address") -> None:
             move, used = old.moved(), old.rows("SELECT 1 FROM named_values LIMIT 1")
         if used and not (move and move.done):
             raise LocalError(
-                f"`store` names {address}, but the witness is still in {path}. Run `witness store migrate`."
+                f"`store` names {address}, but the witness is still in {path}. Run `witness store migrate`; "
+                "if another machine has done that already, remove this copy of the file."
             )
