@@ -125,6 +125,7 @@ def test_a_url_can_be_kept_outside_the_configuration(tmp_path, monkeypatch, sour
         (f'[[alert]]\nwebhook = "hooks.example/{SECRET}"', "must begin with https"),
         ('[[alert]]\nwebhook = { flie = "x" }', "did you mean `file`"),
         (f'[[alert]]\nwebhook = {{ env = "https://h.example/{SECRET}" }}', "name of a variable"),
+        ('[[alert]]\ncommand = "a"\nmin_level = "ok"', 'must be "outage", "suspect" or'),
         ('[[alert]]\ncommand = "cat | mail root"', "no shell"),
         ('[[alert]]\ncommand = "a"\nname = "x"\n[[alert]]\ncommand = "b"\nname = "x"', "the name x"),
         (f'[[publish]]\ngit = "https://{SECRET}@git.example/w"', "name a remote"),

@@ -6,7 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from witness.config.values import BaseUrl, Duration, Origin, Section
 from witness.core.encoding import printable
@@ -93,10 +93,12 @@ class AlertSection(Section, frozen=True, kw_only=True):
     command: Command | None = None
     ping: Source | str | None = None
     name: str | None = None
-    min_level: Literal["outage", "suspect", "diverged"] = "outage"
+    min_level: str = "outage"
 
     def __post_init__(self) -> None:
         _check(self.name, self.webhook, self.ping)
+        if self.min_level not in ("outage", "suspect", "diverged"):
+            raise ValueError('min_level must be "outage", "suspect" or "diverged"')
         if self.kind == "ping" and self.min_level != "outage":
             raise ValueError("a ping says only that the node is running, so it takes no min_level")
         if isinstance(self.apprise, str) and "://" not in self.apprise:
@@ -170,8 +172,8 @@ def _one_of(section: Section, *keys: str) -> str:
 
 
 def _check(name: str | None, *urls: Source | str | None) -> None:
-    if name is not None and not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise ValueError("name must be 1 to 64 letters, digits, spaces, dots or dashes; it is published")
+    if name is not None and not (name.isprintable() and re.fullmatch(r"[^/]{1,60}", name)):
+        raise ValueError("name must be 1 to 60 printable characters, with no slash; it is published")
     try:
         for url in urls:
             if isinstance(url, str):

@@ -36,7 +36,7 @@ class Finished:
             secrets += re.split(r"[\s='\"]", argument)
         for secret in sorted(secrets, key=len, reverse=True):
             if len(secret) >= 8:
-                text = text.replace(secret, "…")
+                text = re.sub(re.escape(secret) + r"\S*", "…", text)  # it may be the start of a URL
         lines = [line.strip() for line in _URL.sub(r"\1\2", text).splitlines() if line.strip()]
         ending = f"exit status {self.code}" if self.code >= 0 else f"signal {-self.code}"
         return f"{ending}: {printable(' '.join(lines[-4:]))}" if lines else ending
