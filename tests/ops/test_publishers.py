@@ -74,6 +74,23 @@ async def test_another_runners_lines_are_neither_merged_nor_overwritten(remote, 
     assert (ours / DAY).read_text() == "one\nours\n"
 
 
+async def test_nodes_that_share_a_store_go_on_from_each_others_files(remote, tmp_path):
+    shared = f'[node]\nstore = "postgresql://127.0.0.1/witness"\n{GIT}'
+    clones, text = [clone(remote, tmp_path / name) for name in ("a", "b")], "one\n"
+    write(clones[0], "public/receipts/registry.example/2026-01-01.jsonl", "a receipt\n")
+    for turn in range(3):
+        leader, text = clones[turn % 2], f"{text}line {turn}\n"
+        write(leader, DAY, text)
+        write(leader, "public/state.json", f"state {turn}\n")
+        await publisher(leader, shared).publish()
+        assert git(remote, "show", f"main:{DAY}", "main:public/state.json") == f"{text}state {turn}\n"
+    assert "receipts" in git(remote, "ls-tree", "-r", "main")
+
+    write(clones[1], DAY, "one\nanother history\n")
+    with pytest.raises(Outage, match="second runner with this key"):
+        await publisher(clones[1], shared).publish()
+
+
 async def test_a_commit_that_could_not_be_pushed_is_pushed_after_a_restart(remote, tmp_path):
     ours = clone(remote, tmp_path / "ours")
     write(ours, DAY, "one\ntwo\n")

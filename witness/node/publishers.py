@@ -181,7 +181,9 @@ def _publisher(name: str, section: PublishSection, config: Config, http: Http, c
     destination = (
         Copier(launcher, command.words, folder, config.node.state_dir / f"publishing-{name}")
         if command
-        else GitRemote(launcher, str(section.git), section.branch, config.node.name)
+        else GitRemote(
+            launcher, str(section.git), section.branch, config.node.name, shared_store=bool(config.node.store)
+        )
     )
     url = section.read_back
     read_back = ReadBack(url, folder, section.read_back_lag, http, clock) if url else None

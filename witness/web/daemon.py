@@ -83,7 +83,10 @@ async def _report_to_systemd(site: Site) -> None:
     await site.ready.wait()
     notify("READY=1", "STATUS=Running")
     while interval := watchdog_interval():
-        with suppress(LocalError):  # a store that fails, or hangs, starves the watchdog
-            await site.ctx.store.write(lambda tx: tx.revisions.current)
+        with suppress(LocalError):
+            # SQLite that fails or hangs starves the watchdog. PostgreSQL does not: the node reconnects by
+            # itself, and a restart would lift its refusal to sign after lost commits.
+            if not site.ctx.config.node.store:
+                await site.ctx.store.write(lambda tx: tx.revisions.current)
             notify("WATCHDOG=1")
         await asyncio.sleep(interval)
