@@ -12,6 +12,7 @@ from witness.evidence.pins import Pins
 from witness.f916.client import RegistryClient
 from witness.node.mirror import Reproduced
 from witness.node.mirror.audit import Auditor
+from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CHECKPOINT, LEDGER, error
 from witness.sim.server import serving_in_thread
 from witness.system.http import Response
@@ -79,6 +80,16 @@ def test_a_spoiled_row_exits_4(target, registry):
 def test_heads_under_another_key_exit_4(target):
     run = witness("audit", *target[:3], PrivateKey().public_key, "--json")
     assert results(run) == (4, ["bad-head", "bad-head"])
+
+
+def test_a_quiet_log_that_keeps_its_old_key_head_after_a_rotation_is_whole(target, registry, bench):
+    SimKeyHistory(registry).rotate()
+    bench.clock.advance(1)
+    registry.grow(2)
+    assert results(witness("audit", *target[:3], registry.key.public_key, "--json")) == (
+        0,
+        ["whole", "whole"],
+    )
 
 
 def test_whatever_was_not_read_exits_3(target, registry):

@@ -18,6 +18,7 @@ def command(as_json: bool) -> int:
     from witness.cli._progress import progress_bars
     from witness.cli._report import report
     from witness.core.jsontext import Json
+    from witness.node import cluster
     from witness.node.context import Context
     from witness.node.mirroring import PROGRESS
     from witness.node.node import Node
@@ -25,7 +26,7 @@ def command(as_json: bool) -> int:
     from witness.node.status import snapshot
 
     async def work(ctx: Context) -> Json:
-        round = asyncio.create_task(Node(ctx).once())
+        round = asyncio.create_task(cluster.once(Node(ctx)))
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, round.cancel)
         await asyncio.wait([round])
         if round.cancelled():

@@ -10,6 +10,7 @@ from witness.core.errors import Invalid, Outage
 from witness.core.head import Head, LogId
 from witness.f916.client import Checkpoint, RegistryClient
 from witness.f916.heads import RegistryPin
+from witness.f916.registry_rotation import with_former_keys
 from witness.node.mirror.mirror import Mirror, Progress
 from witness.node.mirror.outcomes import Mismatch, Outcome, Unavailable
 from witness.system.clock import Clock
@@ -36,10 +37,11 @@ class Auditor:
         """The named logs, or all that the registry lists."""
         registry = LogId(self.pin.origin)
         try:
-            listed = (await self._checkpoint()).rows
+            checkpoint = await self._checkpoint()
         except Outage as error:
             yield Audited(registry, None, Unavailable(str(error)))
             return
+        listed, pin = checkpoint.rows, with_former_keys(self.pin, checkpoint.document)
         if not listed and not names:
             yield Audited(registry, None, Unavailable("the registry lists no log"))
         seen = []
@@ -47,7 +49,7 @@ class Auditor:
             name = printable(row.get("log", "") if isinstance(row, dict) else "")
             seen.append(name)
             if name in names or not names:
-                yield await self._audit(LogId(registry.origin, name), row)
+                yield await self._audit(pin, LogId(registry.origin, name), row)
         for name in names:
             if name not in seen:
                 detail = f"the registry lists no such log, only: {printable(', '.join(seen)) or 'none'}"
@@ -61,9 +63,9 @@ class Auditor:
                 raise
         return await self.client.checkpoint()
 
-    async def _audit(self, log: LogId, row: object) -> Audited:
+    async def _audit(self, pin: RegistryPin, log: LogId, row: object) -> Audited:
         try:
-            head = self.pin.open(row)
+            head = pin.open(row)
         except Invalid as error:
             return Audited(log, None, Mismatch(str(error)))
         with TemporaryDirectory(prefix="witness-audit-") as folder:
