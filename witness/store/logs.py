@@ -48,8 +48,8 @@ class Logs(Table):
 
     def under(self, prefix: str) -> list[LogState]:
         """The C2SP logs whose origin begins with `prefix`."""
-        sql = f"SELECT {_COLUMNS} FROM logs WHERE name = '' AND substr(origin, 1, ?) = ?"
-        return [*map(_state, self._db.rows(sql, (len(prefix), prefix)))]
+        sql = f"SELECT {_COLUMNS} FROM logs WHERE name = '' AND substr(origin, 1, length(?)) = ?"
+        return [*map(_state, self._db.rows(sql, (prefix, prefix)))]
 
     def grown_at(self) -> dict[str, int]:
         """When each C2SP log last grew, by origin."""
