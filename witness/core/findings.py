@@ -15,11 +15,14 @@ class Level(StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(Level).index(self)
+        return _RANKS[self]
 
     @property
     def exit_code(self) -> int:
         return {Level.OK: 0, Level.DIVERGED: 1, Level.OUTAGE: 3, Level.SUSPECT: 4}[self]
+
+
+_RANKS = {level: rank for rank, level in enumerate(Level)}
 
 
 class Kind(StrEnum):

@@ -1,6 +1,7 @@
 """Real nodes in a simulated world: the real store, signing and gossip code, with no socket and no thread."""
 
 from collections.abc import Iterable
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from witness.system.http import Request, Response
 from witness.system.urls import folder_of
 
 
+@cache
 def key_of(name: str) -> PrivateKey:
     """The same key in every run, so that a simulation replays exactly."""
     return PrivateKey.from_seed(sha256(name.encode()).digest())

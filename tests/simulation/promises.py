@@ -1,0 +1,160 @@
+"""The promises, checked against what the simulated registry really did."""
+
+import json
+from itertools import combinations
+
+from witness.core.findings import Level
+from witness.core.head import LogId
+from witness.sim.nodes import key_of
+from witness.store.views import Agreement
+
+
+class Broken(AssertionError):
+    pass
+
+
+def hold(condition, promise, detail):
+    if not condition:
+        raise Broken(f"{promise}: {detail}")
+
+
+class Truth:
+    """It compares the rows themselves, and uses no proof."""
+
+    def __init__(self, registry):
+        self._registry, self._rows = registry, {}
+
+    def rows(self, log, size, root):
+        """What a head stands for, or None if the registry never signed it."""
+        if (log, size, root) not in self._rows:
+            for branch in self._registry.branches.values():
+                if log in branch and (stamp := branch[log].stamps.get(size)) and stamp.root.hex() == root:
+                    self._rows[log, size, root] = [row["hash"] for row in branch[log].rows[:size]]
+        return self._rows.get((log, size, root))
+
+    def conflict(self, one, other):
+        """Of two heads, each as (log, size, root)."""
+        return any(a != b for a, b in zip(self.rows(*one), self.rows(*other), strict=False))
+
+    def is_forked(self, head):
+        """Whether the registry has signed anything that contradicts it."""
+        return any(self.conflict(head, of(logs[head[0]].head)) for logs in self._registry.branches.values())
+
+
+def named(fields):
+    return fields["log"], fields["tree_size"], fields["root"]
+
+
+def of(head):
+    return head.log.name, head.size, head.root.hex()
+
+
+class Auditor:
+    def __init__(self, world):
+        self.world, self.truth = world, Truth(world.registry)
+        self.visible = {}  # by node: the text of each line that has left it
+        self.signed = {}  # by node and log: the largest head countersigned in those
+
+    async def check(self):
+        for node in self.world.nodes:
+            texts = {
+                line
+                for path in node.day_file().parent.glob("*.jsonl")
+                for line in path.read_bytes().split(b"\n")
+            }
+            for peer in self.world.nodes:
+                texts |= {
+                    row[0]
+                    for row in peer.db.rows(
+                        "SELECT text FROM tips WHERE peer = ?", [str(node.key.public_key)]
+                    )
+                }
+            seen = self.visible.setdefault(node.name, {b""})
+            for text in sorted(texts - seen):
+                await self._check_line(node, json.loads(text))
+            seen |= texts
+            await self._check_store(node)
+
+    async def _check_line(self, node, line):
+        if "tree_size" not in line:
+            return
+        head = named(line)
+        hold(
+            self.truth.rows(*head) is not None,
+            "No false accusation",
+            f"{node.name} published a forged {head}",
+        )
+        if line["status"] != "countersigned":
+            forked = any(item["smaller"]["log"] == line["log"] for item in await node.evidence())
+            hold(forked, "No false accusation", f"{node.name} refused {head} without evidence")
+            return
+        largest = self.signed.get((node.name, line["log"]), head)
+        hold(
+            not self.truth.conflict(largest, head), "One history", f"{node.name} signed {largest} and {head}"
+        )
+        self.signed[node.name, line["log"]] = max(largest, head)
+        last = await node.last(line["log"])
+        hold(last and last.size >= head[1], "Durable before visible", f"{node.name} let out {head} at {last}")
+        hold(
+            line["consistency"] == "first observation"
+            or not self.truth.conflict(
+                (head[0], int(line["consistency"].split()[-1]), line["from_root"]), head
+            ),
+            "Existing tools keep working",
+            f"{node.name} claims a continuity that is not so: {line}",
+        )
+
+    async def _check_store(self, node):
+        evidence = await node.evidence()
+        for item in evidence:
+            pair = named(item["smaller"]), named(item["larger"])
+            real = all(self.truth.rows(*head) is not None for head in pair) and self.truth.conflict(*pair)
+            hold(real, "No false accusation", f"{node.name} holds evidence of {pair}")
+        levels = await node.ctx.store.read(lambda tx: [incident.level for incident in tx.incidents.open()])
+        hold(evidence or Level.DIVERGED not in levels, "No false accusation", f"{node.name} has no evidence")
+
+        for log in self.world.registry.branches["main"]:
+            last = await node.last(log)
+            for name in [*(peer.name for peer in self.world.nodes), "mallory"] if last else ():
+                key, id = str(key_of(name).public_key), LogId(self.world.registry.origin, log)
+                view = await node.ctx.store.read(lambda tx, key=key, id=id: tx.views.get(key, id))
+                if view and view.agreement is not Agreement.NOT_COMPARED:
+                    head = of(view.head)
+                    right = self.truth.rows(*head) is not None and (
+                        self.truth.is_forked(head)
+                        if view.agreement is Agreement.DIFFERS
+                        else not self.truth.conflict(head, of(last))
+                    )
+                    hold(
+                        right, "Nothing fails in silence", f"{node.name} says {name} {view.agreement}: {head}"
+                    )
+
+    async def check_outcome(self, alerts):
+        """Once the network has healed, and every round has had its time."""
+        nodes, registry = self.world.nodes, self.world.registry
+        for node in nodes:
+            for incident in (await node.status())["incidents"]:
+                told = (node.name, incident["id"], incident["kind"]) in alerts
+                hold(told, "Nothing fails in silence", f"{node.name} never alerted {incident}")
+        for log in registry.branches["main"]:
+            held = [(of(last), node) for node in nodes if (last := await node.last(log))]
+            for (smaller, one), (larger, other) in combinations(sorted(held, key=lambda item: item[0]), 2):
+                if self.truth.conflict(smaller, larger):
+                    await self._check_fork(log, smaller, one, larger, other)
+
+    async def _check_fork(self, log, smaller, one, larger, other):
+        registry = self.world.registry
+        shown = of(registry.history(log, registry.shown.get(other.name, "main")).head)
+        readable = (
+            other.config.registry[0].mirror
+            and shown[1] >= larger[1]
+            and not self.truth.conflict(shown, larger)
+        )
+        for node in self.world.nodes if readable or smaller[1] == larger[1] else (one, other):
+            proved = any(item["smaller"]["log"] == log for item in await node.evidence())
+            excused = (
+                not readable
+                and smaller[1] < larger[1]
+                and (await node.status())["level"] in ("suspect", "diverged")
+            )
+            hold(proved or excused, "Every fork is proved", f"{node.name} misses {smaller} against {larger}")

@@ -1,0 +1,76 @@
+"""The promises hold over random schedules, and the simulation notices when a safeguard is taken away."""
+
+import logging
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.simulation.promises import Broken
+from tests.simulation.soak import failure, play
+from tests.support.outside import ROOT
+from witness.cli._logging import start_logging
+from witness.core import ed25519, judge, merkle
+from witness.core.errors import Invalid
+from witness.store.logs import Logs
+
+SEEDS, BATCH = 200, 20
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
+def test_the_promises_hold(first):
+    assert [found for seed in range(first, first + BATCH) if (found := failure(seed))] == []
+
+
+def test_a_seed_replays_exactly_in_another_process():
+    command = [sys.executable, "-m", "tests.simulation.soak", "--seed", "26"]
+    other = subprocess.run(
+        command, cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": "1"}, capture_output=True, text=True
+    )
+    scenario, digest = play(26)
+    assert other.stdout.splitlines() == [*scenario.trace, digest]
+
+
+def without_the_compare_and_swap(monkeypatch):
+    swap = Logs.advance
+
+    def overwrite(logs, last, new):
+        current = logs.get(new.head.log)
+        return swap(logs, current and current.head, new)
+
+    monkeypatch.setattr(Logs, "advance", overwrite)
+
+
+def without_the_check_of_a_heads_signature(monkeypatch):
+    check = ed25519.PublicKey.verifies
+
+    def lax(key, signature, message):
+        return message.startswith(b"1f916.checkpoint") or check(key, signature, message)
+
+    monkeypatch.setattr(ed25519.PublicKey, "verifies", lax)
+
+
+def without_the_size_0_rule(monkeypatch):
+    def lax(evidence):
+        smaller, larger, root = evidence.smaller, evidence.larger, evidence.prefix_root
+        linked = merkle.verify_consistency(smaller.size, root, larger.size, larger.root, evidence.proof)
+        if root == smaller.root or not (linked or smaller.size == 0):
+            raise Invalid("no evidence")
+
+    monkeypatch.setattr(judge.SplitView, "__post_init__", lax)
+
+
+@pytest.mark.parametrize(
+    ("remove", "promise"),
+    [
+        (without_the_compare_and_swap, "One history"),
+        (without_the_check_of_a_heads_signature, "No false accusation"),
+        (without_the_size_0_rule, "No false accusation"),
+    ],
+)
+def test_it_fails_when_a_safeguard_is_removed(monkeypatch, remove, promise):
+    start_logging(logging.CRITICAL)
+    remove(monkeypatch)
+    outcomes = (play(seed)[1] for seed in range(SEEDS))
+    assert any(isinstance(outcome, Broken) and str(outcome).startswith(promise) for outcome in outcomes)
