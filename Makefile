@@ -2,7 +2,9 @@ PYTHON ?= python3
 RUN := .venv-demo
 DEV := .venv
 
-.PHONY: demo test lint bench soak
+BENCHMARKS := add_checkpoint many_logs mirror network convergence flood verify trail year
+
+.PHONY: demo test lint package bench soak
 
 demo: $(RUN)/.ready
 	$(RUN)/bin/witness demo
@@ -15,6 +17,15 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
+
+package: $(DEV)/.ready
+	.ci/package
+
+bench: $(DEV)/.ready
+	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(DEV)/bin/python -m benchmarks.$$name; done
+
+soak: $(DEV)/.ready
+	$(DEV)/bin/python -m tests.simulation.soak 10000
 
 $(RUN)/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(RUN)
