@@ -9,6 +9,7 @@ from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.f916.dossier import EVENTS
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
+from witness.f916.registry_rotation import with_former_keys
 from witness.verify import proofs
 from witness.verify.heads import Heads
 from witness.verify.record import DOSSIER, Record, check_record
@@ -112,4 +113,7 @@ def _heads(files: list[Saved], trust: Trust, report: Report) -> Heads | None:
         return None
     # The origin is unsigned, and only labels the heads in evidence.
     origin = trust.origin or (FOUNDING_ORIGIN if str(key) == FOUNDING_KEY else "")
-    return Heads(report, RegistryPin(origin, key), pinned=trust.registry_key is not None)
+    pin = RegistryPin(origin, key)
+    for saved in files:  # after a rotation, a quiet log keeps the head that the former key signed
+        pin = with_former_keys(pin, saved.document | {"registry_public_key": str(key)})
+    return Heads(report, pin, pinned=trust.registry_key is not None)
