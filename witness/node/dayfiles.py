@@ -13,7 +13,6 @@ from witness.node.feedfile import append_missing
 from witness.system import files
 from witness.system.files import Mark, mark_of
 
-_MAX_STATE = 1 << 30
 _RUNNER_DAYS = 7  # a runner starts afresh each time, and state.json holds all that it needs of older days
 
 
@@ -67,9 +66,7 @@ class PublicFiles:
     async def _read_state(self, only_record: bool) -> state.Published | None:
         ctx, path = self._ctx, self._state
         try:
-            return await ctx.blocking(
-                lambda: state.open_state(files.read_text(path, _MAX_STATE), ctx.identity.public_keys)
-            )
+            return await ctx.blocking(lambda: state.read_state(path, ctx.identity.public_keys))
         except Invalid as error:
             if only_record:
                 raise LocalError(

@@ -22,9 +22,12 @@ _RETRY = 10.0
 
 
 def jobs(ctx: Context) -> list[Job]:
-    # Pushed heads cue nothing. They reach state.json on this beat, which slows as that file grows.
-    interval = max(5.0, len(ctx.pins.logs) / 500)
-    return [Job("publish", Stage.PUBLISH, interval, ctx.part(Publishing).run, (Cue.LINES, Cue.INCIDENTS))]
+    return [Job("publish", Stage.PUBLISH, beat(ctx), ctx.part(Publishing).run, (Cue.LINES, Cue.INCIDENTS))]
+
+
+def beat(ctx: Context) -> float:
+    """Pushed heads cue nothing. They reach state.json at this interval, which grows with that file."""
+    return max(60.0 if ctx.config.log_list else 5.0, len(ctx.pins.logs) / 500)
 
 
 class Publishing:

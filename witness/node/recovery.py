@@ -144,10 +144,9 @@ def take_state(ctx: Context, state: State, rev: int, further: bool, tx: Tx) -> N
 def take_logs(ctx: Context, state: State, further: bool, tx: Tx) -> None:
     """The heads in our `state.json`. They come after the day files, which link them to the store's."""
     take_lines(ctx, tx, _unknown(tx, signed_lines(state.tips, ctx.identity.public_keys)), refusals=False)
-    held = {stored.head.log: stored for stored in tx.logs.all()}
     for published in state.log_states():
         log = published.head.log
-        stored = held.get(log)
+        stored = tx.logs.get(log)
         if stored is None or (published.head != stored.head and published.head.size >= stored.head.size):
             take_head(ctx, tx, published)
         if further and stored and published.retired != stored.retired:

@@ -4,11 +4,14 @@
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.encoding import b64url, quoted
@@ -22,10 +25,12 @@ from witness.store.outbox import Owed
 from witness.store.questions import Question
 from witness.store.store import Tx
 from witness.store.table import head_from, head_values
+from witness.system.files import read_text
 
 FILE = "state.json"
 FORMAT = "witness-node.state.v1"
 
+_MAX_FILE = 1 << 30
 _CLOSED_INCIDENTS = 100  # beside every diverged one
 
 # origin, log, size, root, created_at (null for a note), the signature or the note
@@ -56,17 +61,10 @@ class State(msgspec.Struct, kw_only=True):
     alerts: list[Owed]
     values: Json
 
-    def log_states(self) -> list[LogState]:
-        return [
-            LogState(
-                _head(log.head),
-                (start[0], bytes.fromhex(start[1])) if start else None,
-                log.grown_at,
-                log.retired,
-            )
-            for log in self.logs
-            for start in [log.proved_from]
-        ]
+    def log_states(self) -> Iterator[LogState]:
+        for log in self.logs:
+            start = (log.proved_from[0], bytes.fromhex(log.proved_from[1])) if log.proved_from else None
+            yield LogState(_head(log.head), start, log.grown_at, log.retired)
 
     def open_questions(self) -> list[Question]:
         return [
@@ -111,7 +109,7 @@ def collect(tx: Tx) -> State:
                 s.grown_at,
                 s.retired,
             )
-            for s in tx.logs.all()
+            for s in tx.logs.each()
         ],
         tips=sorted({text.decode() for _, text in tx.tips.changed(OURSELVES, 0, 2**31)}),
         incidents=[incidents[id] for id in sorted(incidents)],
@@ -135,7 +133,12 @@ def _compact(value: object) -> bytes:
 
 
 def body_of(state: State) -> bytes:
-    return _compact(msgspec.to_builtins(state))
+    """The logs are encoded in pieces: one call for them all would hold up every other thread."""
+    rest = asdict(replace(state, logs=[]))
+    fields = {name: _compact(msgspec.to_builtins(value)) for name, value in rest.items()}
+    pieces = (state.logs[start : start + 500] for start in range(0, len(state.logs), 500))
+    fields["logs"] = b"[%s]" % b",".join(_compact(msgspec.to_builtins(piece))[1:-1] for piece in pieces)
+    return b"{%s}" % b",".join(b'"%s":%s' % (name.encode(), fields.pop(name)) for name in sorted(fields))
 
 
 def _signed(rev: int, body: bytes) -> bytes:
@@ -149,9 +152,21 @@ def seal(rev: int, body: bytes, signer: Signer) -> list[bytes]:
     return [json.dumps(header)[:-1].encode(), b', "state":\n', body, b"}\n"]
 
 
-def open_state(text: str, ours: Collection[PublicKey]) -> Published:
+def read_state(path: Path, ours: Collection[PublicKey]) -> Published:
     """Raises `Invalid` unless one of our keys signed it."""
-    document = load_object(text, FILE)
+    # Just as `seal` wrote it, the body needs no second copy as plain JSON. That matters with many logs.
+    with suppress(Invalid, OSError, msgspec.DecodeError), path.open("rb") as file:
+        header, body = file.readline(1000), file.readline(_MAX_FILE)
+        if body.endswith(b"}}\n") and not file.read(1):
+            body = body[:-2]
+            rev, digest = _verify(load_object(header + b"null}", FILE), body, ours)
+            return Published(rev, digest, msgspec.json.decode(body, type=State))
+    document = load_object(read_text(path, _MAX_FILE), FILE)
+    rev, digest = _verify(document, _compact(document.get("state")), ours)
+    return Published(rev, digest, msgspec.convert(document["state"], State))
+
+
+def _verify(document: Json, body: bytes, ours: Collection[PublicKey]) -> tuple[int, bytes]:
     found = document.get("format")
     if isinstance(found, str) and found != FORMAT and found.startswith("witness-node.state."):
         raise LocalError(
@@ -160,7 +175,6 @@ def open_state(text: str, ours: Collection[PublicKey]) -> Published:
     key, rev = PublicKey.parse(document.get("witness_public_key"), f"the key in {FILE}"), document.get("rev")
     if key not in ours:
         raise Invalid(f"{FILE} is signed by another witness, {key}")
-    body = _compact(document.get("state"))
     if type(rev) is not int or not key.verifies_text(document.get("sig"), _signed(rev, body)):
         raise Invalid(f"{FILE} has been changed since it was signed")
-    return Published(rev, digest_of(body, key), msgspec.convert(document["state"], State))
+    return rev, digest_of(body, key)

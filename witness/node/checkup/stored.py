@@ -14,8 +14,6 @@ from witness.store.store import Tx
 from witness.system import files
 from witness.system.clock import Clock, iso, span
 
-_MAX_STATE = 1 << 30
-
 
 async def store(
     config: Config, identity: Identity | None, clock: Clock
@@ -76,7 +74,7 @@ def published(config: Config, identity: Identity | None) -> list[Result]:
     if identity is None:
         return []
     try:
-        state.open_state(files.read_text(path, _MAX_STATE), identity.public_keys)
+        state.read_state(path, identity.public_keys)
     except LocalError as error:
         return [STORE.failure(error)]
     except Invalid as error:
