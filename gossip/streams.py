@@ -9,10 +9,12 @@ from witness.evidence.pins import head_json
 from witness.store.lines import OURSELVES
 from witness.store.store import Tx
 
+_ROOM = len(MAX_ITEMS) * PAGE_BYTES  # for all pages together; the reminder has the rest of a message
+
 
 def pages(tx: Tx, cursors: Mapping[str, int], released: int | None) -> dict[str, Page]:
     """A page for each stream that has changed. Lines after the revision `released` are held back."""
-    found = {}
+    found, room = {}, _ROOM
     for name, limit in MAX_ITEMS.items():
         # A cursor beyond our newest change was given by a store that has since been rolled back.
         wanted = cursors.get(name, 0)
@@ -21,11 +23,15 @@ def pages(tx: Tx, cursors: Mapping[str, int], released: int | None) -> dict[str,
         if name == "lines" and released is not None:
             changes = [(rev, item) for rev, item in changes if rev <= released]
         taken = changes[: _fitting((item for _, item in changes[:limit]), PAGE_BYTES)]
-        if taken or after != wanted:
-            upto = taken[-1][0] if taken else after
-            # An item that fits no message is passed over, or it would stop this stream for good.
-            items = [item for _, item in taken if len(taken) > 1 or len(dumps(item)) <= PAGE_BYTES]
-            found[name] = Page(after, upto, items, len(taken) < len(changes))
+        items = [item for _, item in taken]
+        size = len(dumps(items))
+        if size > _ROOM:  # it fits no message, and must not stop this stream for good
+            items, size = [], 0
+        if size > room:  # one large item, which waits for a message with less in it
+            found[name] = Page(after, after, more=True)
+        elif taken or after != wanted:
+            found[name] = Page(after, taken[-1][0] if taken else after, items, len(taken) < len(changes))
+            room -= size
     return found
 
 

@@ -1,6 +1,8 @@
 """The routes and commands, on real sockets."""
 
 import json
+import subprocess
+import sys
 import tomllib
 
 from gossip.directory import suggestions
@@ -8,7 +10,7 @@ from gossip.messages import ROUTE
 from tests.support.command import wait_for
 from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import message
-from tests.support.outside import shared
+from tests.support.outside import ROOT, shared
 from witness.config.load import parse
 from witness.core.ed25519 import PrivateKey
 from witness.evidence.pins import head_json
@@ -99,3 +101,14 @@ def test_the_real_directory_gives_usable_feeds():
     usable = [found for found in suggestions(directory, ()) if not found.obstacle]
     assert len(usable) == 8
     assert usable[1].url.endswith("/witness/{date}.jsonl") and "not independent" in usable[1].note
+
+
+def test_the_client_in_the_docs_reads_a_nodes_heads(witnesses):
+    head = witnesses.registry.grow(3)
+    alice = witnesses.add().start()
+    wait_for(alice.sizes, "the first poll")
+    script = (ROOT / "docs/gossip.md").read_text().split("```python")[1].split("```")[0]
+    answer = subprocess.check_output(
+        [sys.executable, "-c", script, alice.url, alice.key], env={"no_proxy": "*"}
+    )
+    assert json.loads(answer)["pages"]["heads"]["items"] == [head_json(head)]

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
-from gossip import messages
+from gossip import messages, streams
 from gossip.messages import Message
 from tests.support.gossip import chain, has_evidence, post, rounds, rows
 from witness.core.ed25519 import PrivateKey
@@ -163,9 +163,13 @@ async def test_many_logs_are_paged_and_idle_ones_cost_nothing(world, registry, m
     assert len(sizes) == 1 and sizes[0] < 800
 
 
-async def test_evidence_too_large_for_a_message_does_not_stop_what_follows(world, registry):
+async def test_large_evidence_travels_and_what_fits_no_message_stops_nothing(world, registry):
     alice, bob = await chain(world, "alice", "bob")
-    await alice.ctx.store.write(lambda tx: tx.incidents.add_evidence("x", {"row": "x" * (2 << 20)}))
+    for size in (2 << 20, 500 << 10):
+        await alice.ctx.store.write(lambda tx, size=size: tx.incidents.add_evidence("x", {"row": "x" * size}))
+    passed = await alice.ctx.store.read(lambda tx: streams.pages(tx, {}, None)["evidence"].upto)
+    page = await alice.ctx.store.read(lambda tx: streams.pages(tx, {"evidence": passed}, None)["evidence"])
+    assert len(page.items[0]["row"]) == 500 << 10
     await rounds(world)
     fork(registry, "bob", main=6, other=3)
     await rounds(world, 2)
