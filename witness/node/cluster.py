@@ -9,6 +9,7 @@ import socket
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from enum import StrEnum
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -32,18 +33,27 @@ _BEAT = 0.25
 _OWN_CUES = (Cue.WRITTEN,)  # of no concern to other nodes
 
 
+class Role(StrEnum):
+    LEADING = "leading"
+    FOLLOWING = "following"
+    CUT_OFF = "cut off"
+
+
 class Cluster:
     """A node with a store of its own always leads."""
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._address = shared_address(ctx.config)
-        self.leads = self._address is None
-        self.trouble: LocalError | None = None  # why we can neither lead nor follow
-        self._role: str | None = None  # as last logged
+        self.role = None if self._address else Role.LEADING
+        self.trouble: LocalError | None = None  # why we are cut off
         self._changed = asyncio.Event()
         self._unsaid: set[str] = set()
         self._thread = ThreadPoolExecutor(1, "store-seat")
+
+    @property
+    def leads(self) -> bool:
+        return self.role is Role.LEADING
 
     async def role_changed(self, seconds: float) -> None:
         """Wait for that, but no longer than this."""
@@ -54,7 +64,7 @@ class Cluster:
 
     @asynccontextmanager
     async def seated(self) -> AsyncIterator[None]:
-        """Meanwhile `leads` is kept current, and cues pass between the nodes."""
+        """Meanwhile `role` is kept current, and cues pass between the nodes."""
         if not self._address:
             yield
             return
@@ -70,7 +80,7 @@ class Cluster:
         finally:
             if beating:
                 beating.cancel()
-            self.leads = False
+            self.role = None
             self._ctx.listeners.remove(self._pass_on)
             await asyncio.wrap_future(self._thread.submit(seat.close))
 
@@ -87,21 +97,23 @@ class Cluster:
             leads, heard = await asyncio.wrap_future(self._thread.submit(seat.beat, words))
         except LocalError as error:
             await asyncio.wrap_future(self._thread.submit(seat.close))
-            self.trouble = error
-            self._become("cut off", cause=str(error))
+            self._become(Role.CUT_OFF, error)
             return
-        self.trouble = None
-        self._become("leading" if leads else "following")
+        self._become(Role.LEADING if leads else Role.FOLLOWING)
         for cue in Cue:
             for listener in self._ctx.listeners if cue.name in heard else ():
                 if listener != self._pass_on:
                     listener(cue)
 
-    def _become(self, role: str, **details: str) -> None:
-        if role != self._role:
-            self._role, self.leads = role, role == "leading"
-            self._changed.set()
-            (logger.error if details else logger.info)(role, store=str(self._address), **details)
+    def _become(self, role: Role, trouble: LocalError | None = None) -> None:
+        if role is self.role:
+            return
+        self.role, self.trouble = role, trouble
+        self._changed.set()
+        if trouble:
+            logger.error("cut off from the store", cause=str(trouble))
+        else:
+            logger.info(role.value, store=str(self._address))
 
     def _pass_on(self, cue: Cue) -> None:
         if cue not in _OWN_CUES:

@@ -6,7 +6,7 @@ from datetime import UTC
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from witness.node.cluster import Cluster, following
+from witness.node.cluster import Cluster, Role, following
 from witness.node.lanes import Cue, Job, Stage
 from witness.node.node import Node
 
@@ -14,6 +14,7 @@ logger = structlog.get_logger()
 
 _JITTER = 0.1  # of an interval, and only ever early
 _HEAD_START = 10.0  # for peers to say what they remember, before the first signature
+_RETRY = 10.0  # for a failed job that would otherwise leave the node unhealthy for its long interval
 
 
 class Schedule:
@@ -26,6 +27,7 @@ class Schedule:
         self._leading = {job.name: job for job in node.jobs}
         self._following = {job.name: job for job in following(node)}
         self._duties: dict[str, Job] = {}  # one of those two
+        self._role: Role | None = None
         self._started: dict[str, float] = {}
         self._late: set[str] = set()
         self.ready = asyncio.Event()  # set once the node may sign
@@ -59,15 +61,15 @@ class Schedule:
             await self._lanes.stop()
 
     async def _take_role(self) -> None:
-        duties = self._leading if self._cluster.leads else self._following
-        if duties is self._duties:
+        if self._role is self._cluster.role:
             return
-        if self._duties is self._leading:
+        if self._role is Role.LEADING:
             self._duties = {}
             await self._lanes.cancel()
         self._lanes.faults.clear()  # no job of the new role would clear those of the old
-        self._duties = duties
-        for job in duties.values():
+        self._role = self._cluster.role
+        self._duties = self._leading if self._cluster.leads else self._following
+        for job in self._duties.values():
             self._start(job)
 
     def _start(self, job: Job) -> bool:
@@ -97,5 +99,8 @@ class Schedule:
             await self._take_role()
             await self._cluster.role_changed(1)
             for job in self._duties.values():
-                if self._clock.monotonic() - self._started[job.name] > job.interval + 1:
+                failed = job.stage is Stage.PREPARE and job.name in self._lanes.faults
+                if self._clock.monotonic() - self._started[job.name] > (
+                    _RETRY if failed else job.interval + 1
+                ):
                     await self._tick(job)
