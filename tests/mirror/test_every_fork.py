@@ -1,7 +1,7 @@
 """Every fork is proved, at any sizes, by a registry's rows alone: its proof route answers only 404.
 
 A fork is (shared, smaller, larger): two histories with `shared` leaves in common, signed at those sizes.
-There are 11,480 up to size 40. The mirror meets all of them in every run. Whole nodes take some
+There are 11,480 up to size 40. The mirror meets all of them in every run. Whole nodes take about ten
 minutes for that, so they meet all up to size 6 and one for each larger size, or with
 WITNESS_EXHAUSTIVE=1 all of them.
 """
