@@ -1,14 +1,18 @@
 """What is going on, as one JSON snapshot of the store. `status`, the routes and the page all show this."""
 
+from collections import Counter
+
 from witness import __version__
 from witness.config.schema import Config
-from witness.core.findings import Level
+from witness.core.findings import Kind, Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.f916.rows import has_rows
 from witness.node import repinning
 from witness.node.comparison import peer_rows
 from witness.node.incidents import incident_json
+from witness.store.incidents import Incident
+from witness.store.lines import OURSELVES
 from witness.store.logs import LogState
 from witness.store.store import Tx
 from witness.system.clock import iso
@@ -17,6 +21,8 @@ MAX_LOGS = 200  # in one snapshot
 MAX_INCIDENTS = 200
 
 _LOST = "forks at different sizes can be proved only if the registry or a peer helps"
+_UNDELIVERED = "the cause is not published; the operator sees it in `witness status`"
+_NO_DISK = "cannot keep the rows"  # the mirror goes on to name the file
 
 
 def level(tx: Tx) -> Level:
@@ -24,8 +30,9 @@ def level(tx: Tx) -> Level:
     return next((incident.level for incident in tx.incidents.open()), Level.OK)
 
 
-def snapshot(config: Config, tx: Tx, offset: int = 0) -> Json:
-    open_incidents, logs = tx.incidents.open(), tx.logs.all(MAX_LOGS, offset)
+def snapshot(config: Config, tx: Tx, offset: int = 0, limit: int = MAX_LOGS) -> Json:
+    """For the operator: it may name local files, and quote what a publishing command printed."""
+    open_incidents, logs = tx.incidents.open(), tx.logs.all(limit, offset)
     mirrored = {str(section.origin): section.mirror for section in config.registry}
     halted = {incident.log.origin for incident in open_incidents if incident.level is Level.DIVERGED}
     return {
@@ -46,10 +53,33 @@ def snapshot(config: Config, tx: Tx, offset: int = 0) -> Json:
         "logs": [_log(tx, state, mirrored, state.head.log.origin in halted) for state in logs],
         "peers": peer_rows(config, tx, [state.head for state in logs]),
         "incident_count": len(open_incidents),
+        "incident_kinds": dict(Counter(incident.kind.value for incident in open_incidents)),
         "incidents": [incident_json(tx, incident) for incident in open_incidents[:MAX_INCIDENTS]],
         "open_questions": tx.questions.count(),
         "alerts_owed": tx.outbox.counts(),
     }
+
+
+def public_snapshot(config: Config, tx: Tx, offset: int = 0, limit: int = MAX_LOGS) -> Json:
+    """For anybody."""
+    found = snapshot(config, tx, offset, limit)
+    for log in found["logs"]:
+        if (log.get("mirror", {}).get("trouble") or "").startswith(_NO_DISK):
+            log["mirror"]["trouble"] = _NO_DISK
+    return found | {"incidents": [*map(_withheld, found["incidents"])]}
+
+
+def public_incident(tx: Tx, incident: Incident) -> Json:
+    return _withheld(incident_json(tx, incident))
+
+
+def _withheld(incident: Json) -> Json:
+    return incident | {"detail": _UNDELIVERED} if incident["kind"] == Kind.PUBLISH_FAILED else incident
+
+
+def log_of(row: Json) -> LogId:
+    """The log that a row of a snapshot's `logs` names."""
+    return LogId(row["registry"], row["log"]) if row["registry"] else LogId(row["log"])
 
 
 def _time(instant: int | None) -> str | None:
@@ -62,10 +92,12 @@ def _names(log: LogId) -> Json:
 
 def _log(tx: Tx, state: LogState, mirrored: dict[str, bool], halted: bool) -> Json:
     head = state.head
+    line = tx.tips.countersigned(OURSELVES, head.log) if head.log.name else None
     row = _names(head.log) | {
         "tree_size": head.size,
         "root": head.root.hex(),
         "grown_at": iso(state.grown_at),
+        "countersigned_at": iso(line[1]) if line else None,
         "verified_from": state.proved_from[0] if state.proved_from else None,
         "awaiting_first_growth": state.proved_from is None,
         "halted": halted,

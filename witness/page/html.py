@@ -1,0 +1,84 @@
+"""Rendering. Every value is escaped and made printable on its way in, so others' text stays text."""
+
+import json
+import shlex
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup
+
+from witness.core.encoding import printable
+from witness.core.jsontext import Json
+from witness.page import plot
+from witness.system.clock import read_iso
+
+_LONGEST_TEXT = 2500  # an ML-DSA vkey fits
+
+
+def render(snapshot: Json) -> str:
+    """A snapshot with an `edition` gives the saved copy, whose times are absolute and whose links are files."""
+    return _template().render(snapshot, saved="edition" in snapshot, style=_style(), policy=policy())
+
+
+@cache
+def policy() -> str:
+    """The Content-Security-Policy. It is in the page too, for hosts that set no headers."""
+    digest = b64encode(sha256(_style().encode()).digest()).decode()
+    return (
+        f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+
+
+@cache
+def _style() -> Markup:
+    return Markup((files("witness.page") / "templates" / "style.css").read_text("utf-8"))
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("witness.page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_as_text,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "number": "{:,}".format,
+        "duration": plot.duration,
+        "plot": plot.draw,
+        "when": _when,
+        "download": _download,
+        "word": shlex.quote,
+    }
+    return environment.get_template("page.html")
+
+
+@pass_context  # which keeps Jinja from applying it to the templates' own text
+def _as_text(_: Context, value: object) -> object:
+    return (
+        printable(value, _LONGEST_TEXT) if isinstance(value, str) and not isinstance(value, Markup) else value
+    )
+
+
+@pass_context
+def _when(context: Context, time: str | None) -> Markup:
+    """On the live page, how long ago. That would mislead in a saved copy."""
+    if time is None:
+        return Markup("never")
+    instant = read_iso(time, "a time")
+    words, age = plot.moment(instant), (read_iso(context["at"], "now") - instant) / 1000
+    shown = words if context["saved"] or age < 0 else f"{plot.duration(age)} ago" if age >= 1 else "just now"
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(time, words, shown)
+
+
+def _download(evidence: Json) -> Markup:
+    """The file travels inside the page, so it can be saved from any copy."""
+    text = json.dumps(evidence, indent=2) + "\n"
+    return Markup("data:application/json;base64,") + b64encode(text.encode()).decode()

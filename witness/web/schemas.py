@@ -1,0 +1,202 @@
+"""The JSON Schemas of what the routes take and give, for the OpenAPI description."""
+
+from witness.core.findings import Kind, Level
+from witness.core.jsontext import Json
+from witness.evidence.file import FORMAT
+from witness.store.views import Agreement
+
+
+def ref(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def listed(item: Json) -> Json:
+    return {"type": "array", "items": item}
+
+
+def record(required: Json, optional: Json | None = None) -> Json:
+    """Later releases may add fields, so none is forbidden."""
+    return {"type": "object", "required": list(required), "properties": required | (optional or {})}
+
+
+def one_of(*words: str) -> Json:
+    return {"type": "string", "enum": [str(word) for word in words]}
+
+
+def _or_null(schema: Json) -> Json:
+    return schema | {"type": [schema["type"], "null"]}
+
+
+def _said(schema: Json, description: str) -> Json:
+    return schema | {"description": description}
+
+
+TEXT: Json = {"type": "string"}
+FLAG: Json = {"type": "boolean"}
+COUNT: Json = {"type": "integer", "minimum": 0}
+HASH: Json = {"type": "string", "pattern": "^[0-9a-f]{64}$"}
+KEY: Json = {"type": "string", "pattern": "^[A-Za-z0-9_-]{43}$", "description": "Ed25519, in base64url"}
+
+_TIME: Json = {"type": "string", "format": "date-time"}
+_MILLISECONDS = _said(COUNT, "Milliseconds since the epoch")
+_PROOF = listed(HASH) | {"maxItems": 64}
+_COUNTS: Json = {"type": "object", "additionalProperties": COUNT}
+_NAMES = {
+    "registry": _said(_or_null(TEXT), "The registry's origin; null for a C2SP log"),
+    "log": _said(TEXT, "The log's name at the registry, or a C2SP log's origin"),
+}
+_COMPARISON = {
+    "agreement": one_of(*Agreement),
+    "lag_seconds": _said(_or_null(COUNT), "The age of the oldest newer head that it has not signed"),
+}
+
+_HEAD = {
+    "oneOf": [
+        record(
+            {"registry": TEXT, "log": TEXT, "tree_size": COUNT, "root": HASH}
+            | {"created_at": _MILLISECONDS, "sig": TEXT}
+        ),
+        record({"note": _said(TEXT, "A C2SP signed note")}),
+    ]
+}
+
+_EVIDENCE = {
+    "oneOf": [
+        record(
+            {
+                "format": one_of(FORMAT),
+                "kind": one_of(Kind.SPLIT_VIEW),
+                "smaller": ref("Head"),
+                "larger": ref("Head"),
+                "prefix_root": _said(HASH, "The larger tree's root at the smaller size"),
+                "proof": _PROOF,
+            }
+        ),
+        record(
+            {
+                "format": one_of(FORMAT),
+                "kind": one_of(Kind.CHAIN_BROKEN),
+                "head": ref("Head"),
+                "leaf_index": COUNT,
+                "row": {"type": "object"},
+                "proof": _PROOF,
+                "previous": HASH,
+                "previous_proof": _PROOF,
+            },
+            {"row_id": _or_null(COUNT)},
+        ),
+    ]
+}
+
+_INCIDENT = record(
+    {
+        "id": TEXT,
+        "level": one_of(Level.OUTAGE, Level.SUSPECT, Level.DIVERGED),
+        "kind": one_of(*Kind),
+        "registry": _said(_or_null(TEXT), "The origin of a registry or of a C2SP log"),
+        "log": _or_null(TEXT),
+        "subject": _said(_or_null(TEXT), "The peer, feed or publisher"),
+        "detail": _said(TEXT, "It may quote a registry or a peer: treat it as text"),
+        "opened_at": _TIME,
+        "closed_at": _or_null(_TIME),
+        "resolution": _or_null(TEXT),
+        "repeats": COUNT,
+        "evidence": listed(ref("Evidence")),
+    }
+)
+
+_LOG = record(
+    _NAMES
+    | {
+        "tree_size": COUNT,
+        "root": HASH,
+        "grown_at": _TIME,
+        "countersigned_at": _said(_or_null(_TIME), "Of our last line for it in a day file"),
+        "verified_from": _said(_or_null(COUNT), "The size that this head was proved to extend"),
+        "awaiting_first_growth": FLAG,
+        "halted": FLAG,
+        "retired": FLAG,
+    },
+    {"mirror": record({"size": COUNT, "trouble": _or_null(TEXT), "lost": _or_null(TEXT)})},
+)
+
+_PEER = record(
+    {
+        "kind": one_of("peer", "discovered", "feed"),
+        "name": TEXT,
+        "key": _or_null(KEY),
+        "url": _or_null(TEXT),
+        "heard_at": _or_null(_TIME),
+        "trouble": _or_null(TEXT),
+        **_COMPARISON,
+        "logs": listed(record(_NAMES | {"tree_size": _or_null(COUNT)} | _COMPARISON)),
+    },
+    {"lines": COUNT, "unused_lines": COUNT},
+)
+
+_STATUS = record(
+    {
+        "public_key": KEY,
+        "level": _said(one_of(*Level), "The worst that is open"),
+        "name": TEXT,
+        "version": TEXT,
+        "at": _TIME,
+        "watch_only": FLAG,
+        "registries": listed(record({"origin": TEXT, "key": KEY, "polled_at": _or_null(_TIME)})),
+        "log_count": COUNT,
+        "logs": listed(ref("Log")),
+        "peers": listed(ref("Peer")),
+        "incident_count": COUNT,
+        "incident_kinds": _said(_COUNTS, "All open incidents, by kind"),
+        "incidents": _said(listed(ref("Incident")), "Open ones, gravest first"),
+        "open_questions": COUNT,
+        "alerts_owed": _said(_COUNTS, "By channel"),
+    }
+)
+
+_LINE = record(
+    {
+        "type": one_of("witness-countersignature", "witness-finding"),
+        "registry": TEXT,
+        "status": _said(TEXT, "Only `countersigned` vouches for a head"),
+        "at": _TIME,
+        "seq": COUNT,
+        "prev": _said(HASH, "The SHA-256 of the line before"),
+        "from_root": _or_null(HASH),
+        "witness_public_key": KEY,
+        "line_sig": TEXT,
+    },
+    dict.fromkeys(("log", "registry_sig", "witness_sig", "consistency", "note"), TEXT)
+    | dict.fromkeys(("level", "kind", "incident", "detail"), TEXT)
+    | {"tree_size": COUNT, "root": HASH, "created_at": _MILLISECONDS, "offered": {"type": "object"}},
+)
+
+_MESSAGE = record(
+    {
+        "format": TEXT,
+        "to": _said(TEXT, "The recipient's key"),
+        "time": _MILLISECONDS,
+        "have": _said(_COUNTS, "How far the sender has read each of the recipient's streams"),
+        "pages": {
+            "type": "object",
+            "description": "By stream: evidence, heads, questions and lines",
+            "additionalProperties": record(
+                {"after": COUNT, "upto": COUNT}, {"items": listed({}), "more": FLAG}
+            ),
+        },
+    },
+    {"re": _said(HASH, "In an answer: the request's SHA-256"), "remind": FLAG, "reminder": listed(TEXT)},
+)
+
+SCHEMAS: Json = {
+    "Error": record({"error": TEXT}),
+    "Health": record({"ready": FLAG, "failing": listed(TEXT)}),
+    "Status": _STATUS,
+    "Log": _LOG,
+    "Peer": _PEER,
+    "Incident": _INCIDENT,
+    "Head": _HEAD,
+    "Evidence": _EVIDENCE,
+    "Line": _LINE,
+    "Message": _MESSAGE,
+}
