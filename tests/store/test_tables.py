@@ -7,6 +7,7 @@ from msgspec import structs
 
 from witness.core.findings import Kind
 from witness.core.head import Head, LogId, Note, Stamp
+from witness.store import history
 from witness.store.heads import Standing
 from witness.store.incidents import Incident
 from witness.store.lines import Day, Line
@@ -61,6 +62,7 @@ def test_logs(tx):
     assert (tx.logs.all(), tx.logs.all(2, 1), tx.logs.count()) == ([grown, *noted], noted[:2], 7)
     assert tx.logs.get(LogId("a")).head.signed == noted[0].head.signed
     assert (tx.logs.of(ORIGIN), tx.logs.under("a-")) == ([grown], [noted[3]])
+    assert [*tx.logs.each()] == [*noted[:-1], grown, noted[-1]]
     assert tx.logs.grown_at() == dict.fromkeys(BY_BYTES, 5)
     assert tx.logs.changed(rev, 10) == [(rev + 1, grown.head)]
     assert (tx.logs.stands_at(head(2)), tx.logs.stands_at(head(2, 1))) == (True, False)
@@ -202,3 +204,17 @@ def test_outbox(tx):
     tx.outbox.remove(ping)
     assert tx.outbox.of_incident("a") == [structs.replace(first, due_at=7, attempts=1, error="refused")]
     assert tx.outbox.all()[1:] == [second]
+
+
+def test_history(tx):
+    for seq, offset in enumerate((0, 10, 60_000), 1):
+        tx.lines.add(replace(line(seq, seq, NOW + offset), status="countersigned"), "key")
+        tx.heads.add(head(seq), Standing.SIGNED)
+    today = day_of(NOW)
+    assert history.began(tx.db, ORIGIN) == NOW
+    assert [history.day_before(tx.db, ORIGIN, day) for day in (today, "9999-01-01")] == [None, today]
+    assert history.countersigned(tx.db, LOG, [today], 60_000) == [
+        (NOW, NOW + 10, 2),
+        (NOW + 60_000,) * 2 + (3,),
+    ]
+    assert history.accepted(tx.db, LOG, 2) == [(NOW, NOW, 2), (NOW, NOW, 3)]

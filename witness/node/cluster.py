@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import structlog
 
 from witness.core.errors import Invalid, LocalError
+from witness.node import publish
 from witness.node.context import Context
 from witness.node.dayfiles import PublicFiles
 from witness.node.lanes import Cue, Job, Stage
@@ -125,11 +126,12 @@ def following(node: "Node") -> list[Job]:
     ctx = node.ctx
     if ctx.config.node.store is None:
         return []
-    interval = max(5.0, len(ctx.pins.logs) / 500)
     return [
         *(job for job in node.jobs if job.on_every_node),
         Job("keys", Stage.UPKEEP, 1, partial(_refresh_keys, ctx)),
-        Job("files", Stage.PUBLISH, interval, partial(_write_files, ctx), (Cue.LINES, Cue.INCIDENTS)),
+        Job(
+            "files", Stage.PUBLISH, publish.beat(ctx), partial(_write_files, ctx), (Cue.LINES, Cue.INCIDENTS)
+        ),
     ]
 
 
