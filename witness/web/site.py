@@ -63,11 +63,13 @@ async def body_of(request: web.Request, limit: int = MAX_POST) -> bytes:
                 body += chunk
                 if len(body) > limit:
                     raise Refusal(413, too_large)
+        return bytes(body)
     except TimeoutError:
         raise Refusal(408, "the body did not arrive in time") from None
     except (ConnectionError, web.RequestPayloadError):
         raise Refusal(400, "the body is cut off") from None
-    return bytes(body)
+    finally:
+        body.clear()  # an error's traceback would keep it until the next full collection
 
 
 def number(request: web.Request, name: str, default: int) -> int:
