@@ -1,0 +1,194 @@
+"""SIGKILL a loaded daemon again and again, and check after each kill that it kept its promises.
+
+    python -m tests.endurance.kills [COUNT] [SEED]
+
+Each life ends at a random moment, from before its recovery to well into its work. Meanwhile the registry
+grows, two C2SP logs push, and readers take what the routes and the public folder show.
+
+Every life is offered a fork. The parties branch off just below the newest head that anybody saw signed, and
+offer the new branch first, with a good proof from the head before. A witness that forgot would sign it.
+"""
+
+import asyncio
+import json
+import os
+import random
+import signal
+import sys
+import traceback
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import witness.web.daemon  # noqa: F401  (so that a forked life starts at once)
+from tests.endurance.parties import ForkingLog, ForkingRegistry
+from tests.support.dayfiles import checked_chain
+from tests.support.witnesses import Witnesses
+from witness.cli import run
+from witness.core.errors import Outage
+from witness.sim.server import serving
+from witness.system.client import Client
+from witness.system.http import Request
+
+LIVES_OF_A_WITNESS = 50  # then a new one begins, since each check reads the whole day file
+
+
+class Nursery:
+    """A process with no thread and no socket, which forks each life and reaps it."""
+
+    def __init__(self):
+        (orders, self._orders), (replies, writer) = os.pipe(), os.pipe()
+        if not (pid := os.fork()):
+            os.close(self._orders)
+            try:
+                self._serve(os.fdopen(orders), writer)
+            finally:
+                os._exit(0)
+        os.close(orders), os.close(writer)
+        self._pid, self._replies = pid, os.fdopen(replies)
+
+    @staticmethod
+    def _serve(orders, replies):
+        while order := orders.readline():
+            config, log = json.loads(order)
+            if not (pid := os.fork()):
+                os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+                try:
+                    os._exit(run(["--config", config, "run"]))
+                finally:
+                    traceback.print_exc()
+                    os._exit(70)
+            orders.readline()  # at the end of the pipe too, so that no life outlasts the driver
+            os.kill(pid, signal.SIGKILL)
+            os.write(replies, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+
+    def start(self, node):
+        os.write(self._orders, json.dumps([str(node.config), str(node.log)]).encode() + b"\n")
+
+    def kill(self):
+        """Gives the exit code."""
+        os.write(self._orders, b"\n")
+        return int(self._replies.readline())
+
+    def close(self):
+        os.close(self._orders)
+        os.waitpid(self._pid, 0)
+
+
+class Trial:
+    """One witness, through many lives."""
+
+    def __init__(self, witnesses, nursery, chance, tally):
+        self.nursery, self.chance, self.tally = nursery, chance, tally
+        self.registry = ForkingRegistry(witnesses.registry)
+        self.logs = [ForkingLog(f"log{number}.example/tree") for number in range(2)]
+        self.witnesses = witnesses
+        self.seen = {}  # each line that left the process, by seq
+
+    def set_up(self, url):
+        self.witnesses.registry_url = url
+        logs = "".join(f'[[log]]\nvkey = "{log.sim.vkey}"\n' for log in self.logs)
+        self.node = self.witnesses.add(registry='poll = "10ms"\nmirror = false', more=logs)
+
+    async def run(self, lives):
+        async with serving(self.registry.handle) as url:
+            await asyncio.to_thread(self.set_up, url)
+            for _ in range(lives):
+                await self.live(self.a_random_while)
+                self.tally["kills"] += 1
+            await self.live(self.all_is_published)
+        log = self.node.log.read_text()
+        assert '"level": "error"' not in log and "Traceback" not in log, log[-2000:]
+        self.tally["lines"] += len(self.seen)
+        self.tally["cosignatures"] += sum(len(log.signed) for log in self.logs)
+        self.tally["forks offered"] += sum(party.offers for party in (self.registry, *self.logs))
+
+    async def live(self, until):
+        for party in (self.registry, *self.logs):
+            party.fork()
+        self.nursery.start(self.node)
+        async with Client() as self.http, asyncio.TaskGroup() as group:
+            work = [self.read_routes, self.read_files, *(self.pusher(log) for log in self.logs)]
+            load = [group.create_task(self.keep_at(step)) for step in work]
+            try:
+                async with asyncio.timeout(120):
+                    await until()
+            finally:
+                code = self.nursery.kill()
+                for task in load:
+                    task.cancel()
+        assert code == -signal.SIGKILL, self.node.log.read_text()[-2000:]
+        for line in checked_chain(self.node.day_files):
+            self.saw(line)
+
+    async def a_random_while(self):
+        if self.chance.random() < 0.8:  # so that a slow machine does not only ever kill the start
+            await self.progress()
+        await asyncio.sleep(self.chance.uniform(0, 0.08))
+
+    async def progress(self):
+        goals = [(party, len(party.signed)) for party in (self.registry, *self.logs)]
+        while any(party.base or len(party.signed) == before for party, before in goals):
+            await asyncio.sleep(0.002)
+
+    async def all_is_published(self):
+        await self.progress()
+        last = max(self.seen)
+        while len(self.node.lines()) < last:
+            await asyncio.sleep(0.01)
+
+    async def keep_at(self, step):
+        while True:
+            with suppress(Outage):  # it is not listening yet
+                if await step():
+                    continue
+            await asyncio.sleep(0.01)
+
+    def saw(self, line):
+        assert self.seen.setdefault(line["seq"], line) == line, f"two lines have seq {line['seq']}"
+        if line["status"] == "countersigned":
+            self.registry.acknowledge(line["tree_size"], bytes.fromhex(line["root"]))
+
+    async def read_routes(self):
+        request = Request(f"{self.node.url}/v1/countersignatures", headers={"Accept": "text/event-stream"})
+        rest = b""
+        async with self.http.stream(request) as stream:
+            async for chunk in stream.chunks:
+                *whole, rest = (rest + chunk).split(b"\n")
+                for text in whole:
+                    if text.startswith(b"data: "):
+                        self.saw(json.loads(text[6:]))
+
+    async def read_files(self):
+        """Drafts are read too: a crash would leave them for a publisher to find."""
+        for path in self.node.day_files.glob("*.jsonl*"):
+            with suppress(FileNotFoundError):
+                *whole, torn = path.read_bytes().split(b"\n")
+                assert not torn or path.suffix == ".tmp", f"{path.name} is torn"
+                for text in whole[-3:]:
+                    self.saw(json.loads(text))
+
+    def pusher(self, log):
+        async def push():
+            answer = await self.http.fetch(Request(f"{self.node.url}/add-checkpoint", "POST", log.request()))
+            log.hear(answer)
+            return True
+
+        return push
+
+
+def main(count, seed):
+    nursery, chance, tally = Nursery(), random.Random(seed), Counter()
+    try:
+        while (left := count - tally["kills"]) > 0:
+            with TemporaryDirectory() as folder, Witnesses(Path(folder)) as witnesses:
+                asyncio.run(Trial(witnesses, nursery, chance, tally).run(min(left, LIVES_OF_A_WITNESS)))
+            print(", ".join(f"{number:,} {name}" for name, number in tally.items()), flush=True)
+    finally:
+        nursery.close()
+    print("One history, no acknowledged head lost, no torn day file.")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000, int(sys.argv[2]) if sys.argv[2:] else 0)
