@@ -35,11 +35,9 @@ def growth(config: Config, tx: Tx, state: LogState) -> Json:
     # It begins at the size that the log had then, and keeps one point of each period.
     width = (end - start) // _PERIODS + 1
     points = {max(p.last_at - start, -1) // width: [max(p.last_at, start), p.size] for p in periods}
-    if not state.retired:
-        lined = lined and [*lined, Period(end, end, state.head.size)]
     gaps = [
         [max(earlier.last_at, start), later.first_at]
-        for earlier, later in pairwise(lined)
+        for earlier, later in pairwise([*lined, Period(end, end, state.head.size)])
         if later.first_at - earlier.last_at > _GAP + poll * 1000
     ]
     return {"start": start, "end": end, "points": list(points.values()), "gaps": gaps if lined else None}
@@ -56,7 +54,12 @@ def _countersigned(tx: Tx, log: LogId, since: int) -> list[Period]:
     before = history.day_before(tx.db, log.origin, days[0])
     earlier = history.countersigned(tx.db, log, [before], _DAY) if before else []
     found = [*earlier, *history.countersigned(tx.db, log, days, width)]
-    return found if found and found[-1].last_at >= at else [*found, Period(at, at, size)]
+    if not found or found[-1].last_at < at:
+        found.append(Period(at, at, size))
+    # A log that had no line for days before the plot begins, as in a halt, was missed and is not new.
+    if found[0].first_at > since > (known := tx.heads.first_seen_above(log, -1) or since):
+        found.insert(0, Period(known, known, found[0].size))
+    return found
 
 
 def calendar(config: Config, tx: Tx, origin: str) -> list[Json]:

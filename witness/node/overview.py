@@ -10,6 +10,7 @@ from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.node import history, signing, status
 from witness.node.context import Context
+from witness.node.incidents import incident_json, withheld
 from witness.node.wording import MEANINGS
 from witness.store.store import Tx
 from witness.system.clock import iso
@@ -29,21 +30,22 @@ def present(ctx: Context, tx: Tx) -> Json:
     newest_first = sorted(past.values(), key=lambda incident: -(incident.closed_at or 0))
     return found | {
         "incidents": found["incidents"][:LISTED_INCIDENTS],
-        "past_incidents": [status.public_incident(tx, incident) for incident in newest_first],
+        "past_incidents": [withheld(incident_json(tx, incident)) for incident in newest_first],
     }
 
 
 def with_history(ctx: Context, tx: Tx, found: Json) -> Json:
     """Completes what `present` gave."""
     troubled = {LogId(incident["registry"], incident["log"] or "") for incident in found["incidents"]}
-    logs = sorted(found["logs"], key=lambda row: (status.log_of(row) not in troubled, row["retired"]))
+    logs = sorted(found["logs"], key=lambda row: status.log_of(row) not in troubled)
+    watched = [row for row in logs if ctx.pins.knows(status.log_of(row)) and not row["retired"]]
     return found | {
         "registries": [
             registry | {"folder": folder_of(origin), "calendar": history.calendar(ctx.config, tx, origin)}
             for registry in found["registries"]
             for origin in [registry["origin"]]
         ],
-        "logs": [_log(ctx, tx, row, plotted=place < PLOTTED_LOGS) for place, row in enumerate(logs)],
+        "logs": [_log(ctx, tx, row, plotted=row in watched[:PLOTTED_LOGS]) for row in logs],
         "incidents": [_explained(ctx, tx, incident) for incident in found["incidents"]],
         "past_incidents": [_explained(ctx, tx, incident) for incident in found["past_incidents"]],
     }
@@ -82,8 +84,9 @@ def _log(ctx: Context, tx: Tx, row: Json, *, plotted: bool) -> Json:
 
 
 def _pinned(ctx: Context, log: LogId) -> list[str]:
+    """With a registry's former keys, since evidence may be older than a rotation."""
     if registry := ctx.pins.registries.get(log.origin):
-        return [str(registry.key)]
+        return [str(registry.key), *(str(former.key) for former in registry.retired)]
     return [str(key) for key in ctx.pins.logs.get(log.origin, ())]
 
 

@@ -33,7 +33,13 @@ def jobs(ctx: Context) -> list[Job]:
 
 
 async def write(ctx: Context) -> None:
-    path = ctx.config.node.public_dir / FILE
+    try:
+        await _write(ctx, ctx.config.node.public_dir / FILE)
+    except OSError as error:  # whatever stops this stops the day files too, and that is an incident
+        logger.warning("cannot write the status page", cause=files.cause(error))
+
+
+async def _write(ctx: Context, path: Path) -> None:
     async with ctx.part(PublicFiles).exclusive():
         start, keys = _start_of(path), overview.keys(ctx)
         if start and _MARK not in start:  # the operator's own page
@@ -76,9 +82,5 @@ def _edition(found: Json, *, runner: bool) -> str:
 def _save(path: Path, snapshot: Json) -> None:
     from witness.page import render
 
-    page = render(snapshot).encode()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        files.write_atomic(path, page)
-    except OSError as error:  # whatever stops this stops the day files too, and that is an incident
-        logger.warning("cannot write the status page", cause=files.cause(error))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.write_atomic(path, render(snapshot).encode())

@@ -4,14 +4,13 @@ from collections import Counter
 
 from witness import __version__
 from witness.config.schema import Config
-from witness.core.findings import Kind, Level
+from witness.core.findings import Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.f916.rows import has_rows
 from witness.node import repinning
 from witness.node.comparison import peer_rows
-from witness.node.incidents import incident_json
-from witness.store.incidents import Incident
+from witness.node.incidents import incident_json, withheld
 from witness.store.lines import OURSELVES
 from witness.store.logs import LogState
 from witness.store.store import Tx
@@ -21,7 +20,6 @@ MAX_LOGS = 200  # in one snapshot
 MAX_INCIDENTS = 200
 
 _LOST = "forks at different sizes can be proved only if the registry or a peer helps"
-_UNDELIVERED = "the cause is not published; the operator sees it in `witness status`"
 _NO_DISK = "cannot keep the rows"  # the mirror goes on to name the file
 
 
@@ -66,15 +64,7 @@ def public_snapshot(config: Config, tx: Tx, offset: int = 0, limit: int = MAX_LO
     for log in found["logs"]:
         if (log.get("mirror", {}).get("trouble") or "").startswith(_NO_DISK):
             log["mirror"]["trouble"] = _NO_DISK
-    return found | {"incidents": [*map(_withheld, found["incidents"])]}
-
-
-def public_incident(tx: Tx, incident: Incident) -> Json:
-    return _withheld(incident_json(tx, incident))
-
-
-def _withheld(incident: Json) -> Json:
-    return incident | {"detail": _UNDELIVERED} if incident["kind"] == Kind.PUBLISH_FAILED else incident
+    return found | {"incidents": [*map(withheld, found["incidents"])]}
 
 
 def log_of(row: Json) -> LogId:

@@ -107,6 +107,7 @@ _GET = {
             304: {"description": "It has not changed"},
             404: _refusal("There is no such file"),
             416: {"description": "The range is past the end"},
+            503: _refusal("They hold signatures that the publishers have not taken yet; see Retry-After"),
         },
         _parameter("path", "path", TEXT, "Within public_dir; it may hold slashes", required=True),
     ),

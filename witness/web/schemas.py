@@ -101,6 +101,9 @@ _INCIDENT = record(
         "closed_at": _or_null(_TIME),
         "resolution": _or_null(TEXT),
         "repeats": COUNT,
+        "covers_size": _said(
+            _or_null(COUNT), "Of a resolved fork: the largest size that the resolution covers"
+        ),
         "evidence": listed(ref("Evidence")),
     }
 )

@@ -1,0 +1,107 @@
+"""The page in Chromium. It is one test, since starting the browser is most of the cost."""
+
+import asyncio
+import shlex
+
+import pytest
+from playwright.async_api import async_playwright
+
+from tests.support.command import witness
+from tests.support.gossip import rounds
+from tests.support.outside import program
+from witness.web.server import listening
+from witness.web.site import Site
+
+FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
+           --disable-component-update --disable-sync"""
+MARKUP = "<img src=x onerror=alert(1)></svg><b>" + "w" * 60
+
+# The lowest WCAG contrast of any HTML text against what is behind it.
+CONTRAST = """() => {
+  const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+  const rgba = (colour) => {
+    pen.reset(); pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1);
+    return pen.getImageData(0, 0, 1, 1).data;
+  };
+  const light = (c) => [.2126, .7152, .0722].reduce((sum, weight, i) =>
+    sum + weight * (c[i] <= 10 ? c[i] / 3294.6 : ((c[i] / 255 + .055) / 1.055) ** 2.4), .05);
+  const behind = (e) => {
+    const colour = rgba(getComputedStyle(e).backgroundColor);
+    return colour[3] ? colour : behind(e.parentElement);
+  };
+  const written = [...document.querySelectorAll("body *:not(svg *)")]
+    .filter((e) => [...e.childNodes].some((n) => n.nodeType == 3 && n.data.trim()));
+  const ratios = written.map((e) => light(rgba(getComputedStyle(e).color)) / light(behind(e)));
+  return Math.min(...ratios.map((r) => Math.max(r, 1 / r)));
+}"""
+LOOK = "e => ['color', 'borderTopStyle'].map(p => getComputedStyle(e)[p]).concat(e.querySelector('use').href.baseVal)"
+
+
+@pytest.fixture
+async def tab():
+    path = program("chromium")
+    async with async_playwright() as driver:
+        browser = await driver.chromium.launch(executable_path=path, args=FLAGS.split())
+        yield await browser.new_page()
+        await browser.close()
+
+
+@pytest.fixture
+async def alice(world):
+    node = await world.node("alice", ["bob", "carol", "dave"], node='listen = "127.0.0.1:0"')
+    async with listening(Site(node.ctx, asyncio.Event())) as node.served_at:
+        yield node
+
+
+async def test_a_fork_can_be_read_and_its_evidence_checked_from_either_copy(world, alice, tab, tmp_path):
+    registry, requests, complaints = world.registry, [], []
+    tab.on("request", lambda request: requests.append(request.url))
+    tab.on("console", lambda message: complaints.append(message.text))
+    registry.grow(6)
+    registry.grow(1, MARKUP)
+    for name in ("bob", "carol"):
+        await world.node(name, ["alice"])
+    await rounds(world, 2)
+    registry.fork("other")
+    registry.show("other", "carol")
+    ours, theirs = registry.grow(5), registry.grow(3, branch="other")
+    await rounds(world, 3)
+
+    for url in (f"{alice.served_at}/", (alice.config.node.public_dir / "index.html").as_uri()):
+        requests.clear()
+        await tab.goto(url)
+        assert await tab.inner_text("h1") == "Diverged"
+        drawn = await tab.locator(".fork").text_content()
+        assert all(f"size {head.size}" in drawn and head.root.hex()[:12] in drawn for head in (ours, theirs))
+
+        assert MARKUP in await tab.inner_text("#logs")
+        assert await tab.locator("img, b, script").count() == 0
+
+        cells = tab.locator(".grid tbody td:nth-child(2) .badge")
+        assert await cells.all_inner_texts() == ["agrees", "differs", "not compared"]
+        agrees, unknown = [await cells.nth(row).evaluate(LOOK) for row in (0, 2)]
+        assert all(one != other for one, other in zip(agrees, unknown, strict=True))
+
+        async with tab.expect_download() as downloading:
+            await tab.get_by_role("link", name="Download the evidence").click()
+        download = await downloading.value
+        await download.save_as(saved := tmp_path / download.suggested_filename)
+        words = shlex.split(await tab.inner_text(".incident .copy"))[1:]
+        assert witness(*[saved if word == saved.name else word for word in words]).code == 0
+
+        assert requests == [url]
+        assert complaints == []
+
+    backgrounds = set()
+    for scheme in ("light", "dark"):
+        await tab.emulate_media(color_scheme=scheme)
+        backgrounds.add(await tab.evaluate("getComputedStyle(document.body).backgroundColor"))
+        assert await tab.evaluate(CONTRAST) >= 4.5
+    assert len(backgrounds) == 2
+
+    await tab.set_viewport_size({"width": 320, "height": 640})
+    assert await tab.evaluate("document.documentElement.scrollWidth") == 320
+
+    # Were escaping ever to fail, the policy would still stop a script.
+    with pytest.raises(Exception, match="Content Security Policy"):
+        await tab.add_script_tag(content="document.title = 'ran'")

@@ -1,0 +1,111 @@
+"""The description, against the application and against a running node."""
+
+import asyncio
+import json
+
+from jsonschema import Draft202012Validator
+from openapi_spec_validator import validate
+
+from tests.support.command import wait_for
+from tests.support.gossip import message
+from tests.support.witnesses import http
+from witness.c2sp.checkpoint import origin_hash
+from witness.core.ed25519 import PrivateKey
+from witness.evidence.pins import head_json
+from witness.sim.registry import LEDGER
+from witness.sim.tlog import SimLog
+from witness.system.clock import Clock
+from witness.web.app import application
+from witness.web.openapi import DESCRIPTION
+from witness.web.site import Site
+
+
+def operations(description):
+    return {(method.upper(), path) for path, item in description["paths"].items() for method in item}
+
+
+def closed(schema):
+    """With every field that is not described forbidden."""
+    if isinstance(schema, list):
+        return [*map(closed, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    shut = {"additionalProperties": False} if "properties" in schema else {}
+    return {name: closed(value) for name, value in schema.items()} | shut
+
+
+class Checker:
+    def __init__(self, node):
+        self.url, self.description = node.url, closed(node.get("/openapi.json"))
+        self.worked = set()
+
+    def __call__(self, status, template, route=None, body=None, headers=None):
+        method = "GET" if body is None else "POST"
+        operation = self.description["paths"][template][method.lower()]
+        answer = http(self.url + (route or template), body, headers)
+        assert answer.status == status, answer
+        content, media = operation["responses"][str(status)]["content"], answer.headers["content-type"]
+        if status < 300:
+            self.worked.add((method, template))
+            if isinstance(body, dict):
+                self.validate(body, operation["requestBody"]["content"]["application/json"])
+        if "*/*" not in content:
+            value = json.loads(answer.body) if media == "application/json" else answer.body.decode()
+            self.validate(value, content[media.partition(";")[0]])
+            return value
+        return answer.body
+
+    def validate(self, value, content):
+        Draft202012Validator(content["schema"] | {"components": self.description["components"]}).validate(
+            value
+        )
+
+
+async def test_every_route_is_described(world):
+    app = application(Site((await world.node("alice")).ctx, asyncio.Event()))
+    served = {(route.method, route.resource.canonical) for route in app.router.routes()}
+    assert {route for route in served if route[0] != "HEAD"} == operations(DESCRIPTION)
+
+
+def test_a_running_node_answers_as_described(witnesses):
+    registry, log, bob = witnesses.registry, SimLog(), PrivateKey()
+    first = registry.grow(3)
+    log.grow(2)
+    feed = f'[[feed]]\nurl = "{witnesses.registry_url}/absent.jsonl"'
+    node = witnesses.add(
+        more=f'[[log]]\nvkey = "{log.vkey}"\n[[peer]]\nkey = "{bob.public_key}"\n{feed}'
+    ).start()
+    wait_for(lambda: node.sizes() and (node.day_files / "latest.jsonl").exists())
+    validate(node.get("/openapi.json"))
+    ask, monitor = Checker(node), f"/{origin_hash(log.origin)}/checkpoint"
+
+    ask(404, "/{origin_hash}/checkpoint", monitor)
+    ask(200, "/add-checkpoint", body=bytes(log.request(0)))
+    ask(409, "/add-checkpoint", body=bytes(log.request(0)))
+    ask(403, "/add-checkpoint", body=bytes(SimLog().request(0)))
+    ask(404, "/add-checkpoint", body=bytes(SimLog("other.example").request(0)))
+    ask(200, "/{origin_hash}/checkpoint", monitor)
+    ask(200, "/v1/heads", body=head_json(first))
+    ask(202, "/v1/heads", body=head_json(registry.sign(first.log.name, 99, bytes(32))))
+    body, headers = message(bob, node.key, Clock().now(), heads=[head_json(first)])
+    ask(200, "/gossip/v1/exchange", body=body, headers=headers)
+    ask(200, "/public/{path}", "/public/state.json")
+    ask(404, "/public/{path}", "/public/absent")
+    for route in ("/add-checkpoint", "/v1/heads", "/v1/evidence", "/gossip/v1/exchange"):
+        ask(400, route, body=b"{}")
+        ask(415, route, body=b"{}", headers={"Content-Encoding": "gzip"})
+    ask(400, "/v1/status", "/v1/status?offset=x")
+    ask(400, "/v1/countersignatures", "/v1/countersignatures?limit=0")
+    ask(404, "/v1/countersignatures", "/v1/countersignatures?registry=https://absent.example")
+
+    registry.append(LEDGER, prev_hash="ab" * 32)
+    registry.stamp(LEDGER)
+    wait_for(lambda: node.get("/v1/status")["level"] == "diverged")
+    ask(200, "/v1/heads", body=head_json(registry.sign(first.log.name, first.size, bytes(32))))
+    wait_for(lambda: len(node.get("/v1/evidence")["evidence"]) == 2)
+    for evidence in ask(200, "/v1/evidence")["evidence"]:
+        ask(200, "/v1/evidence", body=evidence)
+    assert len({line["status"] for line in ask(200, "/v1/countersignatures")["lines"]}) > 1
+    for route in ("/", "/healthz", "/metrics", "/openapi.json", "/v1/status"):
+        ask(200, route)
+    assert ask.worked == operations(ask.description)
