@@ -58,6 +58,8 @@ async def body_of(request: web.Request, limit: int = MAX_POST) -> bytes:
         raise Refusal(415, "the body must not be compressed")
     body = bytearray()
     try:
+        if request.content.is_eof() and request.content_length:  # it is all here, so it needs no deadline
+            return request.content.read_nowait()
         async with asyncio.timeout(context(request).config.node.timeout):
             while chunk := await request.content.readany():
                 body += chunk
