@@ -8,7 +8,7 @@ import pytest
 from tests.support.mirror import ROWS, refuse_proofs, spoil
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.node import forks, mirroring
+from witness.node import mirroring, resolutions
 from witness.node.lanes import Stage
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, MAIN, error
 
@@ -38,7 +38,7 @@ async def mirror_status(node, log=EVENTS):
 
 async def resolve(node):
     (incident,) = (await node.status())["incidents"]
-    await node.ctx.store.write(lambda tx: forks.resolve(node.ctx, tx, incident["id"], "known"))
+    await node.ctx.store.write(lambda tx: resolutions.resolve(node.ctx, tx, incident["id"], "known"))
 
 
 def serve_old(registry, size):

@@ -6,10 +6,12 @@ import json
 import pytest
 
 from tests.support.dayfiles import checked_chain, verdict
+from witness.core import tree
 from witness.core.errors import LocalError
+from witness.core.judge import SplitView
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.node import forks, questions
+from witness.node import forks, questions, resolutions
 from witness.node.lanes import Stage
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, answer
 from witness.store.heads import Standing
@@ -47,7 +49,7 @@ async def sizes_in_evidence(node):
 
 async def resolve(node):
     id = (await node.status())["incidents"][0]["id"]
-    return await node.ctx.store.write(lambda tx: forks.resolve(node.ctx, tx, id, "explained"))
+    return await node.ctx.store.write(lambda tx: resolutions.resolve(node.ctx, tx, id, "explained"))
 
 
 def current(world, branch="main"):
@@ -198,3 +200,29 @@ async def test_only_a_diverged_incident_can_be_resolved(world, node):
     await node.run()
     with pytest.raises(LocalError, match="ends by itself"):
         await resolve(node)
+
+
+@pytest.mark.parametrize("grown", ["other", "main"])
+async def test_evidence_of_two_unknown_heads_waits_until_one_is_placed(world, diverged, grown):
+    """After a resolution it halts only if it is the other branch that has grown."""
+    registry, main = world.registry, world.registry.history()
+    for history in (main, registry.history(branch="other")):
+        history.stamps[5] = registry.sign(EVENTS, 5, tree.root_at(history.leaves, 5))
+    await resolve(diverged)
+    registry.show("main")
+    smaller = registry.history(branch="main" if grown == "other" else "other").stamps[5]
+    larger, leaves = registry.grow(9, branch=grown), registry.history(branch=grown).leaves
+    evidence = SplitView(
+        smaller, larger, tree.root_at(leaves, 5), tree.consistency_proof(leaves, 5, larger.size)
+    )
+    assert not await diverged.ctx.store.write(lambda tx: questions.take_evidence(diverged.ctx, tx, evidence))
+    await diverged.run()
+    assert await diverged.kinds() == (["split-view"] if grown == "other" else [])
+
+
+async def test_strangers_do_not_use_up_a_peers_room_after_a_resolution(world, diverged, monkeypatch):
+    await resolve(diverged)
+    monkeypatch.setattr(questions, "STRANGER_QUOTA", 0)
+    old = world.registry.sign(EVENTS, 2, tree.root_at(world.registry.history().leaves, 2))
+    assert await questions.hear(diverged.ctx, [old], STRANGER) == [None]
+    assert await questions.hear(diverged.ctx, [old], "bob") == [Standing.OPEN]

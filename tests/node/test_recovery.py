@@ -5,7 +5,9 @@ import shutil
 
 import pytest
 
+from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain, verdict
+from tests.support.witnesses import http
 from witness.core.errors import LocalError
 from witness.node.lanes import Stage
 from witness.sim.registry import CONSISTENCY, LEDGER, error
@@ -187,3 +189,80 @@ async def test_an_idle_runner_changes_no_file(world):
     await restart_with(node, SqliteConnection(None))
     await node.run()
     assert marks() == before
+
+
+def roll_back_files(node, files):
+    shutil.rmtree(node.config.node.public_dir)
+    shutil.copytree(files, node.config.node.public_dir)
+
+
+async def test_a_refusal_that_outlives_its_incident_brings_the_fork_back(world):
+    node = await world.node("alice", registry=NO_MIRROR)
+    await signed_past_a_fork_point(world, node)
+    state = node.config.node.public_dir / "state.json"
+    before = state.read_bytes()
+    world.registry.grow(2, branch="other")
+    await node.run()
+    state.write_bytes(before)
+    await restart_with(node, SqliteConnection(None))
+    assert await node.kinds() == ["split-view"]
+
+
+async def test_the_feed_that_we_append_to_is_a_record_too(world):
+    node = await world.node("alice", registry=f'{NO_MIRROR}\nappend_to = ["feed.jsonl"]')
+    backup, files, ours, _ = await signed_past_a_fork_point(world, node)
+    roll_back_files(node, files)
+    await restart_with(node, backup)
+    await node.run()
+    assert await node.last() == ours
+
+
+async def test_an_old_clone_lets_no_signature_out_while_its_push_is_refused(world):
+    site, sent = world.folder / "site", []
+
+    async def subscriber(request):
+        sent.append(request.body.decode())
+        return Response(200)
+
+    world.hosts["https://hook.example"] = subscriber
+    more = f"""
+        [[publish]]
+        command = ["test", "!", "-e", "refused"]
+        [[publish]]
+        command = ["cp", "-rT", "{{public_dir}}", "{site}"]
+        [[subscriber]]
+        name = "registry"
+        webhook = "https://hook.example"
+    """
+    node = await world.node("alice", registry=NO_MIRROR, more=more)
+    _, files, ours, theirs = await signed_past_a_fork_point(world, node)
+    roll_back_files(node, files)
+    (world.folder / "alice" / "refused").touch()
+    await restart_with(node, SqliteConnection(None))
+    await node.start()  # a second start, as after `witness status`
+    await node.run()
+    assert await node.last() == theirs
+    for outlet in ("".join(sent), (site / "registry.example" / "latest.jsonl").read_text()):
+        assert (ours.root.hex() in outlet, theirs.root.hex() in outlet) == (True, False)
+
+
+def test_unpublished_signatures_are_not_served(witnesses):
+    witnesses.registry.grow(3)
+    node = witnesses.add(node="publish_first = true", more='[[publish]]\ncommand = ["false"]').start()
+    wait_for(node.sizes)
+    assert http(f"{node.url}/public/state.json").status == 503
+
+
+async def test_two_lines_of_ours_with_one_seq_are_an_incident(world):
+    node = await world.node("alice", registry=NO_MIRROR)
+    backup, files, _, _ = await signed_past_a_fork_point(world, node)
+    newest = shutil.copytree(node.config.node.public_dir, world.folder / "newest")
+    roll_back_files(node, files)
+    await restart_with(node, backup)
+    await node.run()
+    roll_back_files(node, newest)
+    await node.start()
+    await node.run()
+    assert any(
+        "two different lines with seq 3" in found["detail"] for found in (await node.status())["incidents"]
+    )

@@ -150,3 +150,21 @@ def test_a_folder_that_cannot_be_trusted_is_refused_and_nothing_is_made(old, dam
     damage(old)
     result = old.take_over()
     assert (result.code, cause in result.err, old.config.parent.exists()) == (2, True, False)
+
+
+def test_a_head_that_the_old_witness_refused_is_compared(old):
+    row = head_row(old.registry.grow(2, branch="other"))
+    row |= {"registry_sig": row.pop("sig"), "status": "refused-consistency-failure"}
+    old.feed.write_text(old.feed.read_text() + json.dumps(row) + "\n")
+    old.take_over()
+    assert old("status").code == 1
+
+
+def test_what_the_old_witness_signs_after_the_takeover_is_not_contradicted(old):
+    old.take_over()
+    old.registry.fork("late")
+    old.countersign(old.registry.grow(2), "verified from 5")
+    old.registry.grow(2, branch="late")
+    old.registry.show("late")
+    assert old("once").code == 1
+    assert 7 not in [line["tree_size"] for line in old.new_lines() if "witness_sig" in line]

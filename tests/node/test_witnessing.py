@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.dayfiles import checked_chain, verdict
 from witness.core.ed25519 import PrivateKey
@@ -11,6 +12,7 @@ from witness.core.merkle import EMPTY_ROOT
 from witness.f916.heads import MAX_LOGS, head_row
 from witness.node.lanes import Stage
 from witness.sim.registry import CHECKPOINT, CONSISTENCY, EVENTS, LEDGER, answer, error
+from witness.sim.world import VirtualClock
 from witness.system.http import Response
 
 HOUR = 3600
@@ -293,3 +295,30 @@ async def test_a_registry_may_have_only_so_many_logs(world, node):
     await node.run(Stage.POLL)
     status = await node.status()
     assert (status["log_count"], status["incidents"][0]["kind"]) == (MAX_LOGS, "bad-head")
+
+
+async def test_a_clock_that_leaps_far_ahead_writes_no_line(world, node):
+    before, node.clock = node.lines(), VirtualClock(world.clock.now() + 365 * 86_400_000)
+    await node.start()
+    await node.run()
+    assert "our clock" in (await node.status())["incidents"][0]["detail"]
+    assert checked_chain(node.day_file().parent) == before
+
+
+async def test_after_a_clock_is_set_back_the_misdated_lines_are_reported_and_patience_runs(world, node):
+    world.registry.faults[CONSISTENCY] = lambda *_: error(404, "no")
+    world.registry.grow()
+    world.clock.jump(3 * 86400)
+    await node.run()
+    world.clock.jump(-3 * 86400)
+    assert sorted(await later(node)) == ["proof-unavailable", "publish-failed"]
+    assert await later(node, HOUR) == ["proof-withheld", "publish-failed"]
+    assert await later(node, 3 * 86400) == ["proof-withheld"]
+
+
+async def test_the_incidents_of_a_registry_that_is_no_longer_watched_end(world, node):
+    del world.hosts[world.registry.origin]
+    assert await later(node) == ["unreachable"]
+    node.config = replace(node.config, registry=())
+    await node.start()
+    assert await later(node) == []

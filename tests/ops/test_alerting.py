@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.ops.support import Receiver, clone, git, remote_in
 from witness.core.errors import LocalError
-from witness.node import forks
+from witness.node import resolutions
 from witness.node.lanes import Stage
 from witness.sim.registry import CHECKPOINT
 from witness.system.clock import read_iso
@@ -147,7 +147,7 @@ async def test_a_registry_that_keeps_the_other_branch_is_never_signed_again(worl
     ours = await node.last()
     fork(registry)
     await after(world, node, 30)
-    await node.ctx.store.write(lambda tx: forks.resolve(node.ctx, tx, hook.bodies[0]["id"], ""))
+    await node.ctx.store.write(lambda tx: resolutions.resolve(node.ctx, tx, hook.bodies[0]["id"], ""))
     await after(world, node, 30)
     assert await node.kinds() == ["proof-invalid"]
     registry.grow(3, branch="other")

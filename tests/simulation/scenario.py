@@ -8,7 +8,7 @@ from random import Random
 from tests.simulation import liar, machines
 from tests.simulation.promises import Auditor, hold
 from tests.support.dayfiles import verdict
-from witness.node import forks
+from witness.node import forks, resolutions
 from witness.node.lanes import Stage
 from witness.sim.nodes import World
 from witness.sim.registry import CHECKPOINT, CONSISTENCY, EVENTS, LEDGER, answer, error
@@ -187,7 +187,7 @@ class Scenario:
     async def resolve(self, node):
         for incident in await node.ctx.store.read(lambda tx: forks.halting(tx, self.registry.origin)):
             await node.ctx.store.write(
-                lambda tx, id=incident.id: forks.resolve(node.ctx, tx, id, "explained")
+                lambda tx, id=incident.id: resolutions.resolve(node.ctx, tx, id, "explained")
             )
 
     async def _settle(self):

@@ -190,4 +190,4 @@ def test_without_psycopg_the_error_names_the_extra(postgres, witnesses, monkeypa
     monkeypatch.delitem(sys.modules, "witness.store.pgsession")
     result = witnesses.add(node=f'store = "{postgres.url()}"', init=False)("init")
     assert result.code == 2
-    assert "witness-node[postgres]" in result.err
+    assert "pip install '.[postgres]'" in result.err

@@ -87,6 +87,7 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
         ("Opened", incident["opened_at"]),
         ("Closed", incident["closed_at"]),
         ("Resolution", incident["resolution"]),
+        ("It covers", incident["covers_size"] and f"conflicting heads up to size {incident['covers_size']}"),
         ("Repeats", incident["repeats"] and f"{incident['repeats']} more conflicting heads since then"),
         ("Detail", incident["detail"]),
         ("What happened", meaning.happened),
@@ -107,13 +108,13 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
 def resolve(id: str, words: str, as_json: bool) -> None:
     """End a diverged incident. The node then signs again, but only what extends its own last head."""
     from witness.cli._node import with_node
-    from witness.node import forks
+    from witness.node import forks, resolutions
     from witness.node.context import Context
     from witness.node.incidents import incident_json
     from witness.node.publish import Publishing
 
     async def work(ctx: Context) -> tuple[Json, int]:
-        incident = await ctx.store.write(lambda tx: forks.resolve(ctx, tx, id, words))
+        incident = await ctx.store.write(lambda tx: resolutions.resolve(ctx, tx, id, words))
         await ctx.part(Publishing).write_files()
         return await ctx.store.read(
             lambda tx: (incident_json(tx, incident), len(forks.halting(tx, incident.log.origin)))
@@ -121,10 +122,13 @@ def resolve(id: str, words: str, as_json: bool) -> None:
 
     incident, others = with_node(load_config(), work)
     if as_json:
-        say_json(incident)
-    elif others:
+        return say_json(incident)
+    if incident["covers_size"]:
+        say(f"Conflicting heads up to size {incident['covers_size']:,} will be reported, but halt nothing.")
+    if others:
         say(f"Resolved {id}. Signing stays halted by {others} more; see `witness incidents`.")
     else:
         say(
             f"Resolved {id}. From the next poll the node signs again, but only heads that extend its own last."
         )
+    return None

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from hashlib import sha256
 
 from witness.core.ed25519 import PublicKey, Signer
-from witness.core.encoding import MAX_SAFE_INTEGER, b64url, printable
+from witness.core.encoding import MAX_SAFE_INTEGER, b64url, printable, read_hash, read_integer
+from witness.core.errors import Invalid
 from witness.core.findings import Kind
 from witness.core.head import Head, LogId
 from witness.core.jsontext import Json, canonical
-from witness.f916.heads import head_row, witness_payload
+from witness.f916.heads import head_row, read_log_name, witness_payload
 
 COUNTERSIGNED = "countersigned"
 FIRST_OBSERVATION = "first observation"
@@ -101,6 +102,19 @@ def line_hash(text: bytes) -> str:
 def line_signed_by(line: Json, key: PublicKey) -> bool:
     rest = {name: value for name, value in line.items() if name != "line_sig"}
     return key.verifies_text(line.get("line_sig"), _LINE_PREFIX + canonical(rest))
+
+
+def countersigned_by(line: Json, key: PublicKey) -> bool:
+    """Whether a line, ours or of `witness.mjs`, is this key's countersignature of the head that it names."""
+    origin = line.get("registry")
+    if line.get("status") != COUNTERSIGNED or not isinstance(origin, str) or not origin.isprintable():
+        return False
+    try:
+        size, root = read_integer(line.get("tree_size"), "tree_size"), read_hash(line.get("root"), "root")
+        payload = witness_payload(LogId(origin, read_log_name(line.get("log"))), size, root)
+    except Invalid:
+        return False
+    return key.verifies_text(line.get("witness_sig"), payload)
 
 
 def heads_in(line: Json) -> Iterator[Json]:

@@ -1,6 +1,7 @@
 """Which lines the day files get, and chaining them. The lines go into the store; `dayfiles` writes them out."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.errors import LocalError
@@ -18,6 +19,10 @@ from witness.system.clock import day_of, iso
 _REPEAT = 3_600_000
 
 
+class _CannotSign(LocalError):
+    """The key is out of reach. That stops countersigning, but must not undo an incident or its alert."""
+
+
 def countersign(ctx: Context, tx: Tx, state: LogState) -> None:
     """A line for a new head. An unchanged one gets it again on each new UTC day, and then hourly."""
     head, now = state.head, _line_time(tx, state.head.log.origin)
@@ -29,7 +34,8 @@ def countersign(ctx: Context, tx: Tx, state: LogState) -> None:
 
 def suspect(ctx: Context, tx: Tx, incident: Incident, offered: Json | None) -> None:
     fields = lines.suspicion(incident.log, incident.kind, incident.detail, offered, incident.id)
-    _append(ctx, tx, incident.log, None, lambda _: fields)
+    with suppress(_CannotSign):
+        _append(ctx, tx, incident.log, None, lambda _: fields)
 
 
 def refuse(ctx: Context, tx: Tx, head: Head, halts: Sequence[Incident]) -> None:
@@ -37,7 +43,8 @@ def refuse(ctx: Context, tx: Tx, head: Head, halts: Sequence[Incident]) -> None:
     incident = next((incident for incident in halts if incident.log == head.log), None)
     today = day_of(_line_time(tx, head.log.origin))
     if incident and not tx.lines.names(head, today, lines.REFUSED_FORK):
-        _append(ctx, tx, head.log, head, lambda _: lines.refusal(head, incident.kind, incident.id))
+        with suppress(_CannotSign):  # upkeep writes it later
+            _append(ctx, tx, head.log, head, lambda _: lines.refusal(head, incident.kind, incident.id))
 
 
 def signed_today(tx: Tx, log: LogId) -> list[Head]:
@@ -63,31 +70,32 @@ def _append(ctx: Context, tx: Tx, log: LogId, head: Head | None, fields: Callabl
         return
     tip, at = tx.lines.tip(log.origin), _line_time(tx, log.origin)
     seq, prev = (tip.seq + 1, lines.line_hash(tip.text)) if tip else (1, lines.NO_LINE)
-    signer = _signer_for(ctx, tx, log.origin, at)
-    content = fields(signer)
-    text = lines.seal_line(content, iso(at), seq, prev, signer)
-    line = Line(
-        log, seq, at, content["status"], head.size if head else None, head.root if head else None, text
-    )
-    keep(ctx, tx, line, signer.public_key)
+    today = tx.lines.days(log.origin, since=day_of(at))
+    try:
+        signer = _finishing(ctx, today[0].witness_key) if today else ctx.identity.signer(at)
+        content = fields(signer)
+        text = lines.seal_line(content, iso(at), seq, prev, signer)
+    except LocalError as error:
+        raise _CannotSign(error) from None
+    size, root = (head.size, head.root) if head else (None, None)
+    keep(ctx, tx, Line(log, seq, at, content["status"], size, root, text), signer.public_key)
 
 
-def keep(ctx: Context, tx: Tx, line: Line, key: PublicKey) -> None:
-    tx.lines.add(line, str(key))
+def keep(ctx: Context, tx: Tx, line: Line, key: PublicKey) -> bool:
+    """False if another line has its place in the chain."""
+    added = tx.lines.add(line, str(key))
     tx.tips.offer(OURSELVES, line, countersigned=line.status == lines.COUNTERSIGNED)
     ctx.cue(Cue.LINES, tx)
     if ctx.released is None:
         ctx.cue(Cue.RELEASED, tx)
+    return added
 
 
-def _signer_for(ctx: Context, tx: Tx, origin: str, at: int) -> Signer:
+def _finishing(ctx: Context, key: str) -> Signer:
     """A day file is finished by the key that began it, since `verify.mjs` fails on a mix."""
-    begun = tx.lines.days(origin, since=day_of(at))
-    if not begun:
-        return ctx.identity.signer(at)
-    if signer := ctx.identity.signer_of(PublicKey.parse(begun[0].witness_key)):
+    if signer := ctx.identity.signer_of(PublicKey.parse(key)):
         return signer
     raise LocalError(
-        f"today's day file was begun by the key {begun[0].witness_key}, which we no longer hold. "
+        f"today's day file was begun by the key {key}, which we no longer hold. "
         "Put that key back, or wait for UTC midnight."
     )

@@ -9,7 +9,7 @@ from witness.core.errors import Invalid, LocalError
 from witness.node import recovery, state
 from witness.node.context import Context
 from witness.node.dayfolders import DayFiles
-from witness.node.feedfile import append_missing
+from witness.node.feedfile import FeedFiles
 from witness.system import files
 from witness.system.files import Mark, mark_of
 
@@ -20,6 +20,7 @@ class PublicFiles:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._days = DayFiles(ctx)
+        self._feeds = FeedFiles(ctx)
         self._state = ctx.config.node.public_dir / state.FILE
         # state.json as we last read or wrote it
         self._mark: Mark | None = None
@@ -52,21 +53,21 @@ class PublicFiles:
         ctx, mark = self._ctx, mark_of(self._state)
         published = await self._read_state(only_record) if mark else None
         if published is None:
-            await self._days.read_back(refusals=True)
+            await self._days.read_back()
         else:
             further = published.rev > await ctx.store.read(lambda tx: tx.revisions.current)
             await ctx.store.write(partial(recovery.take_state, ctx, published.state, published.rev, further))
-            await self._days.read_back(
-                refusals=False, newest=_RUNNER_DAYS if ctx.config.node.publish_first else 0
-            )
+            await self._days.read_back(newest=_RUNNER_DAYS if ctx.config.node.publish_first else 0)
             await ctx.store.write(partial(recovery.take_logs, ctx, published.state, further))
+        await self._feeds.read_back()
         self._mark, self._digest, self._rev = mark, published.digest if published else b"", None
         return published is not None or await ctx.store.read(recovery.has_lines)
 
     async def _read_state(self, only_record: bool) -> state.Published | None:
         ctx, path = self._ctx, self._state
+        superseded = await ctx.store.read(lambda tx: recovery.superseded_keys(ctx, tx))
         try:
-            return await ctx.blocking(lambda: state.read_state(path, ctx.identity.public_keys))
+            return await ctx.blocking(lambda: state.read_state(path, ctx.identity.public_keys - superseded))
         except Invalid as error:
             if only_record:
                 raise LocalError(
@@ -86,11 +87,9 @@ class PublicFiles:
             ):  # another process, or a pull, has been at the files
                 await self._read_back(only_record=False)
             self._state.parent.mkdir(parents=True, exist_ok=True)
-            rev = await self._write_state()  # first, so that no published refusal lacks its incident
+            rev = await self._write_state()
             await self._days.write()
-            for section in ctx.config.registry:
-                for feed in section.append_to:
-                    await append_missing(ctx, str(section.origin), feed)
+            await self._feeds.write()
             ctx.identity.publish()
         return rev
 

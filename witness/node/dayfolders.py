@@ -7,6 +7,7 @@ they are ours, and the file is set aside, so that nothing which was published is
 import json
 from pathlib import Path
 
+from witness.core.errors import Invalid
 from witness.node import recovery
 from witness.node.context import Context
 from witness.store.lines import Day
@@ -26,7 +27,7 @@ class DayFiles:
         self._root = ctx.config.node.public_dir
         self._left: dict[Path, tuple[str, Mark | None]] = {}  # each file's day and mark, as we left it
 
-    async def read_back(self, *, refusals: bool, newest: int = 0) -> None:
+    async def read_back(self, *, newest: int = 0) -> None:
         """Take in the lines that the store lacks. With `newest`, look at only that many days."""
         origins = await self._ctx.store.read(lambda tx: {folder_of(o): o for o in tx.lines.origins()})
         for folder in sorted({path.parent for path in self._root.glob("*/*.jsonl")}):
@@ -34,9 +35,9 @@ class DayFiles:
             sizes = {day.day: day.bytes for day in await self._days(origin)}
             for path in paths:
                 if path == paths[-1] or path.stat().st_size != sizes.get(path.stem):
-                    await self._take_in(path, origin, path.stem, refusals=refusals)
+                    await self._take_in(path, origin, path.stem)
             if (folder / LATEST).exists():
-                await self._take_in(folder / LATEST, origin, max(sizes, default=""), refusals=refusals)
+                await self._take_in(folder / LATEST, origin, max(sizes, default=""))
 
     async def write(self) -> None:
         for origin in await self._ctx.store.read(lambda tx: tx.lines.origins()):
@@ -66,14 +67,14 @@ class DayFiles:
             await ctx.blocking(lambda: files.write_atomic(path, content))
         self._left[path] = day, mark_of(path)
 
-    async def _take_in(self, path: Path, origin: str, day: str, *, refusals: bool = True) -> bool:
+    async def _take_in(self, path: Path, origin: str, day: str) -> bool:
         """True if the file holds something that the store still lacks afterwards."""
         ctx, held = self._ctx, {text.decode() for text in await self._texts(origin, day)}
         strange = await ctx.blocking(
             lambda: [text or "?" for _, text in files.read_lines(path) if text not in held]
         )
         if found := recovery.signed_lines(strange, ctx.identity.public_keys):
-            await ctx.store.write(lambda tx: recovery.take_lines(ctx, tx, found, refusals=refusals))
+            await ctx.store.write(lambda tx: recovery.take_lines(ctx, tx, found))
             held = {text.decode() for text in await self._texts(origin, day)}
         return not held.issuperset(strange)
 
@@ -81,7 +82,17 @@ class DayFiles:
         return await self._ctx.store.read(lambda tx: tx.lines.days(origin))
 
     async def _texts(self, origin: str, day: str) -> list[bytes]:
-        return await self._ctx.store.read(lambda tx: tx.lines.texts(origin, day))
+        """SQLite does not notice a page that the disk dropped, and that must not cut a published file."""
+        texts, days = await self._ctx.store.read(
+            lambda tx: (tx.lines.texts(origin, day), tx.lines.days(origin, since=day)[:1])
+        )
+        counted = sum(entry.lines for entry in days if entry.day == day)
+        if not len(texts) == len(set(texts)) == counted:
+            raise Invalid(
+                f"the store is damaged: its lines of {day} do not add up. Stop the node and move the store "
+                "aside; it then goes on from its published files."
+            )
+        return texts
 
 
 def _index(origin: str, folder: Path, newest: Day) -> bytes:

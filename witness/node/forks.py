@@ -1,4 +1,4 @@
-"""Diverged incidents: raised by evidence alone, ended by the operator alone.
+"""Diverged incidents, which evidence alone can raise.
 
 One fork yields countless valid pairs of heads. It is still one incident, with a bounded amount of evidence.
 """
@@ -10,14 +10,15 @@ from functools import partial
 import structlog
 from msgspec.structs import replace
 
-from witness.core.encoding import printable
-from witness.core.errors import Invalid, LocalError
-from witness.core.findings import Kind, Level
-from witness.core.head import Head, LogId
+from witness.core.errors import Invalid
+from witness.core.findings import Kind
+from witness.core.head import Head
+from witness.core.jsontext import Json
 from witness.core.judge import Forks, judge
 from witness.evidence.chain import ChainBroken
 from witness.evidence.file import Evidence, evidence_json, heads_of, kind_of, open_evidence, summary
-from witness.node import daybook, incidents, repinning
+from witness.evidence.pins import Pins, head_json
+from witness.node import daybook, incidents, repinning, resolutions
 from witness.node.context import Context
 from witness.node.lanes import Cue
 from witness.store.heads import Standing
@@ -26,95 +27,128 @@ from witness.store.store import Tx
 
 logger = structlog.get_logger()
 
-MAX_EVIDENCE = 4  # for each incident
+MAX_EVIDENCE = 4  # for each incident; as much again after its resolution
 
-
-def against(head: Head, others: Iterable[Head]) -> Forks | None:
-    """A fork between `head` and any of these that needs no proof."""
-    return next((verdict for other in others if isinstance(verdict := judge(other, head), Forks)), None)
+_UNDECIDED = "undecided/"
 
 
 def halting(tx: Tx, origin: str) -> list[Incident]:
     return [incident for incident in tx.incidents.diverged(origin) if incident.closed_at is None]
 
 
-def resolved(tx: Tx, log: LogId, kind: Kind) -> list[Incident]:
-    return [i for i in tx.incidents.diverged(log.origin) if (i.log, i.kind) == (log, kind) and i.closed_at]
+def check(ctx: Context, tx: Tx, head: Head, others: Iterable[Head]) -> Forks | None:
+    """Record each fork between `head` and these that needs no proof. Gives one that halts the registry."""
+    found = [verdict for other in others if isinstance(verdict := judge(other, head), Forks)]
+    found.sort(key=lambda fork: not tx.heads.standing(fork.evidence.smaller).ours)
+    return next(iter([fork for fork in found[:MAX_EVIDENCE] if record(ctx, tx, fork.evidence)]), None)
 
 
 def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool:
-    """Take in evidence. True if the registry is halted by it; False if a resolution covers it."""
+    """Take in evidence. True if it halts the registry: not if it is covered, or rests on an unpinned key."""
+    heads = heads_of(evidence)
+    news = _mark_conflict(ctx, tx, heads)
+    # A head is stored under the key pinned at the time. Since then that key may have been given up as stolen.
+    if unpinned := [head for head in heads if not _counts(ctx, tx, head)]:
+        for head in unpinned:
+            tx.questions.close(head)
+        return False
+    for resolution in reversed(resolutions.resolved(tx, heads[0].log, kind_of(evidence))):
+        if (covered := resolutions.covers(tx, resolution, evidence)) is not False:
+            if covered is None:
+                _postpone(tx, evidence)
+            elif news:
+                _report_repeat(ctx, tx, resolution, evidence)
+            return False
+    _raise(ctx, tx, evidence)
+    return True
+
+
+def _raise(ctx: Context, tx: Tx, evidence: Evidence) -> None:
     kind, heads = kind_of(evidence), heads_of(evidence)
     log = heads[0].log
-    covering = next((i for i in resolved(tx, log, kind) if _covers(tx, i, evidence)), None)
-    news = _mark_conflict(tx, heads)
-    if covering:
-        if news:
-            _report_repeat(ctx, tx, covering, evidence)
-        return False
-
     reach = evidence.index if isinstance(evidence, ChainBroken) else evidence.larger.size
     same = [i for i in tx.incidents.open_of(log) if i.kind is kind]
     if incident := next((i for i in same if kind is Kind.SPLIT_VIEW or i.covers == reach), None):
         if reach > incident.covers:
             incident = tx.incidents.save(replace(incident, covers=reach))
-        kept, document = tx.incidents.evidence_of(incident.id), evidence_json(evidence)
-        if (
-            kind is Kind.CHAIN_BROKEN
-            or len(kept) >= MAX_EVIDENCE
-            or any(map(partial(_alike, document), kept))
-        ):
-            return True
-        tx.incidents.add_evidence(incident.id, document)
+        if not _keep(ctx, tx, incident, evidence, MAX_EVIDENCE if kind is Kind.SPLIT_VIEW else 1):
+            return
     elif len(same) >= MAX_EVIDENCE:  # further bad rows wait until these are resolved
-        return True
+        return
     else:
         incident = replace(incidents.begin(tx, kind, log, summary(evidence)), covers=reach)
-        tx.incidents.add_evidence(incident.id, evidence_json(evidence))
+        _keep(ctx, tx, incident, evidence, 1)
         for symptom in tx.incidents.open_of(log):
             if kind is Kind.SPLIT_VIEW and symptom.topic in incidents.SYMPTOMS:
                 incidents.close(ctx, tx, symptom, None)
         incidents.announce(ctx, tx, incident, "opened")
     for head in (*heads, *daybook.signed_today(tx, log)):
         daybook.refuse(ctx, tx, head, [incident])
+
+
+def _keep(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence, limit: int) -> bool:
+    kept, document = tx.incidents.evidence_of(incident.id), evidence_json(evidence)
+    if len(kept) >= limit or any(_alike(document, other) for other in kept):
+        return False
+    tx.incidents.add_evidence(incident.id, document)
     ctx.cue(Cue.NEWS, tx)
     return True
 
 
-def _alike(one: dict[str, object], other: dict[str, object]) -> bool:
-    """Whether two pieces of evidence rest on the same two heads, in either order."""
+def _alike(one: Json, other: Json) -> bool:
+    """Whether two split views rest on the same two heads, in either order."""
     pair = [one["smaller"], one["larger"]]
     return [other["smaller"], other["larger"]] in (pair, pair[::-1])
 
 
-def _covers(tx: Tx, resolution: Incident, evidence: Evidence) -> bool:
-    if isinstance(evidence, ChainBroken):
-        return evidence.index == resolution.covers
-    if evidence.larger.size <= resolution.covers:
-        return True
-    # An old conflicting head contradicts every later head of ours too, and that is no news.
-    # If the smaller head is ours, though, the other branch has grown since the resolution.
-    return evidence.smaller.size <= resolution.covers and not tx.heads.standing(evidence.smaller).ours
+def _opens(pins: Pins, head: Head) -> bool:
+    with suppress(Invalid):
+        return pins.open(head_json(head)) == head
+    return False
 
 
-def _mark_conflict(tx: Tx, heads: tuple[Head, ...]) -> bool:
+def _counts(ctx: Context, tx: Tx, head: Head) -> bool:
+    """Under a pinned key; or on our own history, under a key that handed over to the pinned one."""
+    return _opens(ctx.pins, head) or (tx.heads.standing(head).ours and _opens(repinning.own_pins(ctx), head))
+
+
+def _mark_conflict(ctx: Context, tx: Tx, heads: tuple[Head, ...]) -> bool:
     """Where one head is on our history, remember that the other is not. True if that is news."""
-    if len(heads) == 2:
-        for ours, other in (heads, heads[::-1]):
-            if tx.heads.standing(ours).ours and tx.heads.standing(other) is Standing.OPEN:
-                tx.heads.add(other, Standing.CONFLICTS)
-                tx.questions.close(other)
-                return True
+    for ours, other in (heads, heads[::-1]) if len(heads) == 2 else ():
+        if tx.heads.standing(ours).ours and tx.heads.standing(other) is Standing.OPEN:
+            tx.heads.add(other, Standing.CONFLICTS)
+            tx.questions.close(other)
+            if not _opens(ctx.pins, ours):  # peers would refuse the evidence, so they get the head to compare
+                tx.heads.pass_on(other)
+            return True
     return False
 
 
 def _report_repeat(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence) -> None:
+    _keep(ctx, tx, incident, evidence, 2 * MAX_EVIDENCE)
     repeated = replace(incident, repeats=incident.repeats + 1)
     if incident.repeats:
         tx.incidents.save(repeated)
         tx.after_commit(partial(logger.info, "incident repeated", id=incident.id, detail=summary(evidence)))
     else:
         incidents.announce(ctx, tx, repeated, "repeated")
+
+
+def _postpone(tx: Tx, evidence: Evidence) -> None:
+    name, document = f"{_UNDECIDED}{heads_of(evidence)[0].log}", evidence_json(evidence)
+    waiting = [other for other in tx.values.get(name, []) if not _alike(document, other)]
+    tx.values.set(name, [*waiting, document][-4 * MAX_EVIDENCE :], public=True)
+
+
+def take_postponed(ctx: Context, tx: Tx) -> list[Evidence]:
+    """The evidence that waits for one of its heads to be placed. The caller records it again."""
+    found = []
+    for log, documents in tx.values.under(_UNDECIDED).items():
+        tx.values.delete(_UNDECIDED + log)
+        for document in documents:
+            with suppress(Invalid):  # its key is no longer pinned
+                found.append(open_evidence(document, ctx.pins))
+    return found
 
 
 def refuse_today(ctx: Context, tx: Tx) -> None:
@@ -127,17 +161,5 @@ def refuse_today(ctx: Context, tx: Tx) -> None:
                         daybook.refuse(ctx, tx, head, [incident])
 
 
-def resolve(ctx: Context, tx: Tx, id: str, words: str) -> Incident:
-    """End a diverged incident. From then on we sign again, but only heads that extend our own last."""
-    incident = tx.incidents.get(id)
-    if incident is None:
-        raise LocalError(f"there is no incident {printable(id)}. See `witness incidents list`.")
-    if incident.level is not Level.DIVERGED:
-        raise LocalError(f"incident {id} is {incident.level}, which ends by itself once the cause is gone.")
-    if incident.closed_at is not None:
-        return incident
-    if incident.kind is Kind.SPLIT_VIEW:
-        incident = replace(incident, covers=max(incident.covers, tx.heads.largest(incident.log)))
-        tx.questions.close_log(incident.log)
-    incidents.close(ctx, tx, replace(incident, resolution=printable(words, 1000)), "resolved")
-    return tx.incidents.get(id) or incident
+def against(head: Head, others: Iterable[Head]) -> Forks | None:
+    return next((verdict for other in others if isinstance(verdict := judge(other, head), Forks)), None)

@@ -24,6 +24,8 @@ logger = structlog.get_logger()
 # Once a log is proved to have forked, these say nothing more.
 SYMPTOMS = (Kind.STALE, Kind.PROOF_UNAVAILABLE, Kind.PROOF_INVALID, Kind.UNRECONCILED, Kind.FROZEN)
 
+WITHHELD = "the cause is not published; the operator sees it in `witness status`"
+
 
 def note(ctx: Context, tx: Tx, finding: Finding) -> None:
     """Open the finding's incident, or keep it open, and escalate it once it outlasts `patience`."""
@@ -73,6 +75,11 @@ def close(ctx: Context, tx: Tx, incident: Incident, event: str | None) -> None:
     for channel in closed.told if event else ():
         _owe(ctx, tx, channel, closed, str(event), tx.now)
     _save(ctx, tx, closed, event or "superseded")
+
+
+def abandon(ctx: Context, tx: Tx, incident: Incident) -> None:
+    """Nothing else would end the incident of something that has left the configuration."""
+    close(ctx, tx, replace(incident, resolution="It left the configuration."), "resolved")
 
 
 def announce(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
@@ -127,13 +134,8 @@ def _owe(ctx: Context, tx: Tx, channel: str, incident: Incident, event: str, due
 
 def _save(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
     tx.incidents.save(incident)
-    say = (
-        logger.info
-        if incident.closed_at
-        else logger.error
-        if incident.level is Level.DIVERGED
-        else logger.warning
-    )
+    alarm = logger.error if incident.level is Level.DIVERGED else logger.warning
+    say = logger.info if incident.closed_at else alarm
     about = str(incident.log) or incident.subject
     fields = {"id": incident.id, "finding": incident.level.value, "kind": incident.kind.value, "about": about}
     tx.after_commit(partial(say, f"incident {event}", **fields, detail=incident.detail))
@@ -154,5 +156,11 @@ def incident_json(tx: Tx, incident: Incident) -> Json:
         "closed_at": None if incident.closed_at is None else iso(incident.closed_at),
         "resolution": incident.resolution,
         "repeats": incident.repeats,
+        "covers_size": incident.covers if incident.kind is Kind.SPLIT_VIEW and incident.closed_at else None,
         "evidence": tx.incidents.evidence_of(incident.id) if incident.level is Level.DIVERGED else [],
     }
+
+
+def withheld(incident: Json) -> Json:
+    """An incident or an alert, for anybody. A failed delivery may name local files, or quote a program."""
+    return incident | {"detail": WITHHELD} if incident["kind"] == Kind.PUBLISH_FAILED else incident

@@ -16,7 +16,7 @@ from witness.core.judge import Proof
 from witness.f916.client import RegistryClient
 from witness.f916.heads import head_row
 from witness.f916.rows import has_rows
-from witness.node import forks, incidents
+from witness.node import forks, incidents, resolutions
 from witness.node.context import Context
 from witness.node.lanes import Cue
 from witness.node.mirror import Broken, Mirror, Mismatch, Outcome, Progress, Reproduced, Unavailable
@@ -75,7 +75,10 @@ class Mirrors:
         """Catch up. True if the mirror has just learned to prove a head that we have not signed."""
         ctx, log = self._ctx, shown.log
         state, resolved = await ctx.store.read(
-            lambda tx: (tx.logs.get(log), [i.covers for i in forks.resolved(tx, log, Kind.CHAIN_BROKEN)])
+            lambda tx: (
+                tx.logs.get(log),
+                [i.covers for i in resolutions.resolved(tx, log, Kind.CHAIN_BROKEN)],
+            )
         )
         if not (mirror := self._of(log)) or not state:
             return False

@@ -13,6 +13,7 @@ from witness.evidence.pins import Pins
 from witness.keys import Identity, load_identity
 from witness.node import (
     outbox,
+    pagefile,
     peers,
     publish,
     pushing,
@@ -28,7 +29,7 @@ from witness.node.context import Context
 from witness.node.dayfiles import PublicFiles
 from witness.node.lanes import Job, Stage
 from witness.store.connect import open_store, store_exists, store_name
-from witness.store.store import Store
+from witness.store.store import Store, Tx
 from witness.system.clock import Clock
 from witness.system.http import Http
 
@@ -42,6 +43,7 @@ _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     peers.jobs,
     reconcile.jobs,
     upkeep.jobs,
+    pagefile.jobs,  # before `publish`, so that the page goes out with the rest
     publish.jobs,
     outbox.jobs,
     pushing.jobs,
@@ -117,19 +119,23 @@ async def recover(ctx: Context) -> None:
             f"the store belongs to the witness key {owner}, but {ctx.identity.where} holds {key}. "
             "Put the right key back, or start the other witness in folders of its own."
         )
+    await repinning.load_pins(ctx)
     try:
         found = await ctx.part(PublicFiles).read_back(only_record=not owner)
     except Invalid as error:
         raise LocalError(f"cannot compare the store with the published files: {error}") from None
-    await repinning.load_pins(ctx)
-    if owner:
-        return
-    if not found:
-        raise no_record(ctx.config)
-    await ctx.store.write(lambda tx: tx.values.set(OWNER, str(key)))
-    logger.info("there was no store; going on from the published files")
-    if ctx.released is not None or (ctx.config.publish and not ctx.config.node.store):
-        ctx.released = await ctx.store.read(lambda tx: tx.revisions.current)
+    await repinning.load_pins(ctx)  # the files may record a rotation that the store had not
+    if not owner:
+        if not found:
+            raise no_record(ctx.config)
+
+        def adopt(tx: Tx) -> None:
+            tx.values.set(OWNER, str(key))
+            publish.hold_back(ctx, tx)
+
+        await ctx.store.write(adopt)
+        logger.info("there was no store; going on from the published files")
+    ctx.released = await ctx.store.read(lambda tx: publish.released(ctx, tx))
 
 
 def no_record(config: Config) -> LocalError:

@@ -12,11 +12,10 @@ from witness.core.ed25519 import PublicKey, Signer
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Finding, Kind
 from witness.core.head import Head
-from witness.core.judge import Unproven
-from witness.evidence.file import Evidence, heads_of
+from witness.evidence.file import Evidence
 from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED
-from witness.node import discovering, following, forks, incidents, questions, recovery
+from witness.node import discovering, following, incidents, questions, recovery
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
 from witness.store.lines import Line
@@ -130,15 +129,7 @@ class Peers:
 
     async def hear_evidence(self, evidence: Evidence) -> bool:
         """True if it halts the registry; False if a resolution covers it."""
-        ctx, heads = self._ctx, heads_of(evidence)
-
-        def take(tx: Tx) -> bool:
-            halts = forks.record(ctx, tx, evidence)
-            for head in heads:  # either may be on our history, or on a branch that no resolution covers
-                questions.place(ctx, tx, head, Unproven(), STRANGER)
-            return halts
-
-        return await ctx.store.write(take)
+        return await self._ctx.store.write(lambda tx: questions.take_evidence(self._ctx, tx, evidence))
 
     async def hear_heads(self, heads: Sequence[Head], peer: Peer | None, *, newest: bool) -> bool:
         asker = str(peer.key) if peer else STRANGER

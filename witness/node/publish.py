@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from msgspec.structs import replace
-
 from witness.config.outputs import names_of
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import NO_LOG, Finding, Kind
@@ -19,6 +17,7 @@ from witness.system.pace import Backoff
 FILES = "public_dir"  # as the subject of an incident
 
 _RETRY = 10.0
+_RELEASED = "released"
 
 
 def jobs(ctx: Context) -> list[Job]:
@@ -36,12 +35,30 @@ class Publishing:
         self.publishers = publishers(ctx.config, ctx.http, ctx.clock)
         self._backoffs = {publisher.name: Backoff(ctx.clock, _RETRY) for publisher in self.publishers}
         self._written = 0  # the revision that public_dir has reached
-        self._sent = dict.fromkeys(self._backoffs, 0)
 
     async def run(self) -> None:
-        if await self.write_files():
+        if not await self.write_files():
+            return
+        if self._ctx.released is not None:
+            self._ctx.lanes.start("publish in turn", self._send_in_turn)
+        else:
             for publisher in self.publishers:
                 self._ctx.lanes.start(f"publish {publisher.name}", partial(self._send, publisher))
+
+    async def _send_in_turn(self) -> None:
+        """Our files may be an old copy. A git remote would refuse them then, so it is asked first."""
+        ctx, written = self._ctx, self._written
+        kinds = dict(
+            zip(names_of(ctx.config.publish), (entry.kind for entry in ctx.config.publish), strict=True)
+        )
+        for publisher in sorted(self.publishers, key=lambda publisher: kinds[publisher.name] != "git"):
+            if not await self._send(publisher):
+                return
+        if self.publishers:
+            gate = written if ctx.config.node.publish_first else None
+            await ctx.store.write(lambda tx: tx.values.set(_RELEASED, gate))
+            ctx.released = gate
+            ctx.cue(Cue.RELEASED)
 
     async def write_files(self) -> bool:
         try:
@@ -54,22 +71,32 @@ class Publishing:
         self._ctx.cue(Cue.WRITTEN)
         return True
 
-    async def _send(self, publisher: Publisher) -> None:
-        ctx, backoff, written = self._ctx, self._backoffs[publisher.name], self._written
+    async def _send(self, publisher: Publisher) -> bool:
+        ctx, backoff = self._ctx, self._backoffs[publisher.name]
         if not backoff.due or (ctx.daemon and publisher.resting):
-            return
+            return False
+        trouble = None
         try:
             await publisher.publish()
         except Outage as outage:
-            backoff.record(worked=False)
-            await report_delivery(ctx, publisher.name, str(outage))
-            return
-        backoff.record(worked=True)
-        self._sent[publisher.name] = written
-        if ctx.released is not None and (everywhere := min(self._sent.values())) > ctx.released:
-            ctx.released = everywhere
-            ctx.cue(Cue.RELEASED)
-        await report_delivery(ctx, publisher.name, None)
+            trouble = str(outage)
+        backoff.record(worked=trouble is None)
+        await report_delivery(ctx, publisher.name, trouble)
+        return trouble is None
+
+
+def hold_back(ctx: Context, tx: Tx) -> None:
+    """The store was rebuilt from the files. What it holds now is public; what follows must be published first."""
+    if not ctx.config.node.store:  # in a cluster only the leader publishes, so a follower would wait for good
+        tx.values.set(_RELEASED, tx.revisions.current)
+
+
+def released(ctx: Context, tx: Tx) -> int | None:
+    """For `Context.released`. It is stored, so that a second start does not open the gate."""
+    gate: int | None = tx.values.get(_RELEASED)
+    if ctx.config.node.publish_first:
+        return gate or 0
+    return gate if ctx.config.publish else None
 
 
 async def report_delivery(ctx: Context, subject: str, trouble: str | None) -> None:
@@ -81,8 +108,7 @@ async def report_delivery(ctx: Context, subject: str, trouble: str | None) -> No
 
 
 def close_removed(ctx: Context, tx: Tx) -> None:
-    """Nothing else would end the incident of a publisher or subscriber that has left the configuration."""
     subjects = {FILES, *names_of(ctx.config.publish), *(entry.subject for entry in ctx.config.subscriber)}
     for incident in tx.incidents.open_of(NO_LOG):
         if incident.kind is Kind.PUBLISH_FAILED and incident.subject not in subjects:
-            incidents.close(ctx, tx, replace(incident, resolution="It left the configuration."), "resolved")
+            incidents.abandon(ctx, tx, incident)

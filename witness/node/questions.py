@@ -6,10 +6,10 @@ A head that comes through here is compared, and never countersigned.
 import asyncio
 from collections.abc import Sequence
 
-from witness.core.findings import Kind
 from witness.core.head import Head
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
-from witness.node import forks
+from witness.evidence.file import Evidence, heads_of
+from witness.node import forks, resolutions
 from witness.node.context import Context
 from witness.node.lanes import Cue
 from witness.store.heads import Standing
@@ -95,24 +95,29 @@ def settle(ctx: Context, tx: Tx, head: Head, verdict: Verdict) -> Standing:
     if (standing := tx.heads.standing(head)) is not Standing.OPEN:
         return standing
     rivals = [other for other in tx.heads.at_size(head.log, head.size) if other != head]
-    rivals.sort(key=lambda other: not tx.heads.standing(other).ours)
     if isinstance(verdict, Behind) or head.size == 0:
         tx.heads.add(head, Standing.SETTLED)
         tx.questions.close(head)
-    for fork in (verdict, forks.against(head, rivals)):
-        if isinstance(fork, Forks):
-            forks.record(ctx, tx, fork.evidence)
+    if isinstance(verdict, Forks):
+        forks.record(ctx, tx, verdict.evidence)
+    forks.check(ctx, tx, head, rivals)
     return tx.heads.standing(head)
+
+
+def take_evidence(ctx: Context, tx: Tx, evidence: Evidence) -> bool:
+    """Evidence that somebody else made. True if it halts the registry."""
+    halts = forks.record(ctx, tx, evidence)
+    for head in heads_of(evidence):  # either may be on our history, or on a branch that no resolution covers
+        place(ctx, tx, head, Unproven(), STRANGER)
+    return halts
 
 
 def _ask(ctx: Context, tx: Tx, head: Head, asker: str, newest: bool, room: int) -> bool:
     # Heads that a resolution covers may never be provable, and must not age into a new suspicion.
-    if any(head.size <= incident.covers for incident in forks.resolved(tx, head.log, Kind.SPLIT_VIEW)):
-        asker = STRANGER
-    hearsay, asked = asker == STRANGER, tx.questions.about(head)
+    hearsay, asked = asker == STRANGER or resolutions.may_cover(tx, head), tx.questions.about(head)
     if any(question.asker == asker or hearsay for question in asked):
         return True
-    if hearsay:
+    if asker == STRANGER:
         if tx.questions.count(STRANGER) >= STRANGER_QUOTA:
             return newest
     elif head.log.origin not in ctx.provers and newest:

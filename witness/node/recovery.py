@@ -28,10 +28,12 @@ from witness.store.lines import OURSELVES, Line
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
-from witness.system.clock import read_iso
+from witness.system.clock import day_of, read_iso
 from witness.system.files import write_atomic
 
 logger = structlog.get_logger()
+
+CLASH = "clashing-lines/"  # a value for each origin, set when our key turns out to have written two chains
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,11 +81,42 @@ def signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[Sign
     return found[::-1]
 
 
-def take_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine], *, refusals: bool = True) -> None:
-    """Take in lines of our own. With `refusals`, the heads that they refuse are compared again."""
+def superseded_keys(ctx: Context, tx: Tx) -> set[PublicKey]:
+    """Our keys from before one that has signed a line. They may have leaked since, so they move nothing."""
+    rotations = ctx.identity.rotations
+    used = (
+        {day.witness_key for origin in tx.lines.origins() for day in tx.lines.days(origin)}
+        if rotations
+        else ()
+    )
+    newest = max(
+        (count for count, rotation in enumerate(rotations, 1) if str(rotation.new) in used), default=0
+    )
+    return {rotation.old for rotation in rotations[:newest]}
+
+
+def keep_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine]) -> list[SignedLine]:
+    """Put lines of ours into the chain, and give those whose heads count."""
+    superseded, current = superseded_keys(ctx, tx), []
     for item in sorted(found, key=lambda item: item.line.seq):
+        line = item.line
+        if item.key not in superseded:
+            current.append(item)
+            if not _is_held(tx, line) and not daybook.keep(ctx, tx, line, item.key):
+                tx.values.set(CLASH + line.log.origin, {"seq": line.seq, "at": tx.now}, public=True)
+        elif (
+            (tip := tx.lines.tip(line.log.origin))
+            and line.seq < tip.seq
+            and day_of(line.at) <= day_of(tip.at)
+        ):
+            tx.lines.add(line, str(item.key))
+    return current
+
+
+def take_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine]) -> None:
+    """Take in lines of our own, and the heads that they name."""
+    for item in keep_lines(ctx, tx, found):
         line, fields = item.line, item.fields
-        daybook.keep(ctx, tx, line, item.key)
         if line.size is None or line.root is None or "registry_sig" not in fields:
             continue
         head = Head(line.log, line.size, line.root, Stamp(fields["created_at"], fields["registry_sig"]))
@@ -91,7 +124,7 @@ def take_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine], *, refusals: b
             start = fields["from_root"]
             proved_from = (int(fields["consistency"].split()[-1]), bytes.fromhex(start)) if start else None
             take_head(ctx, tx, LogState(head, proved_from, line.at))
-        elif refusals:
+        elif tx.incidents.get(fields["incident"]) is None:  # a refusal is all that is left of its fork
             questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 
 
@@ -99,12 +132,12 @@ def take_head(ctx: Context, tx: Tx, state: LogState) -> None:
     """Take in a head that we once signed."""
     head, last = state.head, tx.logs.get(state.head.log)
     if last is None or head.size > last.head.size:
-        if rival := forks.against(head, tx.heads.at_size(head.log, head.size)):
-            forks.record(ctx, tx, rival.evidence)
+        rivals = tx.heads.at_size(head.log, head.size)
         tx.logs.advance(last.head if last else None, state)
         tx.heads.forget(head)
         tx.heads.add(head, Standing.SIGNED)
         tx.questions.close(head)
+        forks.check(ctx, tx, head, rivals)
         if last and last.head.size and state.proved_from != (last.head.size, last.head.root):
             # The store may have gone its own way meanwhile, so its head has to be linked like any other.
             tx.heads.forget(last.head)
@@ -115,6 +148,7 @@ def take_head(ctx: Context, tx: Tx, state: LogState) -> None:
 
 def take_state(ctx: Context, state: State, rev: int, further: bool, tx: Tx) -> None:
     """Take in our `state.json`. With `further`, it was written after all that the store held at the start."""
+    keep_lines(ctx, tx, signed_lines(state.tips, ctx.identity.public_keys))
     for incident in state.incidents:
         held = tx.incidents.get(incident.id)
         if (held is None and (further or incident.id in state.evidence)) or (
@@ -143,7 +177,6 @@ def take_state(ctx: Context, state: State, rev: int, further: bool, tx: Tx) -> N
 
 def take_logs(ctx: Context, state: State, further: bool, tx: Tx) -> None:
     """The heads in our `state.json`. They come after the day files, which link them to the store's."""
-    take_lines(ctx, tx, _unknown(tx, signed_lines(state.tips, ctx.identity.public_keys)), refusals=False)
     for published in state.log_states():
         log = published.head.log
         stored = tx.logs.get(log)
@@ -153,25 +186,21 @@ def take_logs(ctx: Context, state: State, further: bool, tx: Tx) -> None:
             tx.logs.set_retired(log, published.retired)
 
 
-def _unknown(tx: Tx, found: Sequence[SignedLine]) -> list[SignedLine]:
-    def held(line: Line) -> bool:
-        return [stored.text for stored in tx.lines.after(line.log.origin, line.seq - 1, 1)] == [line.text]
+def _is_held(tx: Tx, line: Line) -> bool:
+    return [stored.text for stored in tx.lines.after(line.log.origin, line.seq - 1, 1)] == [line.text]
 
-    return [item for item in found if not held(item.line)]
+
+def take_unknown_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine], source: str) -> None:
+    if forgotten := [item for item in found if not _is_held(tx, item.line)]:
+        take_lines(ctx, tx, forgotten)
+        event = "the store lacked lines that our key signed"
+        tx.after_commit(partial(logger.warning, event, found_in=source, lines=len(forgotten)))
 
 
 async def take_reminder(ctx: Context, texts: Sequence[str]) -> None:
     """Take in what a peer remembers of our day files."""
-    found = signed_lines(texts, ctx.identity.public_keys)
-
-    def take(tx: Tx) -> None:
-        if forgotten := _unknown(tx, found):
-            take_lines(ctx, tx, forgotten)
-            event = "a peer holds lines of ours that the store lacked; going on from them"
-            tx.after_commit(partial(logger.warning, event, lines=len(forgotten)))
-
-    if found:
-        await ctx.store.write(take)
+    if found := signed_lines(texts, ctx.identity.public_keys):
+        await ctx.store.write(lambda tx: take_unknown_lines(ctx, tx, found, "a peer's memory"))
 
 
 def has_lines(tx: Tx) -> bool:

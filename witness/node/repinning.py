@@ -130,6 +130,8 @@ async def follow(
             raise LocalError("the pinned key changed meanwhile. Run this again.")
         before = _accepted(tx, pin.origin) if pin.retired else leading_to(pin.key, history)
         _accept(tx, pin.origin, [*before, *rotations])
+        for question in tx.questions.of(pin.origin):  # a thief of the old key could have signed these
+            tx.questions.close(question.head)
 
     await ctx.store.write(accept)
     await load_pins(ctx, section)

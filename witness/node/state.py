@@ -16,8 +16,10 @@ from msgspec.structs import asdict, replace
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.encoding import b64url, quoted
 from witness.core.errors import Invalid, LocalError
+from witness.core.findings import Kind
 from witness.core.head import Head
 from witness.core.jsontext import Json, load_object
+from witness.node.incidents import WITHHELD, withheld
 from witness.store.incidents import Incident
 from witness.store.lines import OURSELVES
 from witness.store.logs import LogState
@@ -112,15 +114,24 @@ def collect(tx: Tx) -> State:
             for s in tx.logs.each()
         ],
         tips=sorted({text.decode() for _, text in tx.tips.changed(OURSELVES, 0, 2**31)}),
-        incidents=[incidents[id] for id in sorted(incidents)],
+        incidents=[
+            replace(i, detail=WITHHELD) if i.kind is Kind.PUBLISH_FAILED else i
+            for _, i in sorted(incidents.items())
+        ],
         evidence={i.id: [json.dumps(item) for item in tx.incidents.evidence_of(i.id)] for i in diverged},
         questions=[
             _Question(_row(q.head), q.asker, q.asked_at, q.failing_since, q.unseen_since)
             for q in tx.questions.firsthand()
         ],
-        # How often and why a delivery failed stays private: the cause may quote a program's output.
         alerts=[
-            Owed(o.id, o.channel, o.incident, o.alert, 0 if o.attempts else o.due_at, min(o.attempts, 1))
+            Owed(
+                o.id,
+                o.channel,
+                o.incident,
+                withheld(o.alert),
+                0 if o.attempts else o.due_at,
+                min(o.attempts, 1),
+            )
             for o in tx.outbox.all()
             if o.incident
         ],
@@ -174,7 +185,7 @@ def _verify(document: Json, body: bytes, ours: Collection[PublicKey]) -> tuple[i
         )
     key, rev = PublicKey.parse(document.get("witness_public_key"), f"the key in {FILE}"), document.get("rev")
     if key not in ours:
-        raise Invalid(f"{FILE} is signed by another witness, {key}")
+        raise Invalid(f"{FILE} is signed by another witness, or by a key that we have given up: {key}")
     if type(rev) is not int or not key.verifies_text(document.get("sig"), _signed(rev, body)):
         raise Invalid(f"{FILE} has been changed since it was signed")
     return rev, digest_of(body, key)

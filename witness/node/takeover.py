@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from witness.core.ed25519 import PrivateKey, PublicKey
-from witness.core.encoding import printable, read_hash, read_integer
+from witness.core.encoding import printable, read_integer
 from witness.core.errors import Invalid, LocalError
-from witness.core.head import Head, LogId
+from witness.core.head import Head
 from witness.core.jsontext import Json, as_object, load_object
 from witness.core.judge import Unproven
-from witness.f916.heads import RegistryPin, read_log_name, witness_payload
-from witness.f916.lines import COUNTERSIGNED, heads_in
+from witness.f916.heads import RegistryPin
+from witness.f916.lines import COUNTERSIGNED, countersigned_by, heads_in
 from witness.keys import read_key_file
 from witness.node import questions, recovery
 from witness.node.context import Context
@@ -46,6 +46,7 @@ class Takeover:
     key: PrivateKey
     pin: RegistryPin
     logs: dict[str, list[_Signed]]  # each in the order of the feed
+    shown: set[Head]  # every head in the feed that the registry signed, refused ones too
 
     def adopt(self, ctx: Context, tx: Tx) -> None:
         for signed in self.logs.values():
@@ -61,9 +62,8 @@ class Takeover:
                 if start.head:
                     tx.heads.add(start.head, Standing.SIGNED)
                 start = by_size.get(start.from_size or -1)
-            for item in signed:
-                if item.head:
-                    questions.place(ctx, tx, item.head, Unproven(), REGISTRY)
+        for head in sorted(self.shown, key=lambda head: (head.log, -head.size, head.root)):
+            questions.place(ctx, tx, head, Unproven(), REGISTRY)
 
 
 def _furthest(signed: list[_Signed]) -> _Signed:
@@ -92,7 +92,19 @@ def read_folder(folder: Path, origin: str | None, registry_key: PublicKey | None
         _check_heads_file(folder / "last-heads.json", logs)
     except Invalid as error:
         raise LocalError(f"cannot take over {printable(folder)}: {error}") from None
-    return Takeover(folder, key, pin, logs)
+    return Takeover(folder, key, pin, logs, _shown(folder / FEED, pin))
+
+
+def _shown(feed: Path, pin: RegistryPin) -> set[Head]:
+    rows: dict[str, Json] = {}
+    heads = set()
+    for _, text in read_lines(feed):
+        with suppress(Invalid):
+            rows |= {repr(row): row for row in heads_in(load_object(text or "", "a line"))}
+    for row in rows.values():
+        with suppress(Invalid):
+            heads.add(pin.open(row))
+    return heads
 
 
 def _pinned_key(folder: Path) -> PublicKey:
@@ -114,11 +126,8 @@ def _countersigned(feed: Path, key: PublicKey) -> dict[str, list[Json]]:
             if line.get("status") != COUNTERSIGNED or mark in seen:
                 continue
             seen.add(mark)
-            origin = canonical_origin(typed := str(line.get("registry")))
-            size, root = read_integer(line.get("tree_size"), "tree_size"), read_hash(line.get("root"), "root")
-            payload = witness_payload(LogId(typed, read_log_name(line.get("log"))), size, root)
-            if key.verifies_text(line.get("witness_sig"), payload):
-                found[origin].append(line)
+            if countersigned_by(line, key):
+                found[canonical_origin(line["registry"])].append(line)
     return found
 
 

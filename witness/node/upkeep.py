@@ -2,12 +2,18 @@
 
 from functools import partial
 
-from witness.node import forks, incidents, outbox, publish
+from msgspec.structs import replace
+
+from witness.core.findings import Finding, Kind, Level
+from witness.core.head import LogId
+from witness.node import forks, incidents, outbox, publish, questions, recovery
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
 from witness.store.store import Tx
+from witness.system.clock import day_of, iso
 
-_HEARSAY_LIFE = 86_400_000
+_HOUR = 3_600_000
+_DAY = 24 * _HOUR
 _CLOSED_OUTAGES = 1000
 
 
@@ -21,11 +27,16 @@ async def _keep_up(ctx: Context) -> None:
     healthy = not ctx.lanes.faults.keys() - {"upkeep"}
 
     def work(tx: Tx) -> None:
+        for evidence in forks.take_postponed(ctx, tx):
+            questions.take_evidence(ctx, tx, evidence)
         forks.refuse_today(ctx, tx)
+        _review_incidents(ctx, tx)
+        _review_day_files(ctx, tx)
+        tx.questions.clamp_clocks()
         outbox.forget_removed_channels(ctx, tx)
         publish.close_removed(ctx, tx)
         incidents.tell_new_channels(ctx, tx)
-        tx.questions.expire_hearsay(tx.now - _HEARSAY_LIFE)
+        tx.questions.expire_hearsay(tx.now - _DAY)
         tx.heads.withdraw_answers()
         tx.incidents.prune_outages(_CLOSED_OUTAGES)
         outbox.trim(tx)
@@ -33,3 +44,33 @@ async def _keep_up(ctx: Context) -> None:
             outbox.owe_pings(ctx, tx)
 
     await ctx.store.write(work)
+
+
+def _review_incidents(ctx: Context, tx: Tx) -> None:
+    for incident in tx.incidents.open():
+        origin = incident.log.origin
+        watched = not origin or origin in ctx.pins.registries or origin in ctx.pins.logs
+        if not watched and incident.level is not Level.DIVERGED:
+            incidents.abandon(ctx, tx, incident)
+        elif incident.opened_at > tx.now:  # the clock has been set back, and `patience` must still run
+            tx.incidents.save(replace(incident, opened_at=tx.now))
+
+
+def _review_day_files(ctx: Context, tx: Tx) -> None:
+    """The two ways in which day files that are written without fault still mislead their readers."""
+    for origin in ctx.pins.registries:
+        tip, clash, detail = tx.lines.tip(origin), tx.values.get(recovery.CLASH + origin), None
+        if clash and abs(tx.now - clash["at"]) < _DAY:
+            detail = (
+                f"our key has signed two different lines with seq {clash['seq']}: all its records were rolled "
+                "back, or another node has it. Compare the files in set-aside. This incident ends after a day"
+            )
+        elif tip and tip.at > tx.now + _HOUR and day_of(tip.at) > day_of(tx.now):
+            detail = (
+                f"our newest line is dated {iso(tip.at)}, so new lines go to that day's file and not to today's. "
+                "Set the clock. If it is right now, readers must use latest.jsonl until that day"
+            )
+        if detail:
+            incidents.note(ctx, tx, Finding(Kind.PUBLISH_FAILED, detail, LogId(origin), "day files"))
+        else:
+            incidents.clear(ctx, tx, [Kind.PUBLISH_FAILED], LogId(origin), "day files")

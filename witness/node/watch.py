@@ -23,6 +23,7 @@ from witness.system.pace import Backoff, Pace
 
 _OF_THE_ANSWER = (Kind.UNREACHABLE, Kind.KEY_CHANGED, Kind.BAD_HEAD, Kind.BAD_SIGNATURE, Kind.FROZEN)
 _PROOFS_AT_ONCE = 32
+_LEAP = 30 * 86_400_000
 
 
 def jobs(ctx: Context) -> list[Job]:
@@ -88,6 +89,7 @@ class RegistryWatch:
         started = ctx.clock.now()
         try:
             answer = await self.client.checkpoint()
+            await self._check_clock(answer)
         except Outage as outage:
             self.reachable = False
             self._backoff.record(worked=False)
@@ -109,6 +111,16 @@ class RegistryWatch:
         # Each log has a lane, so that a proof which hangs holds up neither other logs nor the next poll.
         for log in reading.heads:
             self._offer(log)
+
+    async def _check_clock(self, answer: Checkpoint) -> None:
+        """Lines never go back in time, so one that is dated far ahead would spoil the day files for long."""
+        theirs, now = answer.document.get("now"), self._ctx.clock.now()
+        if type(theirs) is int and 0 < theirs < now - _LEAP:
+            tip = await self._ctx.store.read(lambda tx: tx.lines.tip(self.origin))
+            if tip and tip.at < now - _LEAP:
+                raise Outage(
+                    "our clock is over 30 days ahead of both its clock and our newest line; set ours"
+                )
 
     def _offer(self, log: LogId) -> None:
         async def consider() -> None:

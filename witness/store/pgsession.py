@@ -21,7 +21,7 @@ try:
     from psycopg.types.numeric import IntLoader
 except ImportError:
     raise LocalError(
-        "a PostgreSQL store needs psycopg. Install it with: pip install 'witness-node[postgres]'"
+        "a PostgreSQL store needs psycopg. In a copy of the source, run: pip install '.[postgres]'"
     ) from None
 
 DEADLINE = 30.0  # for any one answer. The server gives up on a dead node after a third of it.

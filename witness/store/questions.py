@@ -99,6 +99,11 @@ class Questions(Table):
         sql = f"DELETE FROM questions WHERE {mine} AND size = (SELECT min(size) FROM questions WHERE {mine})"
         self._db.change(sql, (asker, *log, asker, *log))
 
+    def clamp_clocks(self) -> None:
+        """A time in the future was taken from a clock that has since been set back."""
+        for column in ("asked_at", "failing_since", "unseen_since"):
+            self._db.change(f"UPDATE questions SET {column} = ? WHERE {column} > ?", (self._now, self._now))
+
     def expire_hearsay(self, asked_before: int) -> None:
         self._db.change("DELETE FROM questions WHERE hearsay = 1 AND asked_at < ?", (asked_before,))
 

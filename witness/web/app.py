@@ -5,20 +5,20 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from witness.core.errors import Invalid, LocalError
-from witness.web import hearing, public, reports, subscriptions, tlog
+from witness.web import hearing, metrics, openapi, page, public, reports, subscriptions, tlog
 from witness.web.site import SITE, Refusal, Site, json_answer
 
 logger = structlog.get_logger()
 
-_ROUTES = (reports.routes, hearing.routes, subscriptions.routes, public.routes, tlog.routes)
+_ROUTES = (page, reports, metrics, openapi, hearing, subscriptions, public, tlog)
 
 
 def application(site: Site) -> web.Application:
     app = web.Application(middlewares=[_answer_errors])
     app[SITE] = site
     app.on_response_prepare.append(_add_headers)
-    for routes in _ROUTES:
-        app.add_routes(routes)
+    for module in _ROUTES:
+        app.add_routes(module.routes)
     return app
 
 

@@ -28,7 +28,7 @@ async def node_status(request: web.Request) -> web.Response:
     snapshot = await request.app[SITE].snapshots.get(
         ("status", offset),
         ctx,
-        lambda tx: status.snapshot(ctx.config, tx, offset),
+        lambda tx: status.public_snapshot(ctx.config, tx, offset),
         lambda: admit(request, "read"),
     )
     return json_answer({"public_key": str(ctx.identity.key_at(ctx.clock.now()))} | snapshot)
