@@ -77,7 +77,7 @@ def test_input_as_people_save_it_gives_the_same_events(empty, path, data):
         (b'{"kind": "input", "actor": "a", "parents": [true]}', "each parent"),
         (b'{"kind": "input", "actor": "a", "parents": [2]}', "parent 2 is not an earlier event"),
         (b'{"kind": "input", "actor": "a", "parents": [-3]}', "counts back past"),
-        (b'{"kind": "input", "actor": "a", "payload": 1e999}', "cannot be written as JSON"),
+        (b'{"kind": "input", "actor": "a", "payload": 1e999}', "out of range"),
         (b'{"kind": "input", "actor": "a", "payload": "\xe9"}', "not UTF-8"),
         (b'{"kind": "redaction", "actor": "a"}', "kept for the trail's own record"),
         pytest.param(b"[" * 100_000, "nested deeper", id="deep"),

@@ -27,7 +27,14 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+def _finite(text: str) -> float:
+    """1e999 would become infinity, which nothing can write back. JavaScript never sends one."""
+    if math.isinf(number := float(text)):
+        raise ValueError("a number is out of range")
+    return number
+
+
+_decode = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite).decode
 
 
 def loads(data: bytes | str, what: str) -> Any:

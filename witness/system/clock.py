@@ -38,7 +38,9 @@ def day_of(instant: int) -> str:
 
 def read_iso(value: object, what: str) -> int:
     try:
-        return (datetime.fromisoformat(str(value)) - _EPOCH) // _MILLISECOND
+        since = datetime.fromisoformat(str(value)) - _EPOCH
+        _ = _EPOCH + since  # its zone must not put it outside the years that `iso` can write
+        return since // _MILLISECOND
     except (ValueError, TypeError, OverflowError):
         raise Invalid(f"{what} must be an ISO 8601 time with a zone, not {quoted(value)}") from None
 

@@ -16,8 +16,9 @@ _MAX_DOMAIN = 230  # leaves room for a label in front, within the 253 of a whole
 
 def read_domain(value: object) -> str:
     """A domain in its one spelling: lower case, ASCII, no trailing dot."""
-    try:
-        domain = value.strip().removesuffix(".").encode("idna").decode() if isinstance(value, str) else ""
+    typed = value.strip().removesuffix(".") if isinstance(value, str) else ""
+    try:  # the time that IDNA takes grows with the square of the length
+        domain = typed.encode("idna").decode() if len(typed) <= _MAX_DOMAIN else ""
     except UnicodeError:
         domain = ""
     if len(domain) > _MAX_DOMAIN or not _DOMAIN.fullmatch(domain.lower()):

@@ -6,6 +6,8 @@ from urllib.parse import SplitResult, urlsplit
 from witness.core.errors import Invalid
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+MAX_HOST = 253  # checked before IDNA too, whose time grows with the square of the length
+
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
 
 
@@ -14,9 +16,12 @@ def _split(text: str) -> tuple[str, SplitResult]:
     try:
         parts = urlsplit(text.strip())
         host, port = (parts.hostname or "").rstrip("."), parts.port
-        host = f"[{host}]" if ":" in host else host.encode("idna").decode()
+        if len(host) <= MAX_HOST:
+            host = f"[{host}]" if ":" in host else host.encode("idna").decode()
     except ValueError:
         raise Invalid("the URL's host or port is malformed") from None
+    if len(host) > MAX_HOST:
+        raise Invalid(f"the URL's host is longer than the limit of {MAX_HOST} characters")
     if parts.scheme not in _DEFAULT_PORTS or not host:
         raise Invalid("a URL must begin with https:// or http:// and name a host")
     if not _HOST.fullmatch(host) or not text.strip().isprintable() or " " in text.strip():
