@@ -51,7 +51,7 @@ def migrate(path: Path, address: Address) -> dict[str, int]:
 
 
 def _check_source(source: SqliteConnection, path: Path) -> None:
-    if source.rows("PRAGMA quick_check") != [("ok",)]:
+    if source.rows("PRAGMA integrity_check") != [("ok",)]:
         raise LocalError(f"{path} is damaged, and was not moved. Restore it from a backup.")
     if not source.rows("SELECT 1 FROM named_values LIMIT 1"):
         raise LocalError(f"{path} holds no witness, so there is nothing to move.")

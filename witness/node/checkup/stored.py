@@ -44,7 +44,7 @@ def _without_store(config: Config) -> Result:
 
 
 def _contents(config: Config, identity: Identity | None, tx: Tx) -> Iterator[Result]:
-    if config.node.store is None and (damage := tx.db.rows("PRAGMA quick_check(1)")[0][0]) != "ok":
+    if config.node.store is None and (damage := tx.db.rows("PRAGMA integrity_check(1)")[0][0]) != "ok":
         remedy = (
             "Stop the node and move witness.db and its -wal file aside; it goes on from its published files."
         )
