@@ -2,9 +2,9 @@ PYTHON ?= python3
 RUN := .venv-demo
 DEV := .venv
 
-BENCHMARKS := add_checkpoint many_logs mirror network convergence flood verify trail year
+BENCHMARKS := add_checkpoint many_logs mirror network convergence flood verify trail page year
 
-.PHONY: demo test lint package bench soak
+.PHONY: demo test lint package bench soak fuzz
 
 demo: $(RUN)/.ready
 	$(RUN)/bin/witness demo
@@ -26,6 +26,12 @@ bench: $(DEV)/.ready
 
 soak: $(DEV)/.ready
 	$(DEV)/bin/python -m tests.simulation.soak 10000
+	$(DEV)/bin/python -m tests.endurance.kills 1000
+	WITNESS_EXHAUSTIVE=1 $(DEV)/bin/python -m pytest -q -n 2 --timeout 0 tests/mirror/test_every_fork.py
+
+fuzz: $(DEV)/.ready
+	$(DEV)/bin/python -m pip install -q -c constraints.txt -e '.[fuzz]'
+	$(DEV)/bin/python -m tests.fuzz.run 10
 
 $(RUN)/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(RUN)
