@@ -69,7 +69,9 @@ def _looks_like(text: str) -> str:
 
 def _load(label: str, body: str, where: str, passphrase: bytes | None) -> PrivateKey:
     lines = textwrap.wrap(re.sub(r"\s|\\[rn]", "", body), 64)
-    pem = "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""]).encode()
+    pem = "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""]).encode(
+        errors="replace"
+    )
     openssh = label.startswith("OPENSSH")
     load = serialization.load_ssh_private_key if openssh else serialization.load_pem_private_key
     encrypted = False

@@ -90,7 +90,7 @@ class _Check:
         self.digest_key = read_digest_key(Path(policy.digest_key)) if policy.digest_key else None
         if question.bundle:
             bundle = Bundle(question.bundle)
-            self.origin = policy.signed_origin or str(bundle.manifest().get("registry"))
+            self.origin = policy.signed_origin or bundle.origin()
             return await self._judge(bundle, [])
         if question.save_bundle:
             require_room(question.save_bundle)

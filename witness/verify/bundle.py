@@ -8,6 +8,7 @@ from typing import Self
 from witness.core.errors import Invalid, LocalError
 from witness.core.jsontext import Json, dumps, load_object
 from witness.system.files import read_text, write_atomic
+from witness.system.urls import origin_of
 from witness.verify.run import Files
 
 FORMAT = "witness-node.bundle.v1"
@@ -36,6 +37,14 @@ class Bundle:
         if document.get("format") != FORMAT:
             raise Invalid(f"{path} does not have the format {FORMAT}")
         return document
+
+    def origin(self) -> str:
+        """The registry that the manifest names. Raises `Invalid`."""
+        named = str(self.manifest().get("registry"))
+        try:
+            return origin_of(named)
+        except Invalid as error:
+            raise Invalid(f"{self.folder / _MANIFEST} names no registry: {error}") from None
 
     def write(self, name: str, document: Json) -> None:
         (self.folder / name).write_bytes(dumps(document) + b"\n")
