@@ -13,12 +13,14 @@ from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.judge import Extends, Forks, Proof, Unproven, judge
 from witness.node import forks, questions, signing
+from witness.node.checking import Checker
 from witness.node.context import Context
 from witness.store.logs import LogState
 from witness.store.questions import STRANGER
 from witness.store.store import Tx
 
 _DAY = 86_400_000
+_CROWD = 8  # pushes under way at once, from which a second process pays
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,15 +51,28 @@ class Pushes:
         self._ctx = ctx
         self.qpd = {entry.pin.origin: entry.qpd for entry in ctx.config.log if entry.qpd}  # lists add to it
         self.answers: Counter[int] = Counter()  # by HTTP status
+        self._checker = Checker(ctx.clock)
+        self._under_way = 0
 
     async def add_checkpoint(self, body: bytes) -> Outcome:
         """Raises `UnknownLog`, `BadSignature`, `BadEmptyTree`, or `Invalid` for a malformed request."""
         request = AddCheckpoint.parse(body)
-        head = self._ctx.pins.open_note(SignedNote.parse(request.note))
-        outcome = await self._ctx.store.write(partial(self._consider, request, head))
+        self._under_way += 1
+        try:
+            head = await self._open(SignedNote.parse(request.note))
+            outcome = await self._ctx.store.write(partial(self._consider, request, head))
+        finally:
+            self._under_way -= 1
         if request.old_size > head.size:  # only now, so that its head has been compared
             raise Invalid("the old size is larger than the checkpoint's")
         return outcome
+
+    async def _open(self, note: SignedNote) -> Head:
+        pins = self._ctx.pins
+        if self._under_way < _CROWD or not self._ctx.threads:
+            return pins.open_note(note)
+        _, keys = pins.locate(note.checkpoint.origin)
+        return pins.open_note(note, await self._checker.confirm(note, keys))
 
     def _consider(self, request: AddCheckpoint, head: Head, tx: Tx) -> Outcome:
         """The read, the checks and the swap are one transaction, so no other request comes between them."""
