@@ -1,5 +1,6 @@
 """Internal. The `witness` command. Each module here without a leading underscore is one `command`."""
 
+import gc
 import importlib
 import io
 import os
@@ -80,4 +81,8 @@ def run(arguments: list[str]) -> int:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    # A short command would spend a tenth of its time searching its own imports for garbage, twice.
+    gc.set_threshold(200_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -7,6 +7,7 @@ from witness.cli._options import config_path
 def command() -> None:
     """Run the witness until it is stopped. SIGHUP reloads the configuration."""
     import asyncio
+    import gc
     import signal
 
     orders: list[signal.Signals] = []
@@ -30,6 +31,7 @@ def command() -> None:
             daemon.order(order)
         await daemon.run()
 
+    gc.set_threshold(2000)  # a daemon's garbage must not pile up as a short command's may
     start_logging()
     with progress_bars() as progress:
         PROGRESS.set(progress)

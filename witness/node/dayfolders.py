@@ -5,6 +5,8 @@ they are ours, and the file is set aside, so that nothing which was published is
 """
 
 import json
+import os
+import re
 from pathlib import Path
 
 from witness.core.errors import Invalid
@@ -18,7 +20,7 @@ from witness.system.urls import folder_of
 LATEST = "latest.jsonl"
 INDEX = "index.json"
 
-_DAY_FILES = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9].jsonl"
+_DAY_FILE = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})\.jsonl")
 
 
 class DayFiles:
@@ -30,12 +32,12 @@ class DayFiles:
     async def read_back(self, *, newest: int = 0) -> None:
         """Take in the lines that the store lacks. With `newest`, look at only that many days."""
         origins = await self._ctx.store.read(lambda tx: {folder_of(o): o for o in tx.lines.origins()})
-        for folder in sorted({path.parent for path in self._root.glob("*/*.jsonl")}):
-            origin, paths = origins.get(folder.name, ""), sorted(folder.glob(_DAY_FILES))[-newest:]
+        for folder in sorted(path for path in self._root.glob("*/") if any(path.glob("*.jsonl"))):
+            origin, found = origins.get(folder.name, ""), [*_day_files(folder).items()][-newest:]
             sizes = {day.day: day.bytes for day in await self._days(origin)}
-            for path in paths:
-                if path == paths[-1] or path.stat().st_size != sizes.get(path.stem):
-                    await self._take_in(path, origin, path.stem)
+            for day, mark in found:
+                if day == found[-1][0] or mark.size != sizes.get(day):
+                    await self._take_in(folder / f"{day}.jsonl", origin, day)
             if (folder / LATEST).exists():
                 await self._take_in(folder / LATEST, origin, max(sizes, default=""))
 
@@ -47,15 +49,22 @@ class DayFiles:
         folder.mkdir(exist_ok=True)
         files.sweep_drafts(folder)
         days, indexed = await self._days(origin), mark_of(folder / INDEX)
-        for name, day in (*((f"{day.day}.jsonl", day) for day in days), (LATEST, days[-1])):
-            path, mark = folder / name, mark_of(folder / name)
+        marks = _day_files(folder)
+        for day in days:
+            mark = marks.get(day.day)
             # An old file that nobody has touched since our last write needs no reading.
-            settled = mark and indexed and day is not days[-1] and mark.changed <= indexed.changed
-            if not mark or mark.size != day.bytes or not (settled or self._left.get(path) == (day.day, mark)):
-                await self._write_day(path, origin, day.day)
+            untouched = mark and indexed and mark.size == day.bytes and mark.changed <= indexed.changed
+            if day is days[-1] or not untouched:
+                await self._level(folder / f"{day.day}.jsonl", origin, day)
+        await self._level(folder / LATEST, origin, days[-1])
         content = _index(origin, folder, days[-1])
         if not indexed or (folder / INDEX).read_bytes() != content:
             await self._ctx.blocking(lambda: files.write_atomic(folder / INDEX, content))
+
+    async def _level(self, path: Path, origin: str, day: Day) -> None:
+        mark = mark_of(path)
+        if not mark or mark.size != day.bytes or self._left.get(path) != (day.day, mark):
+            await self._write_day(path, origin, day.day)
 
     async def _write_day(self, path: Path, origin: str, day: str) -> None:
         ctx, mark = self._ctx, mark_of(path)
@@ -95,6 +104,16 @@ class DayFiles:
         return texts
 
 
+def _day_files(folder: Path) -> dict[str, Mark]:
+    """By day, in order. This runs at every write, so it makes no `Path` for each of years of files."""
+    found = {}
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if (match := _DAY_FILE.fullmatch(entry.name)) and entry.is_file():
+            status = entry.stat()
+            found[match[1]] = Mark(status.st_size, status.st_mtime_ns, status.st_ino)
+    return found
+
+
 def _index(origin: str, folder: Path, newest: Day) -> bytes:
     index = {
         "format": "witness-node.index.v1",
@@ -103,8 +122,8 @@ def _index(origin: str, folder: Path, newest: Day) -> bytes:
         "latest": f"{newest.day}.jsonl",
         "seq": newest.last_seq,
         "days": [
-            {"day": path.stem, "file": path.name, "bytes": path.stat().st_size}
-            for path in sorted(folder.glob(_DAY_FILES))
+            {"day": day, "file": f"{day}.jsonl", "bytes": mark.size}
+            for day, mark in _day_files(folder).items()
         ],
     }
     return json.dumps(index, indent=1).encode() + b"\n"
