@@ -17,10 +17,10 @@ def test_proofs_from_one_pass_are_those_of_the_whole_tree():
     leaves = [random.randbytes(32) for _ in range(34)]
     whole = MemoryTree(leaves)
     for old in range(1, 35):
-        scanned = Prover(Runs([old - 1]))
+        scanned = Prover(Runs.of([old - 1]))
         for leaf in leaves[:old]:
             scanned.append(leaf)
-        resumed = Prover(Runs([old - 1]), old, scanned.edge)
+        resumed = Prover(Runs.of([old - 1]), old, scanned.edge)
         for size, leaf in enumerate(leaves[old:], old + 1):
             for tree in (scanned, resumed):
                 tree.append(leaf)
@@ -95,7 +95,7 @@ def test_a_bad_answer_is_an_outage_and_nothing_is_kept(trail, path, notary, stat
 def test_a_cosignature_by_another_key_is_not_kept(trail, path, notary, cosigning):
     result = witness("trail", "anchor", path, "--witness", notary.url, cosigning().signer.vkey)
     assert result.code == 3
-    assert "no cosignature by the vkey" in result.out
+    assert "no cosignature by the listed vkey" in result.out
 
 
 @pytest.mark.parametrize("lost", [None, "head.json", "anchors.jsonl"])
@@ -174,6 +174,18 @@ def test_the_timer_logs_an_outage_and_goes_on(anchored, notary, caplog):
         wait_for(lambda: "it answered 503" in caplog.text)
         notary.instead = None
         wait_for(lambda: anchored.verify().anchored == 12)
+
+
+def test_the_timer_outlives_an_unexpected_error(anchored, monkeypatch, caplog):
+    def fail_once(_):
+        monkeypatch.undo()
+        raise RuntimeError("unforeseen")
+
+    monkeypatch.setattr("witness.trail.anchor.sign_head", fail_once)
+    with anchored.anchoring(every=3600):
+        record_run(anchored, 2)
+    assert "unforeseen" in caplog.text
+    assert anchored.verify().anchored == 12
 
 
 def test_record_anchors_what_it_recorded_even_after_a_malformed_line(anchored, path):

@@ -99,6 +99,12 @@ def test_a_misspelt_kind_is_recorded_with_a_warning(empty, path):
     assert "line 2" in result.err
 
 
+def test_a_kind_may_be_any_printable_name(empty, path):
+    result = record_input(path, [GOOD | {"kind": "model call"}, GOOD | {"kind": "décision"}])
+    assert "is it 'model_call'?" in result.err
+    assert [event.kind for event in empty.events()] == ["model call", "décision"]
+
+
 def test_awkward_payloads_come_back_unchanged(empty):
     awkward = ["\ud83d", 2**80, 0.1, None, {"": "\n\u2028"}, ',"payload":,"hash":"']
     empty.record(Input("user", awkward), actor='a","salt":"\\')
@@ -124,6 +130,7 @@ def test_a_kind_of_ones_own_is_a_dataclass(empty):
         Entry(ToolCall("t"), "a", [-2]),
         Entry(Input("user", b"bytes"), "a"),
         Entry(Input("user", json.loads("[" * 70 + "]" * 70)), "a"),
+        Entry(ToolCall("t"), "a", 0),
         Entry({"tool": "t"}, "a"),
     ],
 )
@@ -183,6 +190,27 @@ def test_recording_goes_on_after_a_torn_line(trail, path, cut, events):
     assert (report.intact, report.events, bool(report.torn_bytes)) == (True, events, events == 9)
     assert trail.record(ToolCall("t"), actor="agent") == events
     assert (verdict(path), len(lines_of(path))) == (0, events + 1)
+
+
+@pytest.mark.parametrize(
+    ("damage", "event"),
+    [(lambda text: text[:-1] + b"X", 9), (lambda text: text.replace(b"\n", b"\r"), 0)],
+    ids=["last newline spoilt", "every newline spoilt"],
+)
+def test_whole_events_are_never_dropped_as_a_torn_line(trail, path, damage, event):
+    put_lines(path, [damage(b"".join(lines_of(path)))])
+    before = contents(path)
+    assert verdict(path) == (1, event, "edited")
+    assert record_input(path, LINE).code == 2
+    assert contents(path) == before
+
+
+@pytest.mark.parametrize("written", [0, 100, -1])
+def test_blocks_that_a_power_cut_left_unwritten_are_a_torn_line(trail, path, written):
+    *lines, last = lines_of(path)
+    put_lines(path, [*lines, last[:written].ljust(len(last), b"\0")])
+    assert trail.record(ToolCall("t"), actor="agent") == 9
+    assert verdict(path) == 0
 
 
 def test_a_full_disk_leaves_the_trail_as_it_was(trail, path):

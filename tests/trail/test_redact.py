@@ -20,7 +20,7 @@ SPANS = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)), max_size=4)
 @settings(max_examples=60, deadline=None, database=None)
 @given(st.sets(st.integers(0, 20)), SPANS)
 def test_runs_behave_as_a_set(numbers, removals):
-    runs = Runs(sorted(numbers))
+    runs = Runs.of(numbers)
     for first, last in removals:
         runs.remove(first, last)
         numbers = numbers - set(range(first, last + 1))

@@ -114,6 +114,17 @@ def test_a_rerun_stops_for_good_at_the_first_call_that_differs(run, call, actor,
         rerun.tool(LEFT, actor="left")
 
 
+@pytest.mark.parametrize(
+    ("recorded", "words"), [({"tool": "rm", "args": ["old"]}, "args differs"), ("rm", "no fields")]
+)
+def test_a_rerun_stops_at_a_recorded_field_that_its_call_lacks(path, recorded, words):
+    trail = Trail.create(path)
+    call = {"kind": "tool_call", "actor": "a", "payload": recorded}
+    record_input(path, [call, {"kind": "tool_result", "actor": "a", "parents": [-1], "payload": "done"}])
+    with pytest.raises(RerunStopped, match=words):
+        trail.rerun().tool(ToolCall("rm"), actor="a")
+
+
 def test_a_rerun_that_leaves_a_call_out_does_not_finish(run):
     rerun = run.rerun(start=3)
     rerun.tool(LEFT, actor="left")
@@ -176,16 +187,35 @@ def test_memory_follows_a_read_back_into_an_earlier_run(run, memory):
 
 
 def test_memory_matches_recorded_content_and_other_spellings_of_a_digest(run, path, memory):
-    payloads = [{"content": "text"}, {"sha256": "sha256:" + digest("hex").upper()}, "not an object"]
+    payloads = [{"content": "text"}, {"digest": "sha256:" + digest("hex").upper()}, "not an object"]
     record_input(path, [{"kind": "memory_write", "actor": "a", "payload": payload} for payload in payloads])
     assert [memory("x", "text").code, memory("x", "hex").code] == [0, 0]
 
 
-def test_memory_says_when_a_redacted_write_might_be_the_one(run, memory):
+def test_a_file_whose_write_was_redacted_is_not_called_unrecorded(run, memory):
     run.redact([7])
     result = memory("notes/a.md", "one")
-    assert result.code == 1
+    assert result.code == 4
     assert "were not compared: 1" in result.out
+    assert "No recorded event" not in result.out
+
+
+def test_redacting_the_last_write_does_not_hide_a_rollback(run, memory, notary):
+    last = run.record(MemoryWrite.of("notes/a.md", "two"), actor="left")
+    run.anchor(notary.witness)
+    run.redact([last])
+    result = memory("notes/a.md", "one", "--online", "--anchored", "--json")
+    assert (result.code, result.json["verdict"], result.json["write"]["seq"]) == (4, "unknown", 7)
+
+
+def test_redacting_a_files_writes_does_not_hide_a_swap(run, memory):
+    run.redact([7])
+    assert memory("notes/a.md", "both").code == 4
+
+
+def test_redacting_older_writes_leaves_the_verdict_on_a_later_one(run, memory):
+    run.redact([7])
+    assert [memory("notes/b.md", "both").code, memory("notes/b.md", "evil").code] == [0, 1]
 
 
 def test_a_write_forged_to_fit_the_file_vouches_for_nothing(run, path, memory):

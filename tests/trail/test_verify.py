@@ -18,7 +18,7 @@ from tests.trail.parties import (
 from witness.trail import Broken, Trail
 from witness.trail.folder import Folder
 from witness.trail.trust import Trust
-from witness.trail.verify import examine
+from witness.trail.verify import examined
 
 
 def own_policy(path):
@@ -238,8 +238,8 @@ def test_a_head_anchored_during_the_check_is_not_a_cut_tail(anchored, path):
             record_run(anchored, 3)
             anchored.anchor()
 
-    report = examine(Folder(path), Trust(), visit=meanwhile)
-    assert (report.fault, report.events) == (None, 10)
+    with examined(Folder(path), Trust(), visit=meanwhile) as (report, _):
+        assert (report.fault, report.events) == (None, 10)
 
 
 def test_a_policys_quorum_decides_what_is_anchored(anchored, path, cosigning, notary):

@@ -46,12 +46,13 @@ def show_report(report: Report) -> None:
             who = "a witness was not compared" if report.witnesses else "there is no witness to ask"
             say(f"Not confirmed: no fault was found in {count}, but {who}.", level="outage", bold=True)
         else:
-            say(f"Intact: {count}, {report.anchored:,} anchored.", level="ok", bold=True)
+            level = "ok" if report.anchored else "outage"  # with no anchor it is only the holder's word
+            say(f"Intact: {count}, {report.anchored:,} anchored.", level=level, bold=True)
     say(f"  key      {report.vkey} ({_whose(report.own_key)})")
-    for witness in report.witnesses:
+    for witness in report.witnesses if report.intact or report.online else ():
         line = f"{witness.name} ({_whose(report.own_witnesses)}): {witness.state}: {witness.detail}"
         say(f"  witness  {line}", level=_LEVELS.get(witness.state))
-    if report.torn_bytes:
+    if report.torn_bytes and report.intact:
         say(f"  The last {report.torn_bytes:,} bytes are half a line, as a crash leaves. They are ignored.")
     if report.intact:
         if not report.witnesses:
@@ -113,26 +114,28 @@ def show_provenance(found: Provenance, file: Path, as_json: bool) -> int:
     else:
         _say_provenance(found, file)
         show_report(found.report)
-    return {"written": 0, "superseded": UNPROVEN}.get(found.verdict, BROKEN)
+    return {"written": 0, "superseded": UNPROVEN, "unknown": UNPROVEN}.get(found.verdict, BROKEN)
 
 
 def _say_provenance(found: Provenance, file: Path) -> None:
     if found.verdict == "broken":
         say(f"A broken trail cannot say who wrote {file}.")
         return
+    unknown = found.verdict == "unknown"
+    if unknown:
+        say(f"Not known: the last write of {file} may be one that was redacted.", level="suspect", bold=True)
     if found.write:
         state = "anchored" if found.write.seq < found.report.anchored else "not anchored yet"
-        level = "suspect" if found.latest else "ok"
+        level = "ok" if found.verdict == "written" else "suspect"
         say(f"Event {found.write.seq} wrote the bytes of {file} ({state}):", level=level, bold=True)
         _say_event(found.write)
-    else:
-        say(
-            f"No recorded event wrote the bytes of {file} (sha256 {found.sha256}).",
-            level="diverged",
-            bold=True,
-        )
+    elif not unknown:
+        nobody = f"No recorded event wrote the bytes of {file} (sha256 {found.sha256})."
+        say(nobody, level="diverged", bold=True)
     if found.latest:
-        say("The file was changed, rolled back or swapped. Its last recorded write has other bytes:")
+        if not unknown:
+            say("The file was changed, rolled back or swapped.")
+        say("Its last write that can be read has other bytes:")
         _say_event(found.latest)
     if found.unreadable:
         say(f"Writes that are redacted or name no digest were not compared: {found.unreadable:,}.")

@@ -20,9 +20,8 @@ from witness.system.clock import Clock, read_duration
 
 if TYPE_CHECKING:
     from witness.trail.folder import Folder, Witness
-    from witness.trail.remote import Answers
     from witness.trail.runs import Runs
-    from witness.trail.trust import Trust
+    from witness.trail.trust import Answers, Trust
 
 Command = Callable[..., int | None]
 Pairs = Sequence[tuple[str, str]]
@@ -110,10 +109,7 @@ def _runs(words: Sequence[str]) -> "Runs":
         if not match or int(match[1]) > int(match[2] or match[1]):
             raise Invalid(f"an event is a number like 7 or a range like 10-19, not {quoted(word)}")
         spans.append((int(match[1]), int(match[2] or match[1])))
-    runs = Runs()
-    for span in sorted(spans):
-        runs.add(*span)
-    return runs
+    return Runs(spans)
 
 
 def _note(text: str) -> None:
@@ -267,7 +263,8 @@ def memory(
 ) -> int:
     """Say which event wrote the bytes of FILE, and what led to it.
 
-    Exits 1 if no recorded event did, and 4 if the trail last wrote other bytes to that file.
+    Exits 1 if no recorded event did, and 4 if the trail last wrote other bytes to that file, or if a
+    redacted write leaves it open.
     """
     from witness.cli._trail_output import UNPROVEN, exit_code, show_provenance
     from witness.trail.memory import trace

@@ -10,7 +10,6 @@ An intact trail proves neither that a decision was right nor that what was recor
 from witness.core.errors import WitnessError
 from witness.trail.api import Entry, Trail
 from witness.trail.chain import Broken
-from witness.trail.event import Event
 from witness.trail.folder import Witness
 from witness.trail.kinds import (
     Environment,
@@ -26,16 +25,12 @@ from witness.trail.kinds import (
     ToolResult,
     digest,
 )
-from witness.trail.memory import Provenance
-from witness.trail.report import Anchoring, Report
 from witness.trail.rerun import Rerun, RerunStopped
 
 __all__ = [
-    "Anchoring",
     "Broken",
     "Entry",
     "Environment",
-    "Event",
     "Input",
     "MemoryRead",
     "MemoryWrite",
@@ -43,8 +38,6 @@ __all__ = [
     "ModelResult",
     "Payload",
     "Permission",
-    "Provenance",
-    "Report",
     "Rerun",
     "RerunStopped",
     "SideEffect",

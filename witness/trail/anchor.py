@@ -12,7 +12,7 @@ from witness.core.errors import Invalid, Outage
 from witness.core.tree import consistency_proof
 from witness.system.http import Http, Request, Response
 from witness.trail.chain import Broken, Chain
-from witness.trail.folder import Folder
+from witness.trail.folder import SETTINGS, Folder
 from witness.trail.kept import keep_anchor, note_text
 from witness.trail.prover import Prover
 from witness.trail.remote import ask
@@ -84,7 +84,7 @@ async def _submit(folder: Folder, http: Http, signed: Signed, url: str) -> Respo
 def _prove(folder: Folder, old_size: int, size: int) -> tuple[bytes, ...]:
     if old_size in (0, size):
         return ()
-    tree = Prover(Runs([old_size - 1]))
+    tree = Prover(Runs.of([old_size - 1]))
     with folder.journal.reading() as lines:
         for event in islice(Chain(lines.forward(), folder.journal.genesis), size):
             tree.append(event.hash)
@@ -102,4 +102,4 @@ def _cosignature(response: Response, note: SignedNote, key: VerifierKey) -> Sign
     if cosigned.checkpoint == note.checkpoint:  # an empty line in the answer would make it another note
         for found in cosigned.verify([key]):
             return Signature(key.name, key.id, found.data)
-    raise Invalid("it holds no cosignature by the vkey that this trail lists for it")
+    raise Invalid(f"it holds no cosignature by the listed vkey. If that is wrong, correct it in {SETTINGS}")

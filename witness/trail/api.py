@@ -10,11 +10,9 @@ from typing import Self
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
 from witness.trail.chain import Broken, Chain, earliest
-from witness.trail.event import Draft, Event
+from witness.trail.event import Draft, Event, draft
 from witness.trail.folder import Folder, Witness
-from witness.trail.intake import user_draft
 from witness.trail.kinds import Payload, fields_of
-from witness.trail.memory import Provenance, trace
 from witness.trail.redact import redact
 from witness.trail.report import Anchoring, Report
 from witness.trail.rerun import Rerun
@@ -117,11 +115,7 @@ class Trail:
         reason: str | None = None,
     ) -> int:
         """Remove the payloads of `events`, and of all older than that many seconds. Gives how many."""
-        return len(redact(self._folder, Runs(sorted(events)), older_than, actor, reason, self._clock))
-
-    def memory(self, file: str | os.PathLike[str]) -> Provenance:
-        """Which event wrote the bytes of `file`, and what led to it. No witness is asked."""
-        return trace(self._folder, Path(file), Trust())
+        return len(redact(self._folder, Runs.of(events), older_than, actor, reason, self._clock))
 
     def rerun(self, start: int = 0, stop: int | None = None) -> Rerun:
         """The recorded results of the calls among the events from `start` up to `stop`."""
@@ -131,5 +125,4 @@ class Trail:
 def _draft(entry: Entry) -> Draft:
     if not isinstance(entry.payload, Payload):
         raise Invalid("a payload must be a `Payload`, such as `ToolCall`, or a dataclass derived from one")
-    parents = list(entry.parents)
-    return user_draft(getattr(entry.payload, "kind", None), entry.actor, parents, fields_of(entry.payload))
+    return draft(getattr(entry.payload, "kind", None), entry.actor, entry.parents, fields_of(entry.payload))

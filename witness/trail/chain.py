@@ -7,10 +7,8 @@ from dataclasses import dataclass
 import msgspec
 
 from witness.core.errors import Invalid
-from witness.trail.event import Event, read_line
+from witness.trail.event import REDACTION, Event, read_line
 from witness.trail.runs import Runs
-
-REDACTION = "redaction"
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ from witness.trail.redact import require_events
 from witness.trail.runs import Runs
 from witness.trail.signing import sign_head
 from witness.trail.trust import Trust
-from witness.trail.verify import cosigned_at, examine
+from witness.trail.verify import cosigned_at, sound
 
 FORMAT = "witness-node.trail-disclosure.v1"
 MAX_DISCLOSURE = 64 << 20
@@ -39,26 +39,22 @@ class Disclosed:
 
 def disclose(folder: Folder, chosen: Runs) -> tuple[jsontext.Json, bool]:
     """The document, and whether its head is cosigned."""
-    if not chosen.spans or sum(last - first + 1 for first, last in chosen.spans) > MAX_EVENTS:
+    if not 0 < len(chosen) <= MAX_EVENTS:
         raise Invalid(f"a disclosure holds 1 to {MAX_EVENTS:,} events")
     if not (note := _best_anchor(folder, chosen.spans[-1][1])):
         with folder.upkeep():
             note = sign_head(folder).note
     head = note.checkpoint
     require_events(chosen, head.size)
-    watched, shown = Runs(), []
-    for span in (*chosen.spans, (head.size - 1, head.size - 1)):
-        watched.add(*span)
-    tree = Prover(watched)
+    tree, shown = Prover(Runs([*chosen.spans, (head.size - 1, head.size - 1)])), []
 
     def visit(event: Event) -> None:
         tree.append(event.hash)
         if event.seq in chosen:
             shown.append(event)
 
-    if fault := examine(folder, Trust(), visit=visit).fault:
-        raise Broken(fault)
-    assert root_at(tree, head.size) == head.root
+    with sound(folder, visit):
+        assert root_at(tree, head.size) == head.root
     # A line travels as text, so that no tool which reformats the file changes the committed bytes.
     events = [
         {

@@ -8,7 +8,7 @@ the leaf only through the salted commitment, so a redacted line simply ends afte
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -19,12 +19,11 @@ from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.core.merkle import leaf_hash
 
+REDACTION = "redaction"
 MAX_PAYLOAD = 8 << 20
 MAX_PARENTS = 10_000
-MAX_ACTOR = 200
 MAX_LINE = MAX_PAYLOAD + (256 << 10)
 
-_KIND = re.compile(r"[A-Za-z][A-Za-z0-9_.:/-]{0,63}")
 _AFTER_LEAF = re.compile(rb',"hash":"([0-9a-f]{64})"(?:,"salt":"([0-9a-f]{32})","payload":(.+))?\}', re.S)
 
 
@@ -84,20 +83,31 @@ class Event(msgspec.Struct, frozen=True, gc=False):
         return {name: getattr(self, name) for name in names} | {"hash": self.hash.hex()}
 
 
-def draft(kind: object, actor: object, parents: Iterable[object], payload: object) -> Draft:
+def draft(kind: object, actor: object, parents: object, payload: object) -> Draft:
     """Check what a caller wants recorded."""
-    if not isinstance(kind, str) or not _KIND.fullmatch(kind):
-        raise Invalid(f'kind must be a name like "tool_call", of at most 64 characters, not {quoted(kind)}')
-    if not isinstance(actor, str) or not 0 < len(actor) <= MAX_ACTOR or not actor.isprintable():
-        raise Invalid(f"actor must be printable text of 1 to {MAX_ACTOR} characters, not {quoted(actor)}")
-    numbers = []
+    kind, actor = _name(kind, "kind", 64), _name(actor, "actor", 200)
+    if kind == REDACTION:
+        raise Invalid(f"the kind {REDACTION!r} is kept for the trail's own record of a redaction")
+    if isinstance(parents, str | bytes | dict) or not isinstance(parents, Collection):
+        raise Invalid(f"parents must be a list of event numbers, not {quoted(parents)}")
+    if len(parents) > MAX_PARENTS:
+        raise Invalid(f"there are {len(parents):,} parents; the limit is {MAX_PARENTS:,}")
     for parent in parents:
         if type(parent) is not int:
             raise Invalid(f"each parent must be the number of an earlier event, not {quoted(parent)}")
-        numbers.append(parent)
-    if len(numbers) > MAX_PARENTS:
-        raise Invalid(f"there are {len(numbers):,} parents; the limit is {MAX_PARENTS:,}")
-    return Draft(kind, actor, tuple(numbers), payload_bytes(payload))
+    return Draft(kind, actor, tuple(parents), payload_bytes(payload))
+
+
+def redaction(actor: str, spans: Sequence[tuple[int, int]], reason: str | None) -> Draft:
+    return Draft(
+        REDACTION, _name(actor, "actor", 200), (), payload_bytes({"events": spans, "reason": reason})
+    )
+
+
+def _name(value: object, what: str, limit: int) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= limit or not value.isprintable():
+        raise Invalid(f"{what} must be printable text of 1 to {limit} characters, not {quoted(value)}")
+    return value
 
 
 def payload_bytes(payload: object) -> bytes:
@@ -138,7 +148,7 @@ def read_line(line: bytes) -> Event:
     return _read_exact(compact)
 
 
-def is_json(data: bytes) -> bool:
+def _is_json(data: bytes) -> bool:
     try:
         _skim(data)
     except (ValueError, RecursionError):
@@ -166,19 +176,10 @@ def _read_exact(line: bytes) -> Event:
         raise Invalid("it was edited: its fields do not match its hash")
     if salt and _commitment(salt, payload) != fields.commitment:
         raise Invalid("its payload was edited: it does not match its commitment")
-    if salt and not is_json(payload):
+    if salt and not _is_json(payload):
         raise Invalid("its payload is not one JSON value")
     for parent in fields.parents:
         if not 0 <= parent < fields.seq:
             raise Invalid(f"its parent {parent} is not an earlier event")
-    return Event(
-        fields.seq,
-        fields.time,
-        fields.prev,
-        fields.kind,
-        fields.actor,
-        fields.parents,
-        digest,
-        line,
-        not salt,
-    )
+    seq, time, prev, kind, actor, parents, _ = msgspec.structs.astuple(fields)
+    return Event(seq, time, prev, kind, actor, parents, digest, line, redacted=not salt)

@@ -10,10 +10,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization as pem
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
 from witness.c2sp.keys import MAX_NAME, KeyType, NoteSigner, VerifierKey
 from witness.core import jsontext
 from witness.core.ed25519 import PrivateKey
@@ -68,12 +64,13 @@ class Folder:
 
     @classmethod
     def create(cls, path: Path, origin: str | None, witnesses: Iterable[Witness]) -> Self:
+        from witness.keys.formats import key_text
+
         private = PrivateKey()
         name = f"trail/{secrets.token_hex(8)}" if origin is None else origin
         if not name.isprintable() or len(name.encode()) > MAX_NAME:
             raise Invalid(f"the origin must be printable text of at most {MAX_NAME} bytes")
         settings = _settings_text(NoteSigner(name, private).key, witnesses)
-        secret = private.key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
         for file in (SETTINGS, KEY, EVENTS, ANCHORS, HEAD):
             if (path / file).exists():
                 raise LocalError(
@@ -81,7 +78,7 @@ class Folder:
                 )
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomic(path / KEY, secret, mode=0o600, overwrite=False)
+            write_atomic(path / KEY, key_text(private, None), mode=0o600, overwrite=False)
             write_atomic(path / EVENTS, b"", mode=0o600, overwrite=False)
             write_atomic(path / SETTINGS, settings, overwrite=False)
             sync_folder(path.resolve().parent)
@@ -107,18 +104,14 @@ class Folder:
         return holding(self.path / "lock", flags=os.O_CREAT)
 
     def signer(self) -> NoteSigner:
+        from witness.keys.formats import read_key_file
+
         path = self.path / KEY
-        try:
-            private = pem.load_pem_private_key(read_text(path).encode(), None)
-        except Invalid as error:
-            raise LocalError(f"signing needs the trail's key: {error}") from None
-        except (ValueError, TypeError, UnsupportedAlgorithm):
-            private = None
-        if isinstance(private, Ed25519PrivateKey):
-            signer = NoteSigner(self.key.name, PrivateKey(private))
-            if signer.key == self.key:
-                return signer
-        raise LocalError(f"{printable(path)} is not the key that {SETTINGS} names. Restore it from a backup")
+        if (signer := NoteSigner(self.key.name, read_key_file(path))).key != self.key:
+            raise LocalError(
+                f"{printable(path)} is not the key that {SETTINGS} names. Restore your copy of it"
+            )
+        return signer
 
     def _settings(self) -> tuple[VerifierKey, list[Witness]]:
         path = self.path / SETTINGS

@@ -11,7 +11,6 @@ from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
 from witness.system.files import encoding_of
-from witness.trail.chain import REDACTION
 from witness.trail.event import MAX_LINE, Draft, draft
 from witness.trail.journal import Journal, UnknownParent
 from witness.trail.kinds import KINDS, MemoryWrite
@@ -29,14 +28,6 @@ def _mark(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error(_MARK_BAD_BYTES, _mark)
-
-
-def user_draft(kind: object, actor: object, parents: object, payload: object) -> Draft:
-    if kind == REDACTION:
-        raise Invalid(f"the kind {REDACTION!r} is kept for the trail's own record of a redaction")
-    if not isinstance(parents, list | tuple):
-        raise Invalid(f"parents must be a list of event numbers, not {quoted(parents)}")
-    return draft(kind, actor, parents, payload)
 
 
 class Intake:
@@ -95,7 +86,7 @@ class Intake:
             parents = [
                 int(each) if isinstance(each, float) and each.is_integer() else each for each in parents
             ]
-        new = user_draft(fields.get("kind"), fields.get("actor"), () if parents is None else parents, payload)
+        new = draft(fields.get("kind"), fields.get("actor"), () if parents is None else parents, payload)
         self._advise(new.kind, payload, number)
         if new.parents and min(new.parents) < -pending:
             return new._replace(parents=tuple(self._resolve(parent, pending) for parent in new.parents))

@@ -6,6 +6,7 @@ A reader holds the lock only while it notes where the file ends, so it never see
 
 import codecs
 import fcntl
+import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -16,7 +17,7 @@ from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
 from witness.system.clock import Clock, iso
 from witness.system.files import cause
-from witness.trail.event import MAX_LINE, Draft, is_json, read_line, write_line
+from witness.trail.event import MAX_LINE, Draft, read_line, write_line
 
 EVENTS = "events.jsonl"
 _CHUNK = 16 << 10
@@ -35,8 +36,7 @@ class Lines:
         self.file = file
         self.end = os.fstat(file.fileno()).st_size
         start, last = next(self._pieces_backward())
-        # No beginning of a JSON object is itself JSON, so an edited last line cannot pass for a torn one.
-        self.torn = len(last) if len(last) <= MAX_LINE and not is_json(_bare(last)) else 0
+        self.torn = len(last) if _is_torn(last) else 0
         self.unterminated = bool(last) and not self.torn
         if self.torn:
             self.end = start
@@ -68,6 +68,21 @@ class Lines:
                 end = newline
             held = chunk[:end]
         yield position, held
+
+
+def _is_torn(last: bytes) -> bool:
+    """Whether a crash can have left this after the last newline: a line's beginning, or unwritten blocks.
+
+    The next writer drops it, so it must not hold a whole event, whatever follows that.
+    """
+    if len(last) > MAX_LINE:
+        return False
+    text = _bare(last).decode(errors="replace")
+    try:
+        _, end = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return True
+    return set(text[end:]) == {"\0"}
 
 
 def _bare(raw: bytes) -> bytes:

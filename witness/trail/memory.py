@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from witness.core.errors import Invalid
 from witness.system.files import cause
@@ -13,11 +13,8 @@ from witness.trail.event import Event, read_line
 from witness.trail.folder import Folder
 from witness.trail.journal import Lines
 from witness.trail.report import Report
-from witness.trail.trust import Trust
+from witness.trail.trust import Answers, Trust
 from witness.trail.verify import examined
-
-if TYPE_CHECKING:
-    from witness.trail.remote import Answers
 
 _DIGEST = re.compile(r"(?:sha256:)?([0-9a-f]{64})")
 _OWN_STEPS = {
@@ -28,9 +25,12 @@ _OWN_STEPS = {
 
 @dataclass(frozen=True, slots=True)
 class Provenance:
-    """`superseded` means recorded bytes, but not those that the trail last wrote to this file."""
+    """`superseded` means recorded bytes, but not those that the trail last wrote to this file.
 
-    verdict: Literal["written", "superseded", "unrecorded", "broken"]
+    `unknown` means that a redacted write may be the file's last, and could change the verdict either way.
+    """
+
+    verdict: Literal["written", "superseded", "unrecorded", "unknown", "broken"]
     sha256: str
     report: Report
     write: Event | None = None  # the latest event that wrote these bytes
@@ -43,7 +43,7 @@ class Provenance:
 def digest_in(payload: object) -> str | None:
     """The digest of what a memory event read or wrote."""
     match payload:
-        case {"sha256": str(stated)} if found := _DIGEST.fullmatch(stated.lower()):
+        case {"sha256": str(stated)} | {"digest": str(stated)} if found := _DIGEST.fullmatch(stated.lower()):
             return found[1]
         case {"content": str(content)}:
             return kinds.digest(content)
@@ -62,10 +62,12 @@ class _Search:
         self._named: tuple[str, ...] = ()  # the longest recorded path that the file's own ends with
         self._last_named: Event | None = None
         self.unreadable = 0
+        self.hidden = False  # a redacted write is later than any that is known to be of this file
 
     def visit(self, event: Event) -> None:
         if event.kind != kinds.MemoryWrite.kind:
             return
+        self.hidden |= event.redacted
         payload = event.payload
         if not (written := digest_in(payload)):
             self.unreadable += 1
@@ -76,7 +78,9 @@ class _Search:
         elif path and path in self._by_path:
             self._by_path[path] = self._by_path[path][0], event
         if path and len(path) >= len(self._named) and self._file[-len(path) :] == path:
-            self._named, self._last_named = path, event
+            self._named, self._last_named, self.hidden = path, event, False
+        elif not path and written == self._sha256:
+            self.hidden = False
 
     def result(self) -> tuple[Event | None, Event | None]:
         """The write of these bytes, and the write that the file should hold if that is another."""
@@ -88,7 +92,7 @@ class _Search:
         return write, self._last_named or later
 
 
-def trace(folder: Folder, file: Path, trust: Trust, answers: "Answers | None" = None) -> Provenance:
+def trace(folder: Folder, file: Path, trust: Trust, answers: Answers | None = None) -> Provenance:
     try:
         with file.open("rb") as content:
             sha256 = hashlib.file_digest(content, "sha256").hexdigest()
@@ -99,11 +103,9 @@ def trace(folder: Folder, file: Path, trust: Trust, answers: "Answers | None" = 
         if report.fault or not lines:
             return Provenance("broken", sha256, report)
         write, latest = search.result()
-        if not write:
-            return Provenance("unrecorded", sha256, report, latest=latest, unreadable=search.unreadable)
-        causes = _causes(lines, write)
+        causes = _causes(lines, write) if write else []
     return Provenance(
-        "superseded" if latest else "written",
+        "unknown" if search.hidden else "unrecorded" if not write else "superseded" if latest else "written",
         sha256,
         report,
         write,

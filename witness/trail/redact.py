@@ -1,19 +1,17 @@
 """Removing payloads. The removal is itself an event, so that nobody can do it in silence."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 from witness.core.errors import Invalid
 from witness.system.clock import Clock, iso
 from witness.system.files import sweep_drafts, write_atomic
-from witness.trail.chain import REDACTION, Broken
-from witness.trail.event import Draft, Event, draft, read_line
+from witness.trail.event import REDACTION, Draft, Event, read_line, redaction
 from witness.trail.folder import Folder
 from witness.trail.journal import Journal, Lines
 from witness.trail.runs import Runs
-from witness.trail.trust import Trust
-from witness.trail.verify import examined
+from witness.trail.verify import sound
 
 
 def redact(
@@ -27,14 +25,12 @@ def redact(
         if (event.time < before or event.seq in chosen) and not event.redacted and event.kind != REDACTION:
             removed.add(event.seq, event.seq)
 
-    with folder.upkeep(), examined(folder, Trust(), visit=choose) as (report, lines):
-        if report.fault:  # removing an edited payload would hide the edit
-            raise Broken(report.fault)
-        require_events(chosen, report.events)
+    # Removing an edited payload would hide the edit, so the trail must be sound.
+    with folder.upkeep(), sound(folder, choose) as (size, lines):
+        require_events(chosen, size)
         sweep_drafts(folder.path)  # a killed redaction leaves a copy of the payloads
-        if lines and removed.spans:
-            record = draft(REDACTION, actor, (), {"events": removed.spans, "reason": reason})
-            _rewrite(folder.journal, lines, removed.__contains__, record, clock)
+        if removed.spans:
+            _rewrite(folder.journal, lines, removed, redaction(actor, removed.spans, reason), clock)
     return removed
 
 
@@ -44,15 +40,13 @@ def require_events(chosen: Runs, size: int) -> None:
         raise Invalid(f"there is no event {absent}: the trail has {size}, numbered from 0")
 
 
-def _rewrite(
-    journal: Journal, checked: Lines, is_removed: Callable[[int], bool], record: Draft, clock: Clock
-) -> None:
+def _rewrite(journal: Journal, checked: Lines, removed: Runs, record: Draft, clock: Clock) -> None:
     """One rename removes the payloads and records that. Writers wait only from the end of the copy."""
     with ExitStack() as until_renamed:
 
         def text() -> Iterator[bytes]:
             for seq, line in enumerate(checked.forward()):
-                yield (read_line(line).without_payload() if is_removed(seq) else line) + b"\n"
+                yield (read_line(line).without_payload() if seq in removed else line) + b"\n"
             until_renamed.enter_context(journal.turn())
             now = Lines(until_renamed.enter_context(journal.path.open("rb")))
             for line in now.forward(checked.end):

@@ -11,11 +11,10 @@ from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import MAX_NOTE, SignedNote
 from witness.core.errors import Invalid, Outage
 from witness.system.http import Http, Request
+from witness.trail.trust import Answers
 
 DEADLINE = 10.0
 
-# What each witness holds, or why we do not know.
-Answers = dict[VerifierKey, SignedNote | str]
 T = TypeVar("T")
 
 

@@ -7,12 +7,10 @@ from typing import Any
 from witness.core import jsontext
 from witness.core.encoding import quoted
 from witness.core.errors import WitnessError
-from witness.trail.chain import Broken
 from witness.trail.event import Event, payload_bytes
 from witness.trail.folder import Folder
 from witness.trail.kinds import ModelCall, ModelResult, ToolCall, ToolResult, fields_of
-from witness.trail.trust import Trust
-from witness.trail.verify import examine
+from witness.trail.verify import sound
 
 _ANSWERS = {ModelResult.kind: ModelCall.kind, ToolResult.kind: ToolCall.kind}
 
@@ -51,8 +49,8 @@ class Rerun:
                     if answered := unanswered.pop((parent, _ANSWERS[event.kind]), None):
                         answered.result = event
 
-        if fault := examine(folder, Trust(), visit=visit).fault:
-            raise Broken(fault)
+        with sound(folder, visit):
+            pass
 
     def model(self, call: ModelCall, *, actor: str) -> ModelResult:
         return ModelResult(*self._answer(call, actor))
@@ -92,10 +90,15 @@ class Rerun:
             raise RerunStopped(seq, f"{actor} made a {call.kind} where a {due.event.kind} is recorded")
         if due.event.redacted or (due.result and due.result.redacted):
             raise RerunStopped(seq, "the call or its result is redacted")
-        for name, made in jsontext.loads(payload_bytes(fields_of(call)), "the call").items():
-            recorded = due.event.get(name)
-            if not _same(recorded, made) and not (recorded is None and made == {}):
-                raise RerunStopped(seq, f"{name} differs: recorded {quoted(recorded)}, now {quoted(made)}")
+        made, recorded = jsontext.loads(payload_bytes(fields_of(call)), "the call"), due.event.payload
+        if not isinstance(recorded, dict):
+            raise RerunStopped(
+                seq, f"the recorded call is {quoted(recorded)}, which has no fields to compare"
+            )
+        for name in made | recorded:
+            was, now = recorded.get(name), made.get(name)
+            if not _same(was, now) and not (was in (None, {}) and now in (None, {})):
+                raise RerunStopped(seq, f"{name} differs: recorded {quoted(was)}, now {quoted(now)}")
         if not due.result:
             raise RerunStopped(seq, "no result of this call is recorded")
         return due.result

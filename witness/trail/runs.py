@@ -5,10 +5,14 @@ from collections.abc import Iterable
 
 
 class Runs:
-    def __init__(self, numbers: Iterable[int] = ()) -> None:
+    def __init__(self, spans: Iterable[tuple[int, int]] = ()) -> None:
         self.spans: list[tuple[int, int]] = []  # first and last, ascending and apart
-        for number in numbers:
-            self.add(number, number)
+        for span in sorted(spans):
+            self.add(*span)
+
+    @classmethod
+    def of(cls, numbers: Iterable[int]) -> "Runs":
+        return cls((number, number) for number in numbers)
 
     def add(self, first: int, last: int) -> None:
         """Spans must come in the order of their first numbers."""

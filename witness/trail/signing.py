@@ -8,15 +8,14 @@ from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.note import SignedNote
 from witness.core.errors import Invalid
 from witness.core.tree import consistency_proof
-from witness.trail.chain import Broken, Chain
+from witness.trail.chain import Chain
 from witness.trail.event import Event, read_line
 from witness.trail.folder import Folder
 from witness.trail.journal import Lines
 from witness.trail.kept import LastHead, newest_anchor, read_head, write_head
 from witness.trail.prover import Prover
 from witness.trail.runs import Runs
-from witness.trail.trust import Trust
-from witness.trail.verify import examined
+from witness.trail.verify import sound
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +33,7 @@ class _Growth:
     def __init__(self, last: bytes, size: int = 0, edge: tuple[bytes, ...] = ()) -> None:
         self.old_size = size
         self.last = last
-        self.tree = Prover(Runs([size - 1] if size else []), size, edge)
+        self.tree = Prover(Runs.of([size - 1] if size else []), size, edge)
 
     def add(self, event: Event) -> None:
         self.tree.append(event.hash)
@@ -83,10 +82,7 @@ def _end_of_event(lines: Lines, seq: int, digest: bytes) -> int | None:
 
 def _from_the_start(folder: Folder) -> _Growth:
     growth = _Growth(bytes.fromhex(folder.journal.genesis))
-    with examined(folder, Trust(), visit=growth.add) as (report, lines):
-        if report.fault:
-            raise Broken(report.fault)
-        assert lines
+    with sound(folder, growth.add) as (_, lines):
         _settle(lines)
     return growth
 

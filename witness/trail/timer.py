@@ -27,6 +27,8 @@ def anchoring(anchor: Callable[[], Anchoring], every: float) -> Iterator[None]:
                 _log.warning("the trail is not anchored at a witness", witness=witness, cause=cause)
         except (WitnessError, OSError) as error:
             _log.error("the trail is not anchored", cause=str(error))
+        except Exception:  # the thread must outlive a bug, or no later event would be anchored
+            logging.getLogger("witness.trail").exception("the trail is not anchored")
 
     def run() -> None:
         attempt()

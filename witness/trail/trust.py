@@ -13,6 +13,8 @@ from witness.system.files import read_text
 from witness.system.urls import base_url
 from witness.trail.folder import Folder, Witness, witness_key
 
+Answers = dict[VerifierKey, SignedNote | str]  # what each witness holds, or why we do not know
+
 
 @dataclass(frozen=True, slots=True)
 class Trust:

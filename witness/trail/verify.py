@@ -8,24 +8,20 @@ import heapq
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.core.errors import BadSignature, Invalid
 from witness.core.tree import Frontier
 from witness.system.clock import iso
-from witness.trail.chain import Chain, Fault, earliest
+from witness.trail.chain import Broken, Chain, Fault, earliest
 from witness.trail.event import Event
 from witness.trail.folder import ANCHORS, HEAD, Folder
 from witness.trail.journal import EVENTS, Lines
 from witness.trail.kept import anchor_lines, read_anchor, read_head
 from witness.trail.report import Report, Standing
 from witness.trail.runs import events
-from witness.trail.trust import Trust
-
-if TYPE_CHECKING:
-    from witness.trail.remote import Answers
+from witness.trail.trust import Answers, Trust
 
 _LAST_TIME = 253_402_300_799_000  # the year 9999; a witness may sign any number
 
@@ -45,7 +41,7 @@ def cosigned_at(time: int) -> str:
     return iso(min(time, _LAST_TIME))
 
 
-def ask_witnesses(folder: Folder, trust: Trust) -> "Answers":
+def ask_witnesses(folder: Folder, trust: Trust) -> Answers:
     from witness.trail.remote import ask, with_http
 
     if not (witnesses := trust.completed_from(folder).witnesses):
@@ -57,7 +53,7 @@ def ask_witnesses(folder: Folder, trust: Trust) -> "Answers":
 def examined(
     folder: Folder,
     trust: Trust,
-    answers: "Answers | None" = None,
+    answers: Answers | None = None,
     visit: Callable[[Event], object] | None = None,
 ) -> Iterator[tuple[Report, Lines | None]]:
     """The report, and the very lines that it is about. `visit` sees each event that links.
@@ -77,18 +73,23 @@ def examined(
             yield heads.report(chain, lines.torn), lines
 
 
-def examine(
-    folder: Folder,
-    trust: Trust,
-    answers: "Answers | None" = None,
-    visit: Callable[[Event], object] | None = None,
-) -> Report:
-    with examined(folder, trust, answers, visit) as (report, _):
+def examine(folder: Folder, trust: Trust, answers: Answers | None = None) -> Report:
+    with examined(folder, trust, answers) as (report, _):
         return report
 
 
+@contextmanager
+def sound(folder: Folder, visit: Callable[[Event], object]) -> Iterator[tuple[int, Lines]]:
+    """The number of events and their lines, for work that must not be done on a trail that is `Broken`."""
+    with examined(folder, Trust(), visit=visit) as (report, lines):
+        if report.fault:
+            raise Broken(report.fault)
+        assert lines
+        yield report.events, lines
+
+
 class _Heads:
-    def __init__(self, folder: Folder, trust: Trust, answers: "Answers | None") -> None:
+    def __init__(self, folder: Folder, trust: Trust, answers: Answers | None) -> None:
         self._online = answers is not None
         self._key = folder.key
         self._trust = trust
@@ -114,7 +115,7 @@ class _Heads:
             return
         cosigner = {}
         with suppress(BadSignature):
-            cosigner = {found.key: (found.time or 0) * 1000 for found in answer.verify([witness])}
+            cosigner = Trust(witnesses={witness: None}).cosigners(answer)
         self._verdicts[witness] = None, "its answer lacks a valid cosignature by this key"
         try:
             answer.open([self._key])
