@@ -7,7 +7,7 @@ from witness.c2sp.checkpoint import origin_hash
 from witness.config.logs import LogSection, Vkey
 from witness.evidence.offline import check
 from witness.node.lanes import Stage
-from witness.sim.registry import EVENTS, LEDGER
+from witness.sim.registry import EVENTS, LEDGER, answer
 from witness.sim.tlog import SimLog
 
 NOTED = 'note_name = "reg"\nmirror = false'
@@ -28,7 +28,7 @@ async def test_poll_and_push_move_one_state_and_only_polls_write_lines(world, se
     await node.run()
     world.registry.grow(2)
     assert (await node.push(notes.request(0))).body == b"3\n"
-    answer = await node.push(notes.request(3))
+    pushed = await node.push(notes.request(3))
     await node.run(Stage.PUBLISH)
     assert [line["tree_size"] for line in node.lines()] == [3]
 
@@ -36,7 +36,7 @@ async def test_poll_and_push_move_one_state_and_only_polls_write_lines(world, se
     assert [line["consistency"] for line in node.lines()] == ["first observation", "verified from 3"]
     assert "—" not in node.day_file().read_text()
     served = await node.get(f"/{origin_hash(notes.origin)}/checkpoint")
-    assert served.body == notes.note().encode() + answer.body
+    assert served.body == notes.note().encode() + pushed.body
     assert (await node.push(notes.request(5))).status == 200
     assert (await node.status())["log_count"] == 1
 
@@ -97,3 +97,50 @@ async def test_plain_log_does_not_start_afresh_what_was_cosigned_for_a_registry(
     plain = (LogSection(vkey=Vkey(notes.pin.key), origin=notes.origin),)
     await reconfigure(node, node.config, registry=(), log=plain)
     assert (await node.push(notes.request(0, 2))).status == 503
+
+
+async def test_plain_log_does_not_resume_its_old_state_after_a_time_under_a_registry(world, serve, notes):
+    node = await serve(registry=NOTED)
+    noted, plain = node.config, (LogSection(vkey=Vkey(notes.pin.key), origin=notes.origin),)
+    world.registry.grow(2)
+    world.registry.grow(2, branch="other")
+    await reconfigure(node, noted, registry=(), log=plain)
+    assert (await node.push(notes.request(0, 3))).status == 200
+    await reconfigure(node, noted)
+    assert (await node.push(notes.request(3))).status == 200
+    await reconfigure(node, noted, registry=(), log=plain)
+    assert (await node.push(notes.request(3, branch="other"))).status == 503
+
+
+async def test_halt_follows_a_log_to_its_registry(world, serve, notes):
+    node = await serve(registry=NOTED)
+    noted, plain = node.config, (LogSection(vkey=Vkey(notes.pin.key), origin=notes.origin),)
+    world.registry.grow(2)
+    world.registry.grow(2, branch="other")
+    await reconfigure(node, noted, registry=(), log=plain)
+    await node.push(notes.request(0))
+    await node.push(notes.request(5, branch="other"))
+    await reconfigure(node, noted)
+    await node.run()
+    assert (await node.push(notes.request(5))).status == 422
+    assert (await node.kinds(), node.day_file().exists()) == (["split-view"], False)
+
+
+async def test_polled_heads_get_lines_although_pushes_stay_ahead(world, serve, notes):
+    node, registry = await serve(registry=NOTED), world.registry
+    await node.run()
+    registry.routes["GET /api/checkpoint/consistency"] = lambda call: proof_for(notes, call)
+    for old in (3, 5):
+        registry.grow()
+        registry.append()
+        assert (await node.push(notes.request(old))).status == 200
+        await node.run()
+    world.clock.advance(3600)
+    await node.run()
+    claims = [(line["tree_size"], line["consistency"]) for line in node.lines()[1:]]
+    assert claims == [(4, "verified from 3"), (6, "verified from 4"), (6, "verified from 4")]
+
+
+def proof_for(notes, call):
+    hashes = notes.request(int(call.query["from"]), int(call.query["to"])).proof
+    return answer({"proof": [item.hex() for item in hashes]})

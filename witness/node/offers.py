@@ -91,15 +91,17 @@ class Offers:
             if tx.questions.count(origin=log.origin):
                 ctx.cue(Cue.QUESTIONS, tx)
             return decision
-        if last is None or last.retired or isinstance(decision, signing.Raced):
+        if (last and last.retired) or isinstance(decision, signing.Raced):
             return decision
-        if not tx.logs.stands_at(last.head):  # we would report on a head that is no longer our last
+        if last and not tx.logs.stands_at(last.head):  # we would report on a head that is no longer our last
             return signing.Raced()
         verdict = decision if isinstance(decision, Behind | Forks) else Unproven()
         standing = questions.place(ctx, tx, offered, verdict, REGISTRY, newest=True)
+        if last is None:  # halted before we signed anything of this log
+            return decision
         if standing is not Standing.CONFLICTS and self._trails_a_push(last.head, offered):
             incidents.clear(ctx, tx, [Kind.STALE], log)
-        elif not forks.halting(tx, log.origin):
+        elif not isinstance(decision, signing.Halted) and not forks.halting(tx, log.origin):
             incidents.note(ctx, tx, _finding(last.head, offered, standing, attempt.trouble))
         return decision
 
@@ -117,7 +119,8 @@ def _finding(last: Head, offered: Head, standing: Standing | None, trouble: Exce
     sizes = f"from size {last.size} to {offered.size}"
     if standing is Standing.CONFLICTS:
         detail = (
-            f"it offers a head of the other branch of a resolved fork ({offered}), which we will not sign"
+            f"it offers a head that contradicts our history ({offered}), from a resolved fork or under "
+            "another key; we will not sign it"
         )
         return about(Kind.PROOF_INVALID, detail)
     if offered.size < last.size:

@@ -11,13 +11,21 @@ from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
 from witness.core.head import LogId
 from witness.evidence.pins import head_json
-from witness.node import recovery
+from witness.node import forks, recovery
 from witness.node.context import Context
+from witness.store.incidents import Incident
 from witness.store.store import Tx
 
 
-def claim(ctx: Context, tx: Tx, origin: str, log: LogId) -> None:
-    """Raises `LocalError` if we have cosigned this origin from a state that `log` is not known to extend."""
+def halting(ctx: Context, tx: Tx, log: LogId) -> list[Incident]:
+    """The open forks that halt a log, with those found while it was a `[[log]]`."""
+    origin = ctx.pins.note_origin(log) if log.name else None
+    return forks.halting(tx, log.origin) + (forks.halting(tx, origin) if origin else [])
+
+
+def claim(ctx: Context, tx: Tx, log: LogId) -> None:
+    """Raises `LocalError` if we have cosigned its origin from a state that `log` is not known to extend."""
+    origin = str(ctx.pins.note_origin(log))
     if (registry := tx.values.get(f"noted/{origin}")) and LogId(*registry) != log:
         raise LocalError(
             f"we have cosigned {printable(origin)} as a log of the registry {registry[0]}. "

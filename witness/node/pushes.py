@@ -12,7 +12,7 @@ from witness.c2sp.protocol import AddCheckpoint
 from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.judge import Extends, Forks, Proof, Unproven, judge
-from witness.node import forks, questions, signing
+from witness.node import origins, questions, signing
 from witness.node.checking import Checker
 from witness.node.context import Context
 from witness.store.logs import LogState
@@ -85,7 +85,7 @@ class Pushes:
                     self._spend(tx, head)
                 return decision
             outcome = Inconsistent("the checkpoint is not proved to extend the one that we last signed")
-        if forks.halting(tx, head.log.origin) or (last and last.retired):
+        if origins.halting(ctx, tx, head.log) or (last and last.retired):
             outcome = _HALTED
         self._compare(tx, request, head, last)
         return outcome

@@ -2,25 +2,29 @@
 
 Invariants:
 - A log's state moves only by compare-and-swap from the very head that the verdict was given for.
-- A signature is made only after that swap, in the same transaction, and `Store.write` gives nothing
-  back before the commit.
+  Only `recovery.take_head` also moves it: forward, to a head that we have signed already.
+- A signature is made only after that swap, in the same transaction, or for a proved prefix of the head
+  at which the log stands. `Store.write` gives nothing back before the commit.
 - A diverged registry gets no signature on any of its logs.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import structlog
 
 from witness.c2sp.checkpoint import Checkpoint
-from witness.core.head import Head, Note, Stamp
-from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, judge
+from witness.core.head import Head, LogId, Note, Stamp
+from witness.core.jsontext import load_object
+from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
+from witness.f916.lines import COUNTERSIGNED
 from witness.node import daybook, forks, origins
 from witness.node.context import Context
 from witness.store.heads import Standing
+from witness.store.lines import OURSELVES
 from witness.store.logs import LogState
 from witness.store.store import Tx
-from witness.system.clock import iso
+from witness.system.clock import day_of, iso
 
 logger = structlog.get_logger()
 
@@ -51,34 +55,29 @@ Decision = Accepted | Behind | Forks | Halted | Raced | Unproven
 
 def decide(ctx: Context, tx: Tx, last: LogState | None, offered: Head, proof: Proof | None) -> Decision:
     """`proof` links `last`, which the caller read earlier, with `offered`."""
-    verdict = judge(last.head if last else None, offered, proof)
     known = tx.heads.at_size(offered.log, offered.size)
-    if isinstance(verdict, Forks):
-        forks.record(ctx, tx, verdict.evidence)
-    elif rival := forks.against(offered, known):
-        unresolved = forks.record(ctx, tx, rival.evidence)
-        if unresolved or not isinstance(verdict, Extends):  # our own history goes on past a resolved fork
-            verdict = rival
-
-    if halts := forks.halting(tx, offered.log.origin):
-        daybook.refuse(ctx, tx, offered, halts)
+    verdict = _find_forks(ctx, tx, judge(last.head if last else None, offered, proof), offered, known)
+    if _is_halted(ctx, tx, last, offered):
         return verdict if isinstance(verdict, Forks) else Halted()
-    if last and last.retired:
-        return Halted()
     if not isinstance(verdict, Extends):
+        if last and _trails_a_push(tx, last.head, offered, verdict):
+            _countersign_prefix(ctx, tx, offered)
         return verdict
 
-    accepted = _swap(tx, last, offered)
-    if accepted is None:
+    cosigning = isinstance(offered.signed, Note) and cosigns(ctx)
+    if cosigning:
+        origins.claim(ctx, tx, offered.log)
+    if (accepted := _swap(tx, last, offered)) is None:
         return Raced()
     if accepted.grew:
         tx.heads.add(offered, Standing.SIGNED)
         if known:
             tx.questions.close(offered)
+
     if isinstance(offered.signed, Stamp):
         _countersign(ctx, tx, accepted, offered.signed)
-    elif cosigns(ctx):
-        return Accepted(accepted.state, accepted.grew, _cosign(ctx, tx, last, offered, offered.signed))
+    elif cosigning:
+        return Accepted(accepted.state, accepted.grew, _cosign(ctx, tx, offered.log, offered.signed))
     return accepted
 
 
@@ -87,25 +86,61 @@ def cosigns(ctx: Context) -> bool:
     return not (ctx.config.node.watch_only or ctx.config.node.publish_first)
 
 
+def _find_forks(ctx: Context, tx: Tx, verdict: Verdict, offered: Head, known: list[Head]) -> Verdict:
+    """Record all evidence. A rival that halts nothing, as after a resolution, leaves the verdict as it is."""
+    if isinstance(verdict, Forks):
+        forks.record(ctx, tx, verdict.evidence)
+        return verdict
+    return (known and forks.check(ctx, tx, offered, known)) or verdict
+
+
+def _is_halted(ctx: Context, tx: Tx, last: LogState | None, offered: Head) -> bool:
+    if halts := origins.halting(ctx, tx, offered.log):
+        daybook.refuse(ctx, tx, offered, halts)
+    return bool(halts or (last and last.retired))
+
+
 def _swap(tx: Tx, last: LogState | None, offered: Head) -> Accepted | None:
     if last is None or offered != last.head:
         proved_from = (last.head.size, last.head.root) if last and last.head.size else None
-        state = LogState(offered, proved_from, tx.now)
-        return Accepted(state, grew=True) if tx.logs.advance(last.head if last else None, state) else None
+        accepted = Accepted(LogState(offered, proved_from, tx.now), grew=True)
     # A repeat keeps the original's claim of continuity: seeing a head twice proves nothing.
-    if isinstance(last.head.signed, Note) and isinstance(offered.signed, Stamp):
-        state = LogState(offered, last.proved_from, last.grown_at)  # the form that day files need
-        return Accepted(state, grew=False) if tx.logs.advance(last.head, state) else None
-    return Accepted(last, grew=False) if tx.logs.stands_at(offered) else None
+    elif isinstance(last.head.signed, Note) and isinstance(offered.signed, Stamp):
+        accepted = Accepted(replace(last, head=offered), grew=False)  # the form that day files need
+    else:
+        return Accepted(last, grew=False) if tx.logs.stands_at(offered) else None
+    return accepted if tx.logs.advance(last.head if last else None, accepted.state, in_use=True) else None
 
 
-def _cosign(ctx: Context, tx: Tx, last: LogState | None, head: Head, note: Note) -> str:
+def _cosign(ctx: Context, tx: Tx, log: LogId, note: Note) -> str:
     checkpoint = Checkpoint.parse(note.text.rpartition("\n\n")[0] + "\n")
-    if last is None or head.log.name:
-        origins.claim(ctx, tx, checkpoint.origin, head.log)
     lines = "".join([signer.cosign(checkpoint, tx.now // 1000) for signer in ctx.identity.cosigners(tx.now)])
-    tx.logs.set_cosigned(head.log, note.text + lines)
+    tx.logs.set_cosigned(log, note.text + lines)
     return lines
+
+
+def _trails_a_push(tx: Tx, last: Head, offered: Head, verdict: Verdict) -> bool:
+    """Whether a JSON head is a proved prefix of a pushed one. A busy registry's polled heads all are."""
+    forms = isinstance(offered.signed, Stamp) and isinstance(last.signed, Note)
+    return (
+        forms and (isinstance(verdict, Behind) or tx.heads.standing(offered).ours) and tx.logs.stands_at(last)
+    )
+
+
+def _countersign_prefix(ctx: Context, tx: Tx, head: Head) -> None:
+    """Give a line to a head of our history, unless the day files have gone beyond it."""
+    proved_from = None
+    if furthest := tx.tips.countersigned(OURSELVES, head.log):
+        size, at = furthest
+        lines = [line for line in tx.lines.naming(head.log, day_of(at), COUNTERSIGNED) if line.size == size]
+        if size > head.size or not lines or not tx.heads.standing(before := daybook.head_of(lines[0])).ours:
+            return
+        fields = load_object(lines[0].text, "a stored line")
+        if size < head.size:
+            proved_from = (size, before.root) if size else None
+        elif fields["from_root"]:
+            proved_from = int(fields["consistency"].split()[-1]), bytes.fromhex(fields["from_root"])
+    daybook.countersign(ctx, tx, LogState(head, proved_from, tx.now))
 
 
 def _countersign(ctx: Context, tx: Tx, accepted: Accepted, stamp: Stamp) -> None:

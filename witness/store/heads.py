@@ -69,7 +69,7 @@ class Heads(Table):
     def withdraw_answers(self) -> None:
         """Stop offering the answers of logs that have no open question left."""
         self._db.change(
-            """UPDATE heads SET rev = NULL WHERE rev IS NOT NULL AND NOT EXISTS
+            """UPDATE heads SET rev = NULL WHERE rev IS NOT NULL AND standing != 'conflicts' AND NOT EXISTS
                (SELECT 1 FROM questions q WHERE q.origin = heads.origin AND q.name = heads.name)"""
         )
 

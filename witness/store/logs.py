@@ -62,19 +62,22 @@ class Logs(Table):
         sql = f"SELECT {HEAD}, rev FROM logs WHERE rev > ? ORDER BY rev LIMIT ?"
         return [(row[6], head_from(row)) for row in self._db.rows(sql, (after, limit))]
 
-    def advance(self, last: Head | None, new: LogState) -> bool:
-        """The compare-and-swap. It moves the log to `new` only if it still stands at `last`."""
+    def advance(self, last: Head | None, new: LogState, *, in_use: bool = False) -> bool:
+        """The compare-and-swap. It moves the log to `new` only if it still stands at `last`.
+
+        With `in_use`, it also fails if the log has been retired.
+        """
         values = (*head_values(new.head), *(new.proved_from or (None, None)), new.grown_at, int(new.retired))
         if last is None:
             sql = f"INSERT INTO logs ({_COLUMNS}, rev) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             return self._db.change(f"{sql} ON CONFLICT DO NOTHING", (*values, self._revisions.next())) == 1
         sql = f"""UPDATE logs SET size = ?, root = ?, created_at = ?, signed = ?, from_size = ?, from_root = ?,
-                  grown_at = ?, rev = ? WHERE {OF_HEAD}"""
+                  grown_at = ?, rev = ? WHERE {OF_HEAD} {"AND retired = 0" if in_use else ""}"""
         return self._db.change(sql, (*values[2:-1], self._revisions.next(), *head_key(last))) == 1
 
     def stands_at(self, head: Head) -> bool:
-        """The compare of `advance`, for a head that is signed again."""
-        return bool(self._db.rows(f"SELECT 1 FROM logs WHERE {OF_HEAD}", head_key(head)))
+        """The compare of `advance`, for a head that is signed again. A retired log stands nowhere."""
+        return bool(self._db.rows(f"SELECT 1 FROM logs WHERE {OF_HEAD} AND retired = 0", head_key(head)))
 
     def set_retired(self, log: LogId, retired: bool) -> None:
         sql = f"UPDATE logs SET retired = ?, rev = ? WHERE {OF_LOG}"

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from witness.core.errors import LocalError
 from witness.store.driver import Connection
 from witness.store.heads import Heads
 from witness.store.incidents import Incidents
@@ -66,6 +67,8 @@ class Store:
         self._read_thread = ThreadPoolExecutor(1, "store-read")
         self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
         self._draining: asyncio.Task[None] | None = None
+        self._committed = 0  # the highest revision that this process has seen committed
+        self._went_back = False
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         if self._reader is None:
@@ -120,7 +123,7 @@ class Store:
     def _commit(self, works: list[Work]) -> tuple[list[Any], list[Callable[[], object]]]:
         try:
             self._writer.begin(write=True)
-            tx, values = Tx(self._writer, self._clock.now()), list[Any]()
+            tx, values = self._begun(self._writer, self._committed), list[Any]()
             for work in works:
                 try:
                     values.append(work(tx))
@@ -128,6 +131,7 @@ class Store:
                     raise _WorkFailed(len(values), error) from error
             tx.revisions.save()
             self._writer.commit()
+            self._committed = tx.revisions.current
         except BaseException:
             self._writer.rollback()
             raise
@@ -135,10 +139,22 @@ class Store:
 
     def _snapshot(self, db: Connection, work: Callable[[Tx], T]) -> T:
         try:
+            committed = self._committed  # before the snapshot, which a later commit does not reach
             db.begin(write=False)
-            return work(Tx(db, self._clock.now()))
+            return work(self._begun(db, committed))
         finally:
             db.rollback()
+
+    def _begun(self, db: Connection, committed: int) -> Tx:
+        """Reads are refused too, or the published files would be rewritten from the older store."""
+        tx = Tx(db, self._clock.now())
+        if self._went_back or tx.revisions.current < committed:
+            self._went_back = True
+            raise LocalError(
+                "the store has lost changes that this process committed, as after a restored backup. "
+                "Restart the node: it then goes on from its published files."
+            )
+        return tx
 
 
 class _WorkFailed(Exception):
