@@ -146,7 +146,7 @@ class TestHiding:
         page = world.citizens.dossier(world.agent)
         page["events"][2] |= {"id": 1, "proof": None}
         serve(world, RECORD, world.citizens.sign(page))
-        assert world.check(b"old", read_log="none") == ("Stop", "too-new")
+        assert world.check(b"old", read_log="none") == ("Stop", "unusable")
 
     def test_first_page_served_as_the_whole_is_refused(self, world):
         world.citizens.page = 2
@@ -162,6 +162,11 @@ class TestHiding:
         world.citizens.log(world.agent, "memory.seal", "label='diary' blake3=00")
         world.registry.stamp()
         assert world.check(b"old") == ("Stop", "unusable")
+
+    def test_label_of_a_form_that_we_do_not_write_is_just_another_label(self, world):
+        world.seal(b"memory")
+        world.seal(b"other", "Notes/2027")
+        assert world.check(b"memory") == MATCH
 
     def test_text_of_a_seal_in_another_kind_of_event_is_no_seal(self, world):
         world.seal(b"true")
@@ -215,6 +220,27 @@ class TestReplaying:
             world.seal(content)
         assert world.check(b"old") == ("AskAPerson", "repeated-signature")
         assert world.check(b"old", allow_unsigned=True) == MATCH
+
+    def test_old_signature_logged_again_is_known_when_the_dossier_hides_its_first_use(self, world):
+        world.seal(b"old")
+        first = world.event["id"]
+        world.seal(b"new")
+        assert world.check(b"new") == MATCH
+        world.citizens.hidden_events.add(first)
+        world.feed.sign(world.seal(b"old"))
+        assert world.check(b"old", **world.witnessed) == ("AskAPerson", "repeated-signature")
+
+    def test_held_back_seal_cannot_push_a_newer_one_out_of_memory(self, world):
+        world.seal(b"new", dated=dated(world, 10))
+        newer = world.event["id"]
+        assert world.check(b"new", read_log="none") == MATCH
+        world.citizens.seal(
+            world.agent, "diary", sha256(b"old").hexdigest(), world.agent_key, dated(world, 20)
+        )
+        assert world.check(b"old") == ("Stop", "too-new")
+        world.citizens.hidden_events.add(newer)
+        world.registry.stamp()
+        assert world.check(b"old") == ("AskAPerson", "repeated-signature")
 
     def test_old_content_signed_anew_with_a_date_matches_and_a_copied_date_does_not(self, world):
         first = dated(world, 20)
@@ -275,7 +301,13 @@ class TestKeys:
     def test_key_that_the_registry_bound_itself_is_refused_by_a_pin(self, world):
         world.citizens.bind(world.agent, (planted := PrivateKey()).public_key)
         world.seal(b"planted", key=planted)
-        assert world.check(b"planted", agent_keys=[str(world.agent_key.public_key)]) == ("Stop", "wrong-key")
+        outcome = world.outcome(b"planted", agent_keys=[str(world.agent_key.public_key)])
+        assert (outcome.failure.reason, outcome.verdict) == ("wrong-key", "consistent-unwitnessed")
+
+    def test_pin_cannot_be_passed_by_not_signing(self, world):
+        world.seal(b"planted", key=None)
+        terms = {"agent_keys": [str(world.agent_key.public_key)], "allow_unsigned": True}
+        assert world.check(b"planted", **terms) == ("AskAPerson", "unsigned")
 
     def test_event_that_only_says_it_is_signed_is_refused(self, world):
         world.seal(b"true")
@@ -324,6 +356,11 @@ class TestWitnesses:
         assert world.check(b"memory", **world.witnessed) == ("Stop", "diverged")
         world.feed.sign(world.registry.grow(log=log))
         assert world.check(b"memory", **world.witnessed) == WITNESSED
+
+    def test_countersignature_for_another_origin_does_not_count_when_one_is_named(self, world):
+        world.feed.sign(world.seal(b"memory"))
+        assert world.check(b"memory", origin=world.registry.origin, **world.witnessed) == WITNESSED
+        assert world.check(b"memory", origin="https://b.example", **world.witnessed) == ("Stop", "no-quorum")
 
     def test_witness_url_may_lack_today_but_no_other_fault_is_passed_over(self, world):
         world.feed.sign(world.seal(b"memory"))

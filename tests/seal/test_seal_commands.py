@@ -157,6 +157,29 @@ def test_registry_without_dated_signatures_still_gets_signed_seals(enrolled, tmp
     assert enrolled.check("--state-dir", tmp_path / "another machine")[1] == 3
 
 
+@pytest.mark.parametrize("listed", [error(503, "down"), answer({"seals": []})], ids=["down", "no latest"])
+def test_sealing_stays_dated_without_the_list_of_seals(enrolled, listed):
+    enrolled.registry.faults["/api/seals"] = lambda *_: listed
+    results = [enrolled.create(b"same", "--json").json for _ in range(2)]
+    found = [(each["sealed"], each["dated"], each["signed"]) for each in results]
+    assert found == [(True, True, True), (False, True, None)]
+
+
+def test_machine_that_sealed_knows_its_replaced_seal_when_it_comes_back(enrolled):
+    enrolled.citizens.accepts_dated = False
+    enrolled.create(b"old")
+    enrolled.citizens.hidden_events.add(enrolled.registry.history().rows[-1]["id"])
+    enrolled.create(b"new")
+    ada = enrolled.citizens.register("ada")
+    replay = {"hash": ada.seals[0]["hash"], "signer": ada.seals[0]["key_thumbprint"]}
+    enrolled.citizens.log(
+        ada, "memory.seal", "label='diary' sha256={hash}, signed by {signer}".format(**replay)
+    )
+    enrolled.registry.stamp()
+    enrolled.file.write_bytes(b"old")
+    assert enrolled.check() == ("STOP consistent-unwitnessed", 3)
+
+
 def test_seal_that_the_registry_accepted_and_dropped_is_missed(enrolled):
     enrolled.create(b"old")
     enrolled.registry.fork("dropped")

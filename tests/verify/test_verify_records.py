@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.command import witness
 from witness.f916.heads import head_row
+from witness.f916.rows import row_hash
 from witness.sim.registry import EVENTS, LEDGER, SimRegistry, error
 from witness.sim.server import serving_in_thread
 from witness.sim.world import SimNetwork, VirtualClock
@@ -90,6 +91,16 @@ def test_lie_in_a_dossier_that_the_registry_signed_again_is_caught(scene, lie, c
     report = verify(scene, "--dossier", scene.save("record.json", scene.citizens.sign(page)))
     assert report["verdict"] == "diverged"
     assert cause in texts(report)
+
+
+def test_old_event_rewritten_and_passed_off_as_too_new_for_a_proof_is_not_witnessed(scene, feed):
+    feed.sign(scene.seal(b"memory"))
+    page = scene.citizens.dossier(scene.agent)
+    event = page["events"][0] | {"detail": "rewritten", "proof": None}
+    page["events"][0] = event | {"hash": row_hash(EVENTS, event | {"citizen_id": scene.agent.id})}
+    report = verify(scene, "--dossier", scene.save("record.json", scene.citizens.sign(page)), *feed.options)
+    assert report["verdict"] == "input-unusable"
+    assert "has no proof, although a later event has one" in texts(report)
 
 
 def test_edited_or_unsigned_dossier_is_never_anchored(scene, feed):

@@ -1,6 +1,7 @@
 """What witnesses' lines do to a verdict."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -179,6 +180,25 @@ def test_countersignature_for_another_origin_does_not_count_when_one_is_named(sc
     assert (
         verdict(verify(scene, head, *feed.options, "--registry", "https://b.example")) == "witness-unusable"
     )
+
+
+def test_origin_that_a_witness_signed_as_typed_is_the_same_origin(scene, feed):
+    head = scene.registry.grow()
+    feed.sign(replace(head, log=head.log._replace(origin="https://Registry.example:443/")))
+    assert verdict(verify(scene, head, *feed.options, "--registry", scene.registry.origin)) == "witnessed"
+
+
+def test_file_about_only_another_registry_accuses_nobody(scene, feed):
+    head = scene.registry.grow()
+    feed.sign(namesake := SimRegistry("https://b.example").grow(head.size))
+    feed.refuse(namesake)
+    assert verdict(verify(scene, head, *feed.options)) == "witness-unusable"
+
+
+def test_true_root_in_capitals_is_not_another_countersigned_root(scene, feed):
+    feed.sign(head := scene.registry.grow())
+    feed.append(feed.signed(head) | {"root": head.root.hex().upper()})
+    assert verdict(verify(scene, head, *feed.options)) == "witnessed"
 
 
 def test_other_registry_in_the_same_folder_accuses_nobody(scene, days):

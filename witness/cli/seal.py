@@ -133,7 +133,7 @@ def create(
         facts = {"sealed": done.new, "dated": done.dated, "signed": done.signed}
         return say_json({"handle": policy.handle, "label": label, "hash": done.digest, **facts})
     say(f"{'Sealed' if done.new else 'Unchanged, and logged as checked:'} {file} as {label!r}: {done.digest}")
-    if not done.signed:
+    if done.signed is False:
         say("The seal that it confirms is unsigned, and stays so until the content changes.")
     if not done.dated:
         say("The registry refused a dated signature, so this one is undated. Is this machine's clock right?")

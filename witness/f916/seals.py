@@ -14,7 +14,7 @@ CHECK = "memory.seal-check"  # says that the latest seal still holds
 CLOCK_SKEW = 10 * 60 * 1000  # how far from its own clock a registry accepts a dated signature
 
 _LABEL = r"[a-z0-9._-]{0,64}"
-_START = re.compile(rf"label='({_LABEL})' ")
+_START = re.compile(r"label='([^']*)' ")
 _TAIL = (
     r", (?:unsigned \(bearer-authenticated\)(?:; .*)?"
     rf"|signed by (?P<signer>{THUMBPRINT})(?: \(dated (?P<at>[0-9]{{1,15}}) for (?P<host>[!-~]+)\))?)"
@@ -23,6 +23,9 @@ _DETAILS = {
     SEAL: re.compile(rf"sha256=(?P<hash>[0-9a-f]{{64}}){_TAIL}"),
     CHECK: re.compile(rf"still sha256=(?P<hash>[0-9a-f]{{64}}) \(seal (?P<of>[0-9]{{1,15}})\){_TAIL}"),
 }
+
+
+Signed = tuple[str, int | None]  # a seal's hash and, if it is dated, its time
 
 
 class Dated(NamedTuple):
@@ -58,6 +61,10 @@ class Seal:
 
     def payload(self, handle: str) -> bytes:
         return seal_payload(self.event.kind, handle, self.label, self.digest, self.dated)
+
+    @property
+    def signed(self) -> Signed:
+        return self.digest, self.dated.at if self.dated else None
 
     @property
     def made_at(self) -> int:

@@ -5,9 +5,11 @@ dossier; the log itself is read from there on, and it may not be older than one 
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.head import Head
 from witness.f916.citizens import key_history
@@ -133,7 +135,8 @@ class _Check:
         self._require_equal(seal)
         doubt = await self._doubt_signature(seal, earlier)
         await self._require_domain()
-        if doubt and not self.policy.allow_unsigned:
+        # A pin would be worth nothing if not signing got past it.
+        if doubt and (not self.policy.allow_unsigned or (self.policy.signers and not seal.signer)):
             raise doubt
         if doubt:
             report.not_proved.append(f"that the key's holder made this seal: {doubt}")
@@ -159,7 +162,9 @@ class _Check:
                 raise Stop(Reason.NO_SEAL, text, Verdict.UNWITNESSED)
             latest = seals[-1]
             self.made_here = bool(seen and seen.made_here and seen.event and seen.names(latest))
-            remembered.seal = Seen(latest.digest, latest.event.hash, made_here=self.made_here)
+            remembered.advance(Seen(latest.digest, latest.event.hash, latest.signed[1], self.made_here))
+            remembered.replaced |= {a.signed for a, b in pairwise(seals) if a.signed != b.signed}
+            self.replaced = remembered.replaced
         self.report.facts["seal"] = {
             "handle": self.record.handle,
             "label": label,
@@ -238,17 +243,24 @@ class _Check:
                 "the seal is unsigned, so the registry or anybody with the bearer secret could have made it"
             )
             return AskAPerson(Reason.UNSIGNED, text, report.verdict)
-        key = signing_key(seal, self.record, self.policy.signers, self.origin)
-        await self.signatures.require(seal, key)
+        key = await self._require_signed(seal)
         whose = "pinned agent key" if self.policy.signers else "key from the log"
         report.passed(f"seal signature  {'dated' if seal.dated else 'undated'} [{whose} {key}]")
         if not self.policy.signers:
             report.not_proved.append("that the key is the agent's own: a registry can bind any key")
         if ended := key_history(self.record.events).ended.get(seal.signer):
             report.note(f"the key was ended after the seal, by event {ended.id} ({ended.kind})")
-        if (repeated := repetition(seal, earlier)) and not self.made_here:
+        if (repeated := repetition(seal, earlier, self.replaced)) and not self.made_here:
             return AskAPerson(Reason.REPEATED_SIGNATURE, repeated, report.verdict)
         return None
+
+    async def _require_signed(self, seal: Seal) -> PublicKey:
+        key = signing_key(seal, self.record, self.origin)
+        if self.policy.signers and key not in self.policy.signers:
+            text = f"the seal is by {key}, which is not a pinned agent key"
+            raise Stop(Reason.WRONG_KEY, text, self.report.verdict)
+        await self.signatures.require(seal, key)
+        return key
 
     async def _require_domain(self) -> None:
         if self.policy.domain:
@@ -265,8 +277,7 @@ class _Check:
         checks = [each for each in self._events(CHECK) if each.dated and each.event.id > seal.event.id]
         if now - seal.made_at > limit * 1000 and checks and checks[-1].digest == seal.digest:
             newest = checks[-1]
-            key = signing_key(newest, self.record, self.policy.signers, self.origin)
-            await self.signatures.require(newest, key)
+            await self._require_signed(newest)
         age = (now - newest.made_at) / 1000
         if age > limit or -age * 1000 > CLOCK_SKEW:
             said = f"is {span(age)} old" if age > 0 else f"is dated {span(-age)} ahead"

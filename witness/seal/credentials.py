@@ -22,7 +22,7 @@ def read_key(path: Path) -> PrivateKey:
         key = serialization.load_pem_private_key(_read(path).encode(), None)
     except TypeError:
         raise LocalError(f"{path} is encrypted: decrypt it with `openssl pkey`") from None
-    except (ValueError, UnsupportedAlgorithm):
+    except (ValueError, UnsupportedAlgorithm, InternalError):
         raise LocalError(f"{path} is not a private key in PKCS#8 PEM") from None
     if not isinstance(key, Ed25519PrivateKey):
         raise LocalError(f"{path} is not an Ed25519 key")

@@ -7,7 +7,7 @@ from itertools import dropwhile
 import msgspec
 
 from witness.core.errors import Invalid, LocalError
-from witness.f916.seals import Seal
+from witness.f916.seals import Seal, Signed
 from witness.seal.policy import Policy
 from witness.seal.tail import Progress
 from witness.system.files import locked, read_text, write_atomic
@@ -22,19 +22,30 @@ class Seen(msgspec.Struct, frozen=True):
     made_here: bool = False
     after: str | None = None  # the chain hash of a seal that it must follow
 
+    @property
+    def signed(self) -> Signed:
+        return self.digest, self.signed_at
+
     def among(self, seals: Sequence[Seal]) -> bool:
         later = dropwhile(lambda seal: self.after not in (None, seal.event.hash), seals)
         return any(map(self.names, later))
 
     def names(self, seal: Seal) -> bool:
         same_event = self.event in (None, seal.event.hash)
-        same_time = self.signed_at in (None, seal.dated and seal.dated.at)
+        same_time = self.signed_at in (None, seal.signed[1])
         return self.digest == seal.digest and same_event and same_time
 
 
 class Remembered(msgspec.Struct):
     seal: Seen | None = None
     progress: Progress | None = None
+    # A dossier can leave out older seals unnoticed, and their public signatures would then look new.
+    replaced: set[Signed] = msgspec.field(default_factory=set)
+
+    def advance(self, newest: Seen) -> None:
+        if self.seal and self.seal.signed != newest.signed:
+            self.replaced.add(self.seal.signed)
+        self.seal = newest
 
 
 class Memory:

@@ -59,6 +59,7 @@ class Policy:
             PublicKey.pasted(self.registry_key or "", "the registry's key"),
             frozenset(PublicKey.pasted(key, "a witness's key") for key in self.witness_keys),
             self.quorum,
+            self.signed_origin if self.origin else None,  # a URL alone may be an alias of the signed origin
         )
 
     @cached_property

@@ -4,7 +4,7 @@ The log holds only the signer's thumbprint. The signature comes from unsigned li
 searched for one that verifies over what the log says; nothing else in them is believed.
 """
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing
 from urllib.parse import urlsplit
 
@@ -13,7 +13,7 @@ from witness.core.errors import Outage
 from witness.core.jsontext import Json, load_object
 from witness.f916.citizens import key_history
 from witness.f916.dossier import objects_in
-from witness.f916.seals import CLOCK_SKEW, Seal
+from witness.f916.seals import CLOCK_SKEW, Seal, Signed
 from witness.seal.outcomes import Reason, Stop
 from witness.system.files import read_text
 from witness.verify.bundle import Bundle
@@ -24,7 +24,7 @@ from witness.verify.report import Verdict
 _WRITE_TIME = 60 * 1000  # between the registry's look at its clock and its event's time
 
 
-def signing_key(seal: Seal, record: Record, pinned: frozenset[PublicKey], origin: str) -> PublicKey:
+def signing_key(seal: Seal, record: Record, origin: str) -> PublicKey:
     """Raises `Stop` unless the key that the event names could make this seal, here and then."""
     then = key_history(event for event in record.events if event.id < seal.event.id)
     name = f"the key {seal.signer}"
@@ -35,10 +35,6 @@ def signing_key(seal: Seal, record: Record, pinned: frozenset[PublicKey], origin
         raise Stop(Reason.WRONG_KEY, f"the log does not bind {name} before the seal", Verdict.DIVERGED)
     if not (key := record.keys.get(seal.signer)):
         raise Stop(Reason.NO_SIGNATURE, f"the dossier does not list {name}")
-    if pinned and key not in pinned:
-        raise Stop(
-            Reason.WRONG_KEY, f"the seal is by {key}, which is not a pinned agent key", Verdict.DIVERGED
-        )
     if seal.dated and seal.dated.host != (host := urlsplit(origin).hostname):
         text = f"the seal was signed for {seal.dated.host}, not for {host}; behind a proxy, set the origin"
         raise Stop(Reason.REPLAYED, text)
@@ -47,16 +43,14 @@ def signing_key(seal: Seal, record: Record, pinned: frozenset[PublicKey], origin
     return key
 
 
-def repetition(seal: Seal, earlier: Sequence[Seal]) -> str | None:
+def repetition(seal: Seal, earlier: Sequence[Seal], replaced: Collection[Signed]) -> str | None:
     """Signatures are public. Whoever can write to the log can bring an old seal back with its own."""
-    if seal.dated is None:
-        since = [each.digest for each in earlier]
-        if seal.digest in since and set(since[since.index(seal.digest) :]) != {seal.digest}:
-            return "this content was sealed before and then replaced, and an undated signature can be copied"
-    elif any(each.dated == seal.dated and each.digest == seal.digest for each in earlier):
+    if seal.dated and any(each.signed == seal.signed for each in earlier):
         raise Stop(Reason.REPLAYED, "the latest seal is a copy of an earlier one, date and all")
-    elif any(each.dated and each.dated.at > seal.dated.at for each in earlier):
-        return "the latest seal was signed before one that the log holds earlier"
+    if seal.signed in replaced:
+        return "this content was sealed before and then replaced, and its signature can be copied"
+    if seal.dated and any(at and at > seal.dated.at for _, at in replaced):
+        return "the latest seal was signed before one that it follows"
     return None
 
 

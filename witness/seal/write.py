@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from urllib.parse import urlsplit
 
-from witness.core.ed25519 import PrivateKey, PublicKey
+from witness.core.ed25519 import PublicKey
 from witness.core.encoding import b64url, read_hash
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.jsontext import Json, dumps
@@ -35,7 +35,9 @@ class Sealed:
     digest: str
     new: bool  # if not, the registry logged a check of the latest seal
     dated: bool
-    signed: bool  # a check cannot sign a seal that was made unsigned
+    signed: (
+        bool | None
+    )  # a check cannot sign a seal that was made unsigned. None if the registry does not say
 
 
 class _Rejected(LocalError):
@@ -88,17 +90,22 @@ async def create(
         digest_key = read_digest_key(Path(policy.digest_key), create=True) if policy.digest_key else None
     digest = digest_of(data, digest_key)
 
-    latest = (await remote.get("/api/seals", {"citizen": policy.handle, "label": label})).get("latest")
-    same = latest if isinstance(latest, dict) and latest.get("hash") == digest else None
-    dated: Dated | None = Dated(remote.clock.now(), urlsplit(policy.signed_origin or "").hostname or "")
-    signed = (key, CHECK if same else SEAL, policy.handle, label, digest)
-    try:
-        answer = await _post(remote, "/api/seal", _seal_body(*signed, dated), secret)
-    except _Rejected as error:
-        if error.status != 400:
-            raise
-        dated = None  # an older registry knows only undated signatures
-        answer = await _post(remote, "/api/seal", _seal_body(*signed, dated), secret)
+    same = await _latest_of(remote, policy.handle, label, digest)
+    now = Dated(remote.clock.now(), urlsplit(policy.signed_origin or "").hostname or "")
+    # A seal and a check are signed differently, and the list is only a hint at which this will be.
+    # An older registry knows only undated signatures.
+    attempts = [*((kind, now) for kind in ((CHECK, SEAL) if same else (SEAL, CHECK))), (SEAL, None)]
+    for kind, dated in attempts:
+        signature = b64url(key.sign(seal_payload(kind, policy.handle, label, digest, dated)))
+        body: Json = {"hash": digest, "label": label, "signature": signature}
+        try:
+            answer = await _post(
+                remote, "/api/seal", body | ({"signed_at": dated.at} if dated else {}), secret
+            )
+            break
+        except _Rejected as error:
+            if error.status != 400 or not dated:
+                raise
     new = answer.get("sealed") is True
     if not new and answer.get("checked") is not True:
         raise Outage("/api/seal says neither that it sealed the hash nor that it checked it")
@@ -106,17 +113,19 @@ async def create(
     with memory.changing() as remembered:
         last = remembered.seal
         if new:
-            remembered.seal = Seen(digest, _chained(answer), dated and dated.at, made_here=True)
+            remembered.advance(Seen(digest, _chained(answer), dated and dated.at, made_here=True))
         elif not last or last.digest != digest:  # the registry says that another machine sealed it since
-            remembered.seal = Seen(digest, after=last.event or last.after if last else None)
-    return Sealed(digest, new, dated is not None, new or bool(same and same.get("signature")))
+            remembered.advance(Seen(digest, after=last.event or last.after if last else None))
+    return Sealed(digest, new, dated is not None, new or (bool(same.get("signature")) if same else None))
 
 
-def _seal_body(key: PrivateKey, kind: str, handle: str, label: str, digest: str, dated: Dated | None) -> Json:
-    signature = b64url(key.sign(seal_payload(kind, handle, label, digest, dated)))
-    return {"hash": digest, "label": label, "signature": signature} | (
-        {"signed_at": dated.at} if dated else {}
-    )
+async def _latest_of(remote: Remote, handle: str, label: str, digest: str) -> Json | None:
+    """The label's latest seal, if the registry lists one and it is of this hash."""
+    with suppress(Outage):
+        latest = (await remote.get("/api/seals", {"citizen": handle, "label": label})).get("latest")
+        if isinstance(latest, dict) and latest.get("hash") == digest:
+            return latest
+    return None
 
 
 def _chained(answer: Json) -> str | None:

@@ -114,7 +114,13 @@ def _check_events(name: str, page: Page, head: Json, report: Report) -> None:
     report.passed(f"events  {name}: {hashed} hashes recomputed, {proved} proved under the page's head")
     if legacy := len(page.events) - hashed:
         report.note(f"{name}: {legacy} event(s) predate the sealed log and have no hash")
-    if hashed > proved:
+    last_proved = max((event.id for event in page.events if event.leaf_index is not None), default=0)
+    # Otherwise any old event could be rewritten, hashed again and served without its proof.
+    if old := [
+        each.id for each in page.events if each.hash and each.leaf_index is None and each.id < last_proved
+    ]:
+        report.unusable(f"event {old[0]} in {name} has no proof, although a later event has one")
+    elif hashed > proved:
         report.note(f"{name}: {hashed - proved} event(s) have no proof, as when newer than the head")
 
 

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid
-from witness.core.head import Head, LogId
-from witness.f916.heads import witness_payload
+from witness.core.head import Head
+from witness.f916.lines import countersigned_by
+from witness.system.urls import canonical_origin
 from witness.verify.feeds import MAX_DISTINCT, Line, Voice, read_feeds
 from witness.verify.heads import Heads
 from witness.verify.report import Mark, Report, Verdict
@@ -22,7 +25,7 @@ class Testimony:
         self._report = report
         self._pinned = {str(key) for key in trust.witness_keys}
         self._signed = cache(lambda line: heads.signed(line.head))
-        self._verifies = cache(_verifies)
+        self._countersigns = cache(_countersigns)
         self._continuous: defaultdict[Head, set[str]] = defaultdict(set)  # pinned keys that count
         self._signers: defaultdict[Head, set[str]] = defaultdict(set)  # those, and first observations
         self._copied: set[Head] = set()  # repeated by somebody whom we cannot identify
@@ -104,10 +107,15 @@ class Testimony:
         if self._trust.origin:
             return {self._trust.origin}
         samples = (*self._feeds.newest.values(), *(line for line, _ in self._feeds.lines))
-        return {line.registry for line in samples if line.registry and self._signed(line)}
+        return {_canonical(line.registry) for line in samples if line.registry and self._signed(line)}
 
     def _ours(self, registry: str | None) -> bool:
-        return not registry or not self._origins or registry in self._origins
+        return not registry or not self._origins or _canonical(registry) in self._origins
+
+    def _of_a_namesake(self, line: Line) -> bool:
+        """Whether a line with another root is about a registry that no line shows to be ours."""
+        strange = bool(self._heads.pinned and not self._origins and line.registry and line.registry_sig)
+        return strange and (line.refused or self._countersigns(line))
 
     def _check_chains(self) -> set[str]:
         broken = set()
@@ -135,7 +143,9 @@ class Testimony:
         other = None if same else self._signed(line)
         if other:
             self._heads.compare(other)
-        elif not self._ours(line.registry) and not (same and line.accuses):
+        elif not (same and line.accuses) and (
+            not self._ours(line.registry) or (not same and self._of_a_namesake(line))
+        ):
             report.note(f"lines about another registry, {line.registry}, are ignored")
         elif line.accuses:
             report.fail(f"a witness refused {what} ({line.status}), in {place}", head.log.name)
@@ -182,18 +192,21 @@ class Testimony:
             if not whole:
                 report.note(f"{_short(key)}: the claim '{line.consistency}' and the line's time are unsigned")
 
-    def _countersigns(self, line: Line) -> bool:
-        signed = (line.registry or "", line.log or "", line.tree_size or 0, line.root or "")
-        return self._verifies(line.witness_public_key, line.witness_sig, signed)
 
-
-def _verifies(key: str | None, signature: str | None, signed: tuple[str, str, int, str]) -> bool:
-    origin, log, size, root = signed
+def _countersigns(line: Line) -> bool:
     try:
-        payload = witness_payload(LogId(origin, log), size, bytes.fromhex(root))
-        return PublicKey.parse(key).verifies_text(signature, payload)
-    except (Invalid, ValueError):
+        return countersigned_by(asdict(line), PublicKey.parse(line.witness_public_key))
+    except Invalid:
         return False
+
+
+@lru_cache(maxsize=64)
+def _canonical(origin: str) -> str:
+    """`witness.mjs` signs an origin as it was typed."""
+    try:
+        return canonical_origin(origin)
+    except Invalid:
+        return origin
 
 
 def _name(head: Head) -> str:
