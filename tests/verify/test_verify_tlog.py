@@ -63,6 +63,7 @@ def test_tlog_proof_proves_only_its_own_entry(policy):
     )
     assert witness(*policy(3), "--proof", real(PROOF), "--leaf-hash", "0" * 64).code == 1
     assert witness(*policy(3), "--proof", real(PROOF)).code == 4
+    assert witness(*policy(3), "--proof", real(PROOF), "--entry", real(PROOF).with_name("absent")).code == 4
     assert witness(*policy(3), "--proof", real(CHECKPOINT), "--leaf-hash", leaf).code == 4
 
 

@@ -70,7 +70,6 @@ def command(
     as_json: bool,
 ) -> int:
     """Check saved records, proofs and countersignatures, offline."""
-    from witness.core import merkle
     from witness.evidence.file import evidence_json
     from witness.system.files import write_atomic
     from witness.verify.bundle import Bundle
@@ -87,8 +86,7 @@ def command(
             )
         if not (checkpoint or proof) or (entry and leaf_hash):
             raise click.UsageError("Give --checkpoint, or --proof with one of --entry and --leaf-hash.")
-        leaf = merkle.leaf_hash(entry.read_bytes()) if entry else leaf_hash
-        report = verify_tlog(policy, [*checkpoint, *proof], leaf, log)
+        report = verify_tlog(policy, [*checkpoint, *proof], entry or leaf_hash, log)
     elif proof or entry or leaf_hash:
         raise click.UsageError("A tlog-proof is checked against a --policy.")
     elif checkpoint or dossier or inclusion or consistency or bundle:

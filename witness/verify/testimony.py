@@ -112,10 +112,15 @@ class Testimony:
     def _ours(self, registry: str | None) -> bool:
         return not registry or not self._origins or _canonical(registry) in self._origins
 
-    def _of_a_namesake(self, line: Line) -> bool:
-        """Whether a line with another root is about a registry that no line shows to be ours."""
-        strange = bool(self._heads.pinned and not self._origins and line.registry and line.registry_sig)
-        return strange and (line.refused or self._countersigns(line))
+    def _elsewhere(self, line: Line, same_root: bool) -> bool:
+        """Whether a line that shows no second signed root is about another registry's log of this name."""
+        if same_root:
+            return not line.accuses and not self._ours(line.registry)
+        if self._origins:
+            return not self._ours(line.registry)
+        # No line shows which origin is ours, but the pinned key did not sign this one's head.
+        foreign = bool(self._heads.pinned and line.registry and line.registry_sig)
+        return foreign and (line.refused or self._countersigns(line))
 
     def _check_chains(self) -> set[str]:
         broken = set()
@@ -143,9 +148,7 @@ class Testimony:
         other = None if same else self._signed(line)
         if other:
             self._heads.compare(other)
-        elif not (same and line.accuses) and (
-            not self._ours(line.registry) or (not same and self._of_a_namesake(line))
-        ):
+        elif self._elsewhere(line, same):
             report.note(f"lines about another registry, {line.registry}, are ignored")
         elif line.accuses:
             report.fail(f"a witness refused {what} ({line.status}), in {place}", head.log.name)

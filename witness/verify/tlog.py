@@ -7,17 +7,18 @@ from witness.c2sp.note import SignedNote, Verified
 from witness.c2sp.policy import NONE, Policy
 from witness.c2sp.proof import TlogProof
 from witness.core.errors import BadSignature, Invalid, LocalError
+from witness.core.merkle import leaf_hash
 from witness.system.clock import iso
-from witness.system.files import read_text
+from witness.system.files import cause, read_text
 from witness.verify.report import Mark, Report, Verdict
 
 _YEAR_10000 = 253_402_300_800
 
 
 def verify_tlog(
-    policy_file: Path, files: Sequence[Path], leaf: bytes | None = None, origin: str | None = None
+    policy_file: Path, files: Sequence[Path], entry: Path | bytes | None = None, origin: str | None = None
 ) -> Report:
-    """`leaf` is the hash of the entry that each tlog-proof among the files must prove."""
+    """`entry`, a file or its leaf hash, is what each tlog-proof among the files must prove."""
     try:
         policy = Policy.parse(read_text(policy_file))
     except Invalid as error:
@@ -28,6 +29,11 @@ def verify_tlog(
             "that the witnesses are independent, or that this checkpoint is the newest",
         ]
     )
+    try:
+        leaf = leaf_hash(entry.read_bytes()) if isinstance(entry, Path) else entry
+    except OSError as error:
+        report.unusable(f"cannot read {cause(error)}")
+        return report
     roots: dict[tuple[str, int], bytes] = {}
     for path in files:
         try:
