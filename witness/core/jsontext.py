@@ -14,12 +14,14 @@ from witness.core.encoding import MAX_SAFE_INTEGER, printable
 from witness.core.errors import Invalid
 
 MAX_DEPTH = 64
+MAX_VALUES = 500_000  # of a fetched answer
 
 Json = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BRACKETS = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_NOT_COUNTED = bytes(set(range(256)) - set(b'"[{,'))
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
@@ -54,16 +56,31 @@ def load_object(data: bytes | str, what: str) -> Json:
     return as_object(loads(data, what), what)
 
 
+def load_answer(data: bytes, what: str) -> Json:
+    """As `load_object`, for a fetched body. Parsed, a few megabytes of `[],` would fill hundreds."""
+    if len(data) > MAX_VALUES:
+        marks = _without_escapes(data).translate(None, _NOT_COUNTED)
+        strings = marks.count(b'"') // 2
+        if strings > 2 * MAX_VALUES or sum(map(len, marks.split(b'"')[::2])) > MAX_VALUES:
+            raise Invalid(f"{what} holds more than the limit of {MAX_VALUES:,} values")
+    return load_object(data, what)
+
+
 def as_object(value: object, what: str) -> Json:
     if not isinstance(value, dict):
         raise Invalid(f"{what} must be a JSON object")
     return value
 
 
+def _without_escapes(raw: bytes) -> bytes:
+    """Each quote that is left begins or ends a string."""
+    return raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+
+
 def _too_deep(raw: bytes) -> bool:
     if raw.count(b"[") + raw.count(b"{") <= MAX_DEPTH:
         return False
-    marks = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_BRACKETS, _NOT_STRUCTURE)
+    marks = _without_escapes(raw).translate(_BRACKETS, _NOT_STRUCTURE)
     brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     brackets += b"]" * (brackets.count(b"[") - brackets.count(b"]"))  # a cut-off text is as deep as it got
     for _ in range(MAX_DEPTH):  # each pass removes the innermost level

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from witness.core.encoding import printable, read_hash, read_proof
 from witness.core.errors import Invalid, Outage
 from witness.core.head import Head
-from witness.core.jsontext import Json, load_object
+from witness.core.jsontext import Json, load_answer
 from witness.core.judge import Proof
 from witness.f916.heads import MAX_LOGS, RegistryPin
 from witness.system.http import Http, Request, Response
@@ -21,7 +21,7 @@ class Refused(Outage):
         self.status = response.status
         said = ""
         with suppress(Invalid):
-            if error := load_object(response.body, "the answer").get("error"):
+            if error := load_answer(response.body, "the answer").get("error"):
                 said = f" ({printable(error, 120)})"
         super().__init__(f"{route} answered HTTP {response.status}{said}")
 
@@ -53,7 +53,7 @@ class RegistryClient:
         if not 200 <= response.status < 300:
             raise Refused(route, response)
         try:
-            return load_object(response.body, f"the answer of {route}")
+            return load_answer(response.body, f"the answer of {route}")
         except Invalid as error:
             raise Outage(str(error)) from None
 
