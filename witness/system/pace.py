@@ -78,7 +78,7 @@ class Pace:
 
     def _retry_after(self, header: str) -> float | None:
         if re.fullmatch(r"[0-9]{1,30}(\.[0-9]+)?", header.strip()):
-            return float(header)
+            return float(header.strip())
         from email.utils import parsedate_to_datetime
 
         try:
