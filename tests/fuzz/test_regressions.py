@@ -1,0 +1,66 @@
+"""Faults that fuzzing found, each with the input that showed it."""
+
+import encodings.punycode
+
+import pytest
+
+from tests.fuzz.mutate import dump
+from tests.fuzz.scene import BOB, DOSSIER, SCENE, reference_feed
+from tests.fuzz.targets import TARGETS
+from witness.keys.formats import key_text
+
+LONG_HOST = "".join(map(chr, range(0x4E00, 0x4E00 + 2000))).encode()
+INFINITY = float("inf")  # `dump` writes it as 1e999
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("url", b"https://" + LONG_HOST),
+        ("domain", LONG_HOST),
+        ("feed-lines", reference_feed().replace(b"registry.example", LONG_HOST)),
+        ("web-query", b"/v1/countersignatures?registry=https://" + LONG_HOST),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_long_host_never_reaches_punycode_whose_time_is_quadratic(name, data, monkeypatch):
+    encoded = []
+    monkeypatch.setattr(encodings.punycode, "punycode_encode", lambda text: encoded.append(text) or b"")
+    TARGETS[name].accepts(data)
+    assert not encoded
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("json-text", [INFINITY]),
+        ("seal-answer", DOSSIER | {"now": -INFINITY}),
+        ("seal-answer", {"events": [SCENE.registry.history().rows[-1] | {"more": INFINITY}]}),
+        ("trail-event", {"time": "", "actor": "a", "kind": "input", "payload": [INFINITY]}),
+    ],
+)
+def test_a_number_that_no_double_holds_is_refused(name, value):
+    assert not TARGETS[name].accepts(dump(value))
+
+
+@pytest.mark.parametrize("text", [b"0001-01-01T00:00:00+23:59", b"9999-12-31T23:59:59-23:59"])
+def test_a_time_that_cannot_be_written_back_is_refused(text):
+    assert not TARGETS["instant"].accepts(text)
+
+
+def test_a_key_in_a_variable_with_a_stray_byte_is_called_damaged():
+    assert not TARGETS["private-key"].accepts(key_text(BOB, None).replace(b"MC4C", b"MC\xd5C"))
+
+
+def test_a_bundle_whose_registry_is_no_url_stops_the_check():
+    manifest = {"format": "witness-node.bundle.v1", "registry": "http://[", "handle": "ada"}
+    assert not TARGETS["seal-bundle-manifest"].accepts(dump(manifest))
+
+
+@pytest.mark.parametrize("name", ["private-key", "agent-key-file", "trail-key-file"])
+def test_a_key_that_names_a_curve_of_another_length_is_called_damaged(name):
+    assert not TARGETS[name].accepts(key_text(BOB, None).replace(b"K2Vw", b"K2Vv"))  # X448 for Ed25519
+
+
+def test_retry_after_with_a_control_character_around_it_is_read():
+    assert TARGETS["retry-after"].check(b"12\x1e") == 12
