@@ -21,7 +21,8 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import witness.web.daemon  # noqa: F401  (so that a forked life starts at once)
+import witness.page
+import witness.web.daemon  # noqa: F401  (these two, so that a forked life starts at once)
 from tests.endurance.parties import ForkingLog, ForkingRegistry
 from tests.support.dayfiles import checked_chain
 from tests.support.witnesses import Witnesses
@@ -123,8 +124,9 @@ class Trial:
             self.saw(line)
 
     async def a_random_while(self):
-        if self.chance.random() < 0.8:  # so that a slow machine does not only ever kill the start
-            await self.progress()
+        """Counted from a stage of its life, so that a slow machine does not only ever kill the start."""
+        if stage := self.chance.choice([None, self.progress, self.all_is_published]):
+            await stage()
         await asyncio.sleep(self.chance.uniform(0, 0.08))
 
     async def progress(self):

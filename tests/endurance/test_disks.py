@@ -98,7 +98,7 @@ def test_a_public_folder_that_fails_stays_whole_is_reported_and_catches_up(witne
         wait_for(lambda: mount("-o", "remount,ro", node.public).returncode == 0)
     witnesses.registry.grow(2)
     wait_for(lambda: kinds(node) == ["publish-failed"] and served(node) == [3, 5])
-    [incident] = node.get("/v1/status")["incidents"]
+    [incident] = node("status", "--json").json["incidents"]
     assert ("No space left" if fault == "full" else "Read-only file system") in incident["detail"]
     assert published(node) == [3]
     assert json.loads((node.public / "state.json").read_bytes())["sig"]

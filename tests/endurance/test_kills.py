@@ -12,7 +12,7 @@ def start(nursery, node, start=kills.Nursery.start):
     if backup.exists():
         shutil.rmtree(node.folder)
         shutil.copytree(backup, node.folder)
-    elif len(node.lines()) > 1:
+    elif node.lines():
         shutil.copytree(node.folder, backup)
     start(nursery, node)
 

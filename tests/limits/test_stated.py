@@ -10,7 +10,7 @@ from itertools import repeat
 
 import pytest
 
-from tests.support.capped import peak_megabytes, start_capped
+from tests.support.capped import once_capped, peak_megabytes, start_capped
 from tests.support.command import wait_for
 from tests.support.feeds import feed_line
 from witness.core.ed25519 import PrivateKey
@@ -101,7 +101,9 @@ def test_a_fetched_body_its_nesting_and_its_time(witnesses, raw):
         (endless, larger, body(b"0")),
         (endless_gzip, larger, body(b"0")),
         (sends(body(nested(64))), deeper, body(nested(63))),
-        (sends(body(nested(4_000_000))), deeper, body(b"0")),
+        (sends(body(nested(400_000))), deeper, body(b"0")),
+        (sends(body(b"[%s0]" % (b"[]," * 2_700_000))), "500,000 values", body(b"[%s0]" % (b"[]," * 249_000))),
+        (sends(body(nested(4_000_000))), "500,000 values", body(b'"%s"' % (b'[\\",' * 1_000_000))),
         (drips, "no whole answer within 2s", body(b"0")),
     ):
         raw.pieces = above
@@ -143,7 +145,7 @@ def test_a_posted_body_its_nesting_and_a_strangers_requests(witnesses):
     assert peak_megabytes(node) < 100
 
 
-def test_the_hashes_of_a_proof_and_the_logs_of_a_registry(witnesses):
+def test_the_hashes_of_a_proof(witnesses):
     registry = witnesses.registry
     first = registry.grow(3)
     node = start_capped(witnesses.add(registry='mirror = false\npoll = "50ms"'))
@@ -155,15 +157,18 @@ def test_the_hashes_of_a_proof_and_the_logs_of_a_registry(witnesses):
         del registry.faults[CONSISTENCY]
         signs(node, head)
 
-    registry.faults[CHECKPOINT] = lambda *_: answer({"checkpoints": [head_row(head)] * 30_000})
-    reports(node, "lists 30,000 logs; the limit is 1,000")
-    for number in range(999):
-        registry.grow(1, f"log{number}")
-    del registry.faults[CHECKPOINT]
-    wait_for(lambda: node.get("/v1/status")["log_count"] == 1000)
-    registry.grow(1, "one_more")
-    reports(node, "lists 1,001 logs; the limit is 1,000")
     assert peak_megabytes(node) < 160
+
+
+def test_the_logs_of_a_registry(witnesses):
+    registry, node = witnesses.registry, witnesses.add(registry="mirror = false")
+    heads = [registry.grow(1, f"log{number}") for number in range(1000)]
+    assert (once_capped(node)["level"], len(node.lines())) == ("ok", 1000)
+    for count in (1001, 30_000):
+        rows = [head_row(heads[0])] * count
+        registry.faults[CHECKPOINT] = lambda *_, rows=rows: answer({"checkpoints": rows})
+        [incident] = once_capped(node)["incidents"]
+        assert f"lists {count:,} logs; the limit is 1,000" in incident["detail"]
 
 
 def test_a_feed_line(witnesses, raw):
@@ -174,7 +179,7 @@ def test_a_feed_line(witnesses, raw):
         short = feed_line(head, key, head.signed.created_at, padding="")
         return feed_line(head, key, head.signed.created_at, padding="a" * (size + 1 - len(short)))
 
-    too_long = [line(heads[1], 64 * KIB + 2), *repeat(b"a" * MIB, 200), b"\n"]
+    too_long = [line(heads[1], 64 * KIB + 2), *repeat(b"a" * MIB, 64), b"\n"]
     raw.pieces = lambda: [OK + b"\r\n", line(heads[0], 64 * KIB), *too_long, line(heads[2], 2000)]
     node = start_capped(witnesses.add(more=f'[[feed]]\nurl = "{raw.url}/feed"'))
     [feed] = wait_for(lambda: [row for row in node.get("/v1/status")["peers"] if row["heard_at"]])

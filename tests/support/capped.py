@@ -1,5 +1,6 @@
 """Real `witness` processes under a cap on memory, CPU time and open files, and what they use. Linux only."""
 
+import json
 import resource
 import subprocess
 from pathlib import Path
@@ -10,18 +11,26 @@ MEMORY = 384 << 20  # of writable mappings, the threads' stacks included
 CPU_SECONDS = 30
 
 
-def start_capped(node, files=None):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-        if files:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
+def _cap(files=None):
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+    if files:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, files))
 
+
+def start_capped(node, files=None):
     with node.log.open("a") as log:
-        node.process = subprocess.Popen(
-            [*WITNESS, "--config", node.config, "run"], stderr=log, preexec_fn=cap
-        )
+        command = [*WITNESS, "--config", node.config, "run"]
+        node.process = subprocess.Popen(command, stderr=log, preexec_fn=lambda: _cap(files))
     return node.wait_until_ready()
+
+
+def once_capped(node):
+    """Gives its report."""
+    command = [*WITNESS, "--config", node.config, "once", "--json"]
+    done = subprocess.run(command, capture_output=True, timeout=120, preexec_fn=_cap)
+    assert done.stdout, done.stderr[-2000:]
+    return json.loads(done.stdout)
 
 
 def peak_megabytes(node):
