@@ -8,8 +8,7 @@ from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.jsontext import Json, load_object
 from witness.evidence.pins import Pins
-from witness.f916.heads import witness_payload
-from witness.f916.lines import heads_in
+from witness.f916.lines import COUNTERSIGNED, countersigned_by, heads_in
 from witness.system.clock import read_iso
 from witness.system.urls import canonical_origin
 
@@ -75,9 +74,8 @@ class Sightings:
             signer = PublicKey.parse(line.get("witness_public_key"))
         if signer is None or (signer == self.last_signer and (self.heads[head] or signer != self._key)):
             return
-        # witness.mjs signs the origin as its operator typed it.
-        log = head.log._replace(origin=line["registry"]) if _origin_in(line) == head.log.origin else head.log
-        if signer.verifies_text(line["witness_sig"], witness_payload(log, head.size, head.root)):
+        # The status is unsigned, and the origin is whatever its operator typed: an alias too.
+        if countersigned_by(line | {"status": COUNTERSIGNED}, signer):
             self.last_signer = signer
             self.heads[head] |= signer == self._key
 
@@ -87,6 +85,7 @@ def time_of(line: Json) -> int:
     try:
         return max(0, read_iso(line.get("at"), "at"))
     except Invalid:
+        return 0
         return 0
 
 

@@ -60,14 +60,22 @@ async def test_one_branch_as_json_and_another_as_a_note_is_evidence(world, serve
     assert (await node.push(SimLog(f"reg/{LEDGER}", registry.key, "reg").request(0))).status == 422
 
 
-async def test_poll_that_trails_a_push_is_stale_only_if_it_stays_behind(world, serve, notes):
+async def test_poll_that_trails_a_push_is_stale_only_below_an_earlier_poll(world, serve, notes):
     node = await serve(registry=NOTED)
     await node.run()
     world.registry.append()
     assert (await node.push(notes.request(3))).status == 200
     await node.run()
     assert await node.kinds() == []
-    world.clock.advance(600)
+    assert (await node.push(SimLog("reg/only-pushed", world.registry.key, "reg").request(0))).status == 200
+    world.clock.advance(7200)
+    await node.start()
+    await node.run()
+    assert await node.kinds() == []
+
+    world.registry.fork("cached", 2)
+    world.registry.stamp(branch="cached")
+    world.registry.show("cached")
     await node.run()
     assert await node.kinds() == ["stale"]
 

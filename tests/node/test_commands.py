@@ -206,3 +206,18 @@ def test_a_bad_configuration_gets_its_cause_and_remedy(tmp_path, text, advice):
     result = witness("--config", tmp_path / "witness.toml", "init")
     assert (result.code, advice in result.err) == (2, True), result.err
     assert [path.name for path in tmp_path.iterdir()] == ["witness.toml"]
+
+
+def test_status_does_not_say_that_all_is_well_when_nothing_polls(witnesses):
+    witnesses.registry.grow()
+    node = witnesses.add()
+    assert "Is the node running?" in node("status").out
+    assert node("once").out.startswith("ok: nothing is wrong")
+
+
+def test_day_files_alone_are_no_record_for_a_witness_of_c2sp_logs(node):
+    node.configure('note_name = "registry.example"')
+    (node.state / "witness.db").unlink()
+    (node.public / "state.json").unlink()
+    result = node("once")
+    assert (result.code, "could cosign a second history" in result.err) == (2, True)

@@ -176,8 +176,12 @@ async def test_an_unproved_head_is_not_forgotten_when_the_registry_goes_back(wor
     world.registry.show("other")
     assert await later(node) == ["proof-unavailable"]
     world.registry.show("main")
-    assert await later(node) == ["unreconciled"]
+    assert await later(node) == ["proof-unavailable"]
     assert await later(node, HOUR) == ["proof-withheld"]
+    for branch in ("other", "main", "other"):
+        world.registry.show(branch)
+        assert await later(node) == ["proof-withheld"]
+    assert [line["status"] for line in node.lines()].count("refused-consistency-withheld") == 1
 
 
 @pytest.mark.parametrize(
@@ -322,3 +326,33 @@ async def test_the_incidents_of_a_registry_that_is_no_longer_watched_end(world, 
     node.config = replace(node.config, registry=())
     await node.start()
     assert await later(node) == []
+
+
+async def test_a_fault_that_comes_and_goes_is_one_incident(world):
+    node, events = await world.node("alice", more='[[alert]]\nwebhook = "https://hook.example"'), []
+
+    async def hook(request):
+        events.append(json.loads(request.body)["event"])
+        return Response(200)
+
+    world.hosts["https://hook.example"] = hook
+    world.registry.grow(3)
+    await node.run()
+    for _ in range(10):
+        world.registry.faults[CHECKPOINT] = altered(lambda body: body["checkpoints"][0].pop("sig"))
+        assert await later(node, 30) == ["bad-signature"]
+        world.registry.faults.clear()
+        assert await later(node, 30) == []
+    assert events == ["opened", "recovered", "opened"]
+    await later(node, 600)
+    assert events[3:] == ["recovered"]
+    assert [line["status"] for line in node.lines()] == ["countersigned", "registry_signature_invalid"]
+
+
+async def test_rows_that_cannot_be_had_are_asked_for_less_often(world):
+    node = await world.node("alice")
+    world.registry.faults["/api/events"] = lambda *_: error(404, "no such route")
+    world.registry.grow(3)
+    for _ in range(40):
+        await later(node, 30)
+    assert 5 <= world.registry.calls.count(("alice", "/api/events")) <= 10

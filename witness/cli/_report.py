@@ -35,7 +35,14 @@ def report(snapshot: Json, as_json: bool) -> int:
 
 def _print(snapshot: Json) -> None:
     level, now = snapshot["level"], snapshot["at"]
-    say(f"{level}: {_VERDICTS[level]}", level=level, bold=True)
+    overdue = [registry["origin"] for registry in snapshot["registries"] if registry["overdue"]]
+    if level == "ok" and overdue:
+        say(
+            f"no open incident, but {', '.join(overdue)} is not being polled. Is the node running?",
+            level="outage",
+        )
+    else:
+        say(f"{level}: {_VERDICTS[level]}", level=level, bold=True)
     if snapshot["watch_only"]:
         say("This node only watches: it countersigns nothing.")
     for registry in snapshot["registries"]:

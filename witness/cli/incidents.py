@@ -88,7 +88,7 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
         ("Closed", incident["closed_at"]),
         ("Resolution", incident["resolution"]),
         ("It covers", incident["covers_size"] and f"conflicting heads up to size {incident['covers_size']}"),
-        ("Repeats", incident["repeats"] and f"{incident['repeats']} more conflicting heads since then"),
+        ("Repeats", incident["repeats"] and f"{incident['repeats']} more times"),
         ("Detail", incident["detail"]),
         ("What happened", meaning.happened),
         ("It proves", meaning.proves),

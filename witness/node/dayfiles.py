@@ -6,7 +6,7 @@ from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 
 from witness.core.errors import Invalid, LocalError
-from witness.node import recovery, state
+from witness.node import recovery, signing, state
 from witness.node.context import Context
 from witness.node.dayfolders import DayFiles
 from witness.node.feedfile import FeedFiles
@@ -53,6 +53,11 @@ class PublicFiles:
         ctx, mark = self._ctx, mark_of(self._state)
         published = await self._read_state(only_record) if mark else None
         if published is None:
+            if only_record and ctx.config.takes_notes and signing.cosigns(ctx):
+                raise LocalError(
+                    f"there is no store and no {self._state}, and day files do not record C2SP cosignatures. "
+                    "The key could cosign a second history. Restore either, or start a new witness for those logs."
+                )
             await self._days.read_back()
         else:
             further = published.rev > await ctx.store.read(lambda tx: tx.revisions.current)
@@ -72,7 +77,7 @@ class PublicFiles:
             if only_record:
                 raise LocalError(
                     f"there is no store, and {error}. Restore {path} or the store. To go on from the day files "
-                    "alone, which hold no incidents and no C2SP heads, remove it."
+                    "alone, which hold no resolutions and no C2SP heads, remove it."
                 ) from None
             recovery.set_aside(ctx, path, str(error))
             return None

@@ -24,6 +24,8 @@ logger = structlog.get_logger()
 # Once a log is proved to have forked, these say nothing more.
 SYMPTOMS = (Kind.STALE, Kind.PROOF_UNAVAILABLE, Kind.PROOF_INVALID, Kind.UNRECONCILED, Kind.FROZEN)
 
+_RECENT = 100  # closed incidents that are searched for one to reopen
+
 WITHHELD = "the cause is not published; the operator sees it in `witness status`"
 
 
@@ -31,9 +33,15 @@ def note(ctx: Context, tx: Tx, finding: Finding) -> None:
     """Open the finding's incident, or keep it open, and escalate it once it outlasts `patience`."""
     current = tx.incidents.open_of(finding.log)
     if finding.kind in SYMPTOMS and any(incident.kind is Kind.SPLIT_VIEW for incident in current):
-        return
+        return None
     before = next((i for i in current if (i.topic, i.subject) == (finding.kind, finding.subject)), None)
     detail = printable(finding.detail, 600)
+    if (
+        before is None
+        and finding.kind.level is Level.SUSPECT
+        and (lately := _lately_closed(ctx, tx, finding))
+    ):
+        return _reopen(ctx, tx, replace(lately, detail=detail))
     incident = replace(before, detail=detail) if before else begin(tx, finding.kind, finding.log, detail)
     if finding.becomes and tx.now - (finding.since or incident.opened_at) >= ctx.config.node.patience * 1000:
         incident = replace(incident, kind=finding.becomes)
@@ -45,6 +53,28 @@ def note(ctx: Context, tx: Tx, finding: Finding) -> None:
         announce(ctx, tx, incident, "escalated" if before else "opened")
     elif incident != before:
         tx.incidents.save(incident)
+    return None
+
+
+def _lately_closed(ctx: Context, tx: Tx, finding: Finding) -> Incident | None:
+    since, same = tx.now - ctx.config.node.patience * 1000, (finding.kind, finding.log, finding.subject)
+    closed = tx.incidents.closed(_RECENT)
+    return next(
+        (i for i in closed if (i.kind, i.log, i.subject) == same and (i.closed_at or 0) > since), None
+    )
+
+
+def _reopen(ctx: Context, tx: Tx, incident: Incident) -> None:
+    """A fault that comes and goes is one incident, with one line. Its later recoveries wait to be sure."""
+    waiting = [
+        o for o in tx.outbox.of_incident(incident.id) if o.alert["event"] == "recovered" and not o.attempts
+    ]
+    for owed in waiting:
+        tx.outbox.remove(owed)
+    incident = replace(incident, closed_at=None, repeats=incident.repeats + 1)
+    for channel in sorted(set(incident.told) - {owed.channel for owed in waiting}):
+        _owe(ctx, tx, channel, incident, "opened", tx.now)
+    _save(ctx, tx, incident, "reopened")
 
 
 def clear(ctx: Context, tx: Tx, kinds: Collection[Kind], log: LogId = NO_LOG, subject: str = "") -> None:
@@ -72,8 +102,9 @@ def begin(tx: Tx, kind: Kind, log: LogId, detail: str) -> Incident:
 def close(ctx: Context, tx: Tx, incident: Incident, event: str | None) -> None:
     """`event` goes to the channels that heard of it. None: a graver incident takes its place."""
     closed = replace(_withdraw_unsent(tx, incident), closed_at=tx.now)
+    wait = round(ctx.config.node.outage_grace * 1000) if event == "recovered" and incident.repeats else 0
     for channel in closed.told if event else ():
-        _owe(ctx, tx, channel, closed, str(event), tx.now)
+        _owe(ctx, tx, channel, closed, str(event), tx.now + wait)
     _save(ctx, tx, closed, event or "superseded")
 
 

@@ -21,6 +21,7 @@ from witness.node.context import Context
 from witness.node.lanes import Cue
 from witness.node.mirror import Broken, Mirror, Mismatch, Outcome, Progress, Reproduced, Unavailable
 from witness.store.store import Tx
+from witness.system.pace import Backoff
 from witness.system.urls import folder_of
 
 logger = structlog.get_logger()
@@ -33,8 +34,10 @@ _QUICK_READING = 2.0  # a longer one is left to `follow`, so that it holds up no
 
 
 class Mirrors:
-    def __init__(self, ctx: Context, origin: str, client: RegistryClient) -> None:
+    def __init__(self, ctx: Context, origin: str, client: RegistryClient, interval: float) -> None:
         self._ctx = ctx
+        self._interval = interval
+        self._tried: dict[LogId, tuple[Head, Backoff]] = {}
         self._client = client
         self._folder = ctx.config.node.state_dir / "mirror" / folder_of(origin)
         self._mirrors: dict[LogId, Mirror] = {}
@@ -86,6 +89,9 @@ class Mirrors:
             await ctx.store.write(lambda tx: incidents.clear(ctx, tx, [Kind.LEAVES_MISMATCH], log))
             return False
         last, learned, outcomes = state.head, False, {}
+        tried, backoff = self._tried.get(log) or (None, Backoff(ctx.clock, self._interval))
+        if shown == last == tried and not backoff.due:
+            return False
         # Only our own, larger head can place a smaller one. The smaller's branch can place earlier ones.
         heads = (last, shown) if shown.size < last.size else (shown,)
         for head in heads:
@@ -95,6 +101,8 @@ class Mirrors:
                 learned = True
                 ctx.cue(Cue.QUESTIONS)
         outcome = outcomes[heads[0]]
+        backoff.record(worked=not isinstance(outcome, Unavailable))
+        self._tried[log] = shown, backoff
         report: Json = {"size": mirror.size, "trouble": None}
         if isinstance(outcome, Mismatch | Unavailable) and not _holds(mirror, heads[0]):
             report["trouble"] = outcome.detail

@@ -18,7 +18,6 @@ from witness.store.store import Tx
 from witness.system.pace import Backoff
 
 _RACES = 3  # another process that keeps winning is doing our work
-_PUBLISHING_LAG = 300.0  # a log may push a head before it shows it to everybody
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +41,6 @@ class Offers:
         self._prover = prover
         self._interval = interval
         self._memory: dict[LogId, _Memory] = {}
-        self._level: dict[LogId, tuple[int, float]] = {}  # the largest size shown, and when it last kept up
 
     async def consider(self, offered: Head) -> signing.Decision:
         store = self._ctx.store
@@ -55,9 +53,6 @@ class Offers:
             decision = await store.write(partial(self._conclude, last, offered, attempt))
             if not isinstance(decision, signing.Raced):
                 break
-        size, _ = self._level.get(offered.log, (-1, 0))
-        if offered.size > size or isinstance(decision, signing.Accepted):
-            self._level[offered.log] = offered.size, self._ctx.clock.monotonic()
         return decision
 
     async def _prove(self, last: Head, offered: Head) -> _Attempt:
@@ -87,9 +82,8 @@ class Offers:
         ctx, log = self._ctx, offered.log
         decision = signing.decide(ctx, tx, last, offered, attempt.proof)
         if isinstance(decision, signing.Accepted):
-            incidents.clear(ctx, tx, (Kind.STALE, Kind.PROOF_UNAVAILABLE, Kind.PROOF_INVALID), log)
-            if tx.questions.count(origin=log.origin):
-                ctx.cue(Cue.QUESTIONS, tx)
+            _note_polled(tx, offered)
+            self._clear_findings(tx, offered)
             return decision
         if (last and last.retired) or isinstance(decision, signing.Raced):
             return decision
@@ -99,19 +93,48 @@ class Offers:
         standing = questions.place(ctx, tx, offered, verdict, REGISTRY, newest=True)
         if last is None:  # halted before we signed anything of this log
             return decision
-        if standing is not Standing.CONFLICTS and self._trails_a_push(last.head, offered):
+        if standing is not Standing.CONFLICTS and _trails_a_push(tx, last.head, offered):
+            _note_polled(tx, offered)
             incidents.clear(ctx, tx, [Kind.STALE], log)
         elif not isinstance(decision, signing.Halted) and not forks.halting(tx, log.origin):
             incidents.note(ctx, tx, _finding(last.head, offered, standing, attempt.trouble))
         return decision
 
-    def _trails_a_push(self, last: Head, offered: Head) -> bool:
-        """Whether polls are only a little behind the log's pushes. A busy log's always are."""
-        if offered.log not in self._level or offered.size >= last.size or not isinstance(last.signed, Note):
-            return False
-        size, since = self._level[offered.log]
-        grace = min(self._ctx.config.node.patience, _PUBLISHING_LAG) + self._interval
-        return offered.size > size or (offered.size == size and self._ctx.clock.monotonic() - since < grace)
+    def _clear_findings(self, tx: Tx, accepted: Head) -> None:
+        ctx, log = self._ctx, accepted.log
+        asked = tx.questions.of(log.origin)
+        incidents.clear(ctx, tx, (Kind.STALE, Kind.PROOF_INVALID), log)
+        # Going back to an older head is no proof of the larger one that it showed.
+        unproved = [
+            question.head
+            for question in asked
+            if (question.asker, question.head.log) == (REGISTRY, log)
+            and question.head.size > accepted.size
+            and not question.extends(accepted)
+        ]
+        if not unproved:
+            incidents.clear(ctx, tx, [Kind.PROOF_UNAVAILABLE], log)
+        elif any(incident.topic is Kind.PROOF_UNAVAILABLE for incident in tx.incidents.open_of(log)):
+            gone = Outage("it has gone back to our last head without giving one")
+            incidents.note(ctx, tx, _finding(accepted, unproved[0], Standing.OPEN, gone))
+        if asked:
+            ctx.cue(Cue.QUESTIONS, tx)
+
+
+def polled_size(tx: Tx, log: LogId) -> int | None:
+    """The largest size that a poll has shown, short of those that we refused."""
+    size: int | None = tx.values.get(f"polled-size/{log}")
+    return size
+
+
+def _note_polled(tx: Tx, head: Head) -> None:
+    if head.size > (polled_size(tx, head.log) or -1):
+        tx.values.set(f"polled-size/{head.log}", head.size, public=True)
+
+
+def _trails_a_push(tx: Tx, last: Head, offered: Head) -> bool:
+    """Anybody can push a signed note, so only a head smaller than an earlier poll's is stale."""
+    return isinstance(last.signed, Note) and (polled_size(tx, offered.log) or 0) <= offered.size < last.size
 
 
 def _finding(last: Head, offered: Head, standing: Standing | None, trouble: Exception | None) -> Finding:

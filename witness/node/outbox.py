@@ -50,10 +50,8 @@ class Courier:
     def _is_due(self, owed: Owed, now: int) -> bool:
         if owed.attempts and owed.id not in self._tried:
             return True
-        waits = owed.alert["level"] == Level.OUTAGE and owed.alert["event"] == "opened" and not owed.attempts
-        longest = (
-            self._ctx.config.node.outage_grace * 1000 if waits else _LONGEST_WAIT if owed.attempts else 0
-        )
+        waits = owed.alert["level"] == Level.OUTAGE or owed.alert["event"] == "recovered"
+        longest = _LONGEST_WAIT if owed.attempts else self._ctx.config.node.outage_grace * 1000 * waits
         return not 0 < owed.due_at - now <= longest  # further off than that, the clock has jumped
 
     async def _send(self, owed: Owed) -> bool:

@@ -55,7 +55,7 @@ class Reconciler:
             verdict = questions.compare_locally(ctx, question.head, last, below)
             if last and isinstance(verdict, Unproven):
                 unproven += [(question, last, below)] if self._is_due(prover, question, last) else []
-            elif last and not _known_to_extend(question, last):
+            elif last and not question.extends(last):
                 verdicts[question.head] = last, verdict
             if count % 32 == 0:
                 await asyncio.sleep(0)
@@ -118,10 +118,6 @@ class Reconciler:
         # While a registry cannot be reached at all, it is not withholding anything.
         findings = findings if prover.reachable else [replace(finding, becomes=None) for finding in findings]
         incidents.restate(ctx, tx, origin, [Kind.UNRECONCILED], findings)
-
-
-def _known_to_extend(question: Question, last: Head) -> bool:
-    return question.tried_size == last.size and not question.failures
 
 
 def _in_turn(due: list[_Open]) -> list[Head]:

@@ -43,7 +43,8 @@ def snapshot(config: Config, tx: Tx, offset: int = 0, limit: int = MAX_LOGS) -> 
             {
                 "origin": str(section.origin),
                 "key": str(repinning.pin_of(tx, section).key),
-                "polled_at": _time(tx.values.get(f"polled/{section.origin}")),
+                "polled_at": _time(polled_at := tx.values.get(f"polled/{section.origin}")),
+                "overdue": tx.now - (polled_at or 0) > (config.node.patience + section.poll) * 1000,
             }
             for section in config.registry
         ],

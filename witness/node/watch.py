@@ -1,13 +1,14 @@
 """Polling a 1F916 registry: reading its answer row by row, and handing each log's head on."""
 
 import asyncio
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 from witness.config.schema import RegistrySection
 from witness.core.errors import BadSignature, Invalid, Outage
 from witness.core.findings import Finding, Kind
-from witness.core.head import Head, LogId
+from witness.core.head import Head, LogId, Stamp
 from witness.core.judge import Proof, Unproven
 from witness.f916.client import Checkpoint, RegistryClient
 from witness.f916.heads import MAX_LOGS, RegistryPin, head_row
@@ -15,7 +16,7 @@ from witness.node import incidents, questions, repinning
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
 from witness.node.mirroring import Mirrors
-from witness.node.offers import Offers, frozen
+from witness.node.offers import Offers, frozen, polled_size
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
@@ -60,7 +61,7 @@ class RegistryWatch:
         self.reachable = False
         self.polled_at = 0
         self.shown: dict[LogId, Head] = {}  # by the last poll that worked
-        self.mirrors = Mirrors(ctx, self.origin, self.client) if section.mirror else None
+        self.mirrors = Mirrors(ctx, self.origin, self.client, section.poll) if section.mirror else None
         self._offers = Offers(ctx, self, section.poll)
         self._backoff = Backoff(ctx.clock, section.poll)
         self._proofs = asyncio.Semaphore(_PROOFS_AT_ONCE)
@@ -101,11 +102,6 @@ class RegistryWatch:
         await repinning.learn_former_keys(ctx, self.section, answer)
         known = await ctx.store.read(lambda tx: {state.head.log: state for state in tx.logs.of(self.origin)})
         reading = await self._read(answer, known)
-        named = {*reading.heads, *(finding.log for finding in reading.findings)}
-        for log, state in known.items():
-            if log not in named and not state.retired:
-                detail = f"the answer no longer lists this log, which we have seen at size {state.head.size}"
-                reading.findings.append(Finding(Kind.UNREACHABLE, detail, log, becomes=Kind.LOG_VANISHED))
         await ctx.store.write(partial(self._record, reading))
         self.shown, self.reachable, self.polled_at = reading.heads, True, started
         # Each log has a lane, so that a proof which hangs holds up neither other logs nor the next poll.
@@ -178,11 +174,25 @@ class RegistryWatch:
                     reading.findings.append(Finding(Kind.BAD_HEAD, detail, log, offered=head_row(shown)))
         return reading
 
+    def _vanished(self, tx: Tx, reading: _Reading) -> Iterator[Finding]:
+        named = {*reading.heads, *(finding.log for finding in reading.findings)}
+        for state in tx.logs.of(self.origin):
+            head = state.head
+            if head.log in named or state.retired:
+                continue
+            if isinstance(head.signed, Stamp) or polled_size(tx, head.log) is not None:  # not only pushed
+                detail = f"the answer no longer lists this log, which we have seen at size {head.size}"
+                yield Finding(Kind.UNREACHABLE, detail, head.log, becomes=Kind.LOG_VANISHED)
+
     def _record(self, reading: _Reading, tx: Tx) -> None:
         ctx = self._ctx
         for head in reading.others:
             questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
-        findings = [*reading.findings, *frozen(ctx, tx, self.origin, reading.heads)]
+        findings = [
+            *reading.findings,
+            *self._vanished(tx, reading),
+            *frozen(ctx, tx, self.origin, reading.heads),
+        ]
         if any(finding.kind is Kind.KEY_CHANGED for finding in findings):
             # That finding says why the signatures fail.
             findings = [finding for finding in findings if finding.kind is not Kind.BAD_SIGNATURE]

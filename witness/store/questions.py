@@ -27,6 +27,10 @@ class Question:
     failing_since: int | None = None
     unseen_since: int | None = None  # the first poll that showed us only something smaller
 
+    def extends(self, last: Head) -> bool:
+        """Whether its last try proved it to extend this head of ours."""
+        return self.tried_size == last.size and not self.failures
+
     @property
     def progress(self) -> Row:
         return (self.tried_at, self.tried_size, self.failures, self.failing_since, self.unseen_since)

@@ -145,7 +145,9 @@ _STATUS = record(
         "version": TEXT,
         "at": _TIME,
         "watch_only": FLAG,
-        "registries": listed(record({"origin": TEXT, "key": KEY, "polled_at": _or_null(_TIME)})),
+        "registries": listed(
+            record({"origin": TEXT, "key": KEY, "polled_at": _or_null(_TIME), "overdue": FLAG})
+        ),
         "log_count": COUNT,
         "logs": listed(ref("Log")),
         "peers": listed(ref("Peer")),
