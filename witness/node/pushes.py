@@ -60,7 +60,8 @@ class Pushes:
         self._under_way += 1
         try:
             head = await self._open(SignedNote.parse(request.note))
-            outcome = await self._ctx.store.write(partial(self._consider, request, head))
+            brief = self._ctx.config.key.ssh_agent is None  # an agent may take seconds to sign
+            outcome = await self._ctx.store.write(partial(self._consider, request, head), brief=brief)
         finally:
             self._under_way -= 1
         if request.old_size > head.size:  # only now, so that its head has been compared

@@ -9,8 +9,9 @@ Invariants:
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from witness.core.errors import LocalError
@@ -28,6 +29,8 @@ from witness.system.clock import Clock
 
 T = TypeVar("T")
 
+Effect = Callable[[], object]
+
 _MAX_BATCH = 256
 
 
@@ -36,7 +39,7 @@ class Tx:
         self.db = db
         self.now = now
         self.revisions = Revisions(db, now)
-        self.effects: list[Callable[[], object]] = []
+        self.effects: list[Effect] = []
         shared = (db, self.revisions, now)
         self.logs = Logs(*shared)
         self.heads = Heads(*shared)
@@ -48,24 +51,28 @@ class Tx:
         self.outbox = Outbox(*shared)
         self.values = Values(*shared)
 
-    def after_commit(self, effect: Callable[[], object]) -> None:
+    def after_commit(self, effect: Effect) -> None:
         """Run this on the event loop once the transaction is durable."""
         self.effects.append(effect)
 
 
 Work = Callable[[Tx], Any]
+_Waiting = tuple[Work, bool, asyncio.Future[Any]]  # with whether it is brief
 
 
 class Store:
     """With no `reader`, all work runs on the caller's thread, in order: for tests and the simulation."""
 
-    def __init__(self, clock: Clock, writer: Connection, reader: Connection | None = None) -> None:
+    def __init__(
+        self, clock: Clock, writer: Connection, reader: Connection | None = None, *, local: bool = False
+    ) -> None:
+        self._local = local  # its statements wait for no network
         self._clock = clock
         self._writer = writer
         self._reader = reader
         self._write_thread = ThreadPoolExecutor(1, "store-write")
         self._read_thread = ThreadPoolExecutor(1, "store-read")
-        self._waiting: list[tuple[Work, asyncio.Future[Any]]] = []
+        self._waiting: list[_Waiting] = []
         self._draining: asyncio.Task[None] | None = None
         self._committed = 0  # the highest revision that this process has seen committed
         self._went_back = False
@@ -75,9 +82,10 @@ class Store:
             return self._snapshot(self._writer, work)
         return await asyncio.wrap_future(self._read_thread.submit(self._snapshot, self._reader, work))
 
-    async def write(self, work: Callable[[Tx], T]) -> T:
+    async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
+        """`brief` work waits for nothing and touches a few rows, so it may run on the event loop."""
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._waiting.append((work, result))
+        self._waiting.append((work, brief, result))
         if self._reader is None:
             await self._drain()
         elif self._draining is None or self._draining.done():
@@ -97,45 +105,70 @@ class Store:
             del self._waiting[:_MAX_BATCH]
             await self._settle(batch)
 
-    async def _settle(self, batch: list[tuple[Work, asyncio.Future[Any]]]) -> None:
-        works = [work for work, _ in batch]
+    async def _settle(self, batch: list[_Waiting]) -> None:
+        works = [work for work, _, _ in batch]
         try:
             if self._reader is None:
                 values, effects = self._commit(works)
+            elif self._local and all(brief for _, brief, _ in batch):
+                # On a thread, each statement would win the interpreter's lock back from the event loop.
+                tx = await self._on_thread(self._begin)
+                values = self._run(tx, works)
+                effects = await self._on_thread(self._end, tx)
             else:
-                values, effects = await asyncio.wrap_future(self._write_thread.submit(self._commit, works))
+                values, effects = await self._on_thread(self._commit, works)
         except _WorkFailed as failure:  # one caller's error is its own; the others are run again
-            _, result = batch.pop(failure.index)
+            _, _, result = batch.pop(failure.index)
             if not result.done():
                 result.set_exception(failure.error)
             self._waiting[:0] = batch
         except Exception as error:
-            for _, result in batch:
+            for _, _, result in batch:
                 if not result.done():
                     result.set_exception(error)
         else:
-            for (_, result), value in zip(batch, values, strict=True):
+            for (_, _, result), value in zip(batch, values, strict=True):
                 if not result.done():
                     result.set_result(value)
             for effect in effects:
                 effect()
 
-    def _commit(self, works: list[Work]) -> tuple[list[Any], list[Callable[[], object]]]:
-        try:
+    def _on_thread(self, step: Callable[..., T], *arguments: object) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self._write_thread.submit(step, *arguments))
+
+    def _commit(self, works: list[Work]) -> tuple[list[Any], list[Effect]]:
+        tx = self._begin()
+        return self._run(tx, works), self._end(tx)
+
+    def _begin(self) -> Tx:
+        with self._rolling_back():
             self._writer.begin(write=True)
-            tx, values = self._begun(self._writer, self._committed), list[Any]()
-            for work in works:
-                try:
+            return self._begun(self._writer, self._committed)
+
+    def _run(self, tx: Tx, works: list[Work]) -> list[Any]:
+        values: list[Any] = []
+        with self._rolling_back():
+            try:
+                for work in works:
                     values.append(work(tx))
-                except Exception as error:
-                    raise _WorkFailed(len(values), error) from error
+            except Exception as error:
+                raise _WorkFailed(len(values), error) from error
+        return values
+
+    def _end(self, tx: Tx) -> list[Effect]:
+        with self._rolling_back():
             tx.revisions.save()
             self._writer.commit()
-            self._committed = tx.revisions.current
+        self._committed = tx.revisions.current
+        return tx.effects
+
+    @contextmanager
+    def _rolling_back(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException:
             self._writer.rollback()
             raise
-        return values, tx.effects
 
     def _snapshot(self, db: Connection, work: Callable[[Tx], T]) -> T:
         try:
