@@ -21,8 +21,8 @@ from witness.evidence.offline import check
 from witness.keys import Identity
 from witness.node import node as nodes
 from witness.node.lanes import Stage
-from witness.node.pushes import Pushes
 from witness.node.signing import Accepted
+from witness.node.tlog.pushes import Pushes
 from witness.sim.tlog import SimLog
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
@@ -330,7 +330,7 @@ async def test_only_growth_ends_a_silence(world, serve, log):
 
 
 async def test_old_heads_are_trimmed_but_never_the_state(alice, log, monkeypatch):
-    monkeypatch.setattr("witness.node.tlogs.KEPT_HEADS", 16)
+    monkeypatch.setattr("witness.node.tlog.tlogs.KEPT_HEADS", 16)
     log.grow(31)
     for old in range(5, 40):
         await alice.push(log.request(old, old + 1))

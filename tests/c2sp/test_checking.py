@@ -8,9 +8,9 @@ import pytest
 from witness.c2sp.checker import ANSWER
 from witness.c2sp.note import SignedNote
 from witness.core.errors import BadSignature
-from witness.node.checking import Checker
-from witness.node.pushes import Pushes
 from witness.node.signing import Accepted
+from witness.node.tlog.checking import Checker
+from witness.node.tlog.pushes import Pushes
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def processes(monkeypatch):
         return started[-1]
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", record)
-    monkeypatch.setattr("witness.node.checking._SILENCE", 60)
+    monkeypatch.setattr("witness.node.tlog.checking._SILENCE", 60)
     return started
 
 

@@ -47,8 +47,8 @@ from witness.f916.seals import read_seal
 from witness.f916.witness_rotation import Rotation, Statement
 from witness.keys.formats import key_text, parse_keys
 from witness.node import recovery
-from witness.node.cursor import Cursor
 from witness.node.node import pins_of
+from witness.node.public.cursor import Cursor
 from witness.sim.registry import EVENTS, LEDGER
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.clock import iso, read_duration, read_iso, span

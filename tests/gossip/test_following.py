@@ -10,8 +10,8 @@ from tests.support.dns import name_server
 from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import has_evidence, rounds, rows
 from witness.config.peers import PeerSection
-from witness.node import following
-from witness.node.peers import Peers
+from witness.node.network import following
+from witness.node.network.peers import Peers
 from witness.sim.nodes import key_of
 from witness.sim.registry import CONSISTENCY, error
 from witness.sim.server import serving

@@ -7,8 +7,8 @@ from witness.core.ed25519 import PrivateKey
 from witness.core.errors import BadSignature, LocalError, Outage
 from witness.evidence.pins import head_json
 from witness.f916.lines import REFUSED_FORK
-from witness.node import repinning
-from witness.node.watch import watches
+from witness.node.registry import repinning
+from witness.node.registry.watch import watches
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, MAIN, SimRegistry, error
 from witness.store.sqlite import SqliteConnection

@@ -8,8 +8,9 @@ import pytest
 from tests.support.mirror import ROWS, refuse_proofs, spoil
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.node import mirroring, resolutions
+from witness.node import resolutions
 from witness.node.lanes import Stage
+from witness.node.registry import mirroring
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, MAIN, error
 
 WRONG = "f" * 64

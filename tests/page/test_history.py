@@ -2,8 +2,9 @@
 
 from tests.support.page import fill_year, shown
 from witness.core.head import LogId
-from witness.node import history, resolutions
+from witness.node import resolutions
 from witness.node.lanes import Stage
+from witness.node.report import history
 from witness.page.plot import draw
 from witness.sim.registry import EVENTS
 from witness.store.history import accepted

@@ -66,8 +66,8 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
     from witness.cli._node import read_store
     from witness.cli._report import about
     from witness.core.findings import Kind
+    from witness.node.alerts.wording import MEANINGS
     from witness.node.incidents import incident_json
-    from witness.node.wording import MEANINGS
     from witness.system.files import write_atomic
 
     incident = read_store(
@@ -111,7 +111,7 @@ def resolve(id: str, words: str, as_json: bool) -> None:
     from witness.node import forks, resolutions
     from witness.node.context import Context
     from witness.node.incidents import incident_json
-    from witness.node.publish import Publishing
+    from witness.node.public.publish import Publishing
 
     async def work(ctx: Context) -> tuple[Json, int]:
         incident = await ctx.store.write(lambda tx: resolutions.resolve(ctx, tx, id, words))

@@ -20,10 +20,10 @@ def command(as_json: bool) -> int:
     from witness.core.jsontext import Json
     from witness.node import cluster
     from witness.node.context import Context
-    from witness.node.mirroring import PROGRESS
     from witness.node.node import Node
-    from witness.node.publish import Publishing
-    from witness.node.status import snapshot
+    from witness.node.public.publish import Publishing
+    from witness.node.registry.mirroring import PROGRESS
+    from witness.node.report.status import snapshot
 
     async def work(ctx: Context) -> Json:
         round = asyncio.create_task(cluster.once(Node(ctx)))

@@ -38,8 +38,8 @@ def follow(key: PublicKey, origin: str | None, as_json: bool) -> None:
     """
     from witness.cli._node import with_node
     from witness.cli._registries import choose_registry, client_of
-    from witness.node import repinning
-    from witness.node.publish import Publishing
+    from witness.node.public.publish import Publishing
+    from witness.node.registry import repinning
 
     config = load_config()
     section = choose_registry(config, origin)
@@ -74,7 +74,7 @@ def retire(name: str, origin: str | None, undo: bool, as_json: bool) -> None:
     """
     from witness.cli._node import with_node
     from witness.node import retiring
-    from witness.node.publish import Publishing
+    from witness.node.public.publish import Publishing
 
     def change(ctx: "Context", tx: "Tx") -> "Head":
         head = _find(tx, name, origin)

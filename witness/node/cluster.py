@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING
 import structlog
 
 from witness.core.errors import Invalid, LocalError
-from witness.node import publish
 from witness.node.context import Context
-from witness.node.dayfiles import PublicFiles
 from witness.node.lanes import Cue, Job, Stage
-from witness.node.repinning import load_pins
+from witness.node.public import publish
+from witness.node.public.folder import PublicFiles
+from witness.node.registry.repinning import load_pins
 from witness.store.connect import shared_address
 from witness.system.files import cause
 

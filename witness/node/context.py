@@ -11,7 +11,7 @@ from witness.core.head import Head
 from witness.core.judge import Proof
 from witness.evidence.pins import Pins
 from witness.keys import Identity
-from witness.node.channels import Channel
+from witness.node.alerts.channels import Channel
 from witness.node.lanes import Cue, Lanes
 from witness.store.store import Store, Tx
 from witness.system.clock import Clock

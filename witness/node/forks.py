@@ -18,9 +18,10 @@ from witness.core.judge import Forks, judge
 from witness.evidence.chain import ChainBroken
 from witness.evidence.file import Evidence, evidence_json, heads_of, kind_of, open_evidence, summary
 from witness.evidence.pins import Pins, head_json
-from witness.node import daybook, incidents, repinning, resolutions
+from witness.node import daybook, incidents, resolutions
 from witness.node.context import Context
 from witness.node.lanes import Cue
+from witness.node.registry import repinning
 from witness.store.heads import Standing
 from witness.store.incidents import Incident
 from witness.store.store import Tx

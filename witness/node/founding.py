@@ -5,7 +5,7 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
 from witness.keys import create_key, has_key, load_identity
 from witness.node import node
-from witness.node.dayfiles import PublicFiles
+from witness.node.public.folder import PublicFiles
 from witness.node.takeover import FEED, KEY_FILE, Takeover
 from witness.store.connect import open_store, store_exists, store_name
 from witness.store.store import Store, Tx

@@ -12,7 +12,8 @@ from witness.core.encoding import printable
 from witness.core.findings import NO_LOG, Finding, Kind, Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
-from witness.node import daybook, wording
+from witness.node import daybook
+from witness.node.alerts import wording
 from witness.node.context import Context
 from witness.node.lanes import Cue
 from witness.store.incidents import Incident

@@ -11,23 +11,16 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.evidence.pins import Pins
 from witness.keys import Identity, load_identity
-from witness.node import (
-    outbox,
-    pagefile,
-    peers,
-    publish,
-    pushing,
-    reconcile,
-    repinning,
-    subscribers,
-    tlogs,
-    upkeep,
-    watch,
-)
-from witness.node.channels import channels
+from witness.node import reconcile, upkeep
+from witness.node.alerts import outbox
+from witness.node.alerts.channels import channels
 from witness.node.context import Context
-from witness.node.dayfiles import PublicFiles
 from witness.node.lanes import Job, Stage
+from witness.node.network import peers
+from witness.node.public import pagefile, publish, subscribers
+from witness.node.public.folder import PublicFiles
+from witness.node.registry import receipts, repinning, watch
+from witness.node.tlog import tlogs
 from witness.store.connect import open_store, store_exists, store_name
 from witness.store.store import Store, Tx
 from witness.system.clock import Clock
@@ -46,7 +39,7 @@ _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     pagefile.jobs,  # before `publish`, so that the page goes out with the rest
     publish.jobs,
     outbox.jobs,
-    pushing.jobs,
+    receipts.jobs,
     subscribers.jobs,
 )
 

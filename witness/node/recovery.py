@@ -22,7 +22,7 @@ from witness.core.judge import Unproven
 from witness.f916 import lines
 from witness.node import daybook, forks, questions
 from witness.node.context import Context
-from witness.node.state import State
+from witness.node.public.state import State
 from witness.store.heads import Standing
 from witness.store.lines import OURSELVES, Line
 from witness.store.logs import LogState

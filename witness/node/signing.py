@@ -18,8 +18,9 @@ from witness.core.head import Head, LogId, Note, Stamp
 from witness.core.jsontext import load_object
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
 from witness.f916.lines import COUNTERSIGNED
-from witness.node import daybook, forks, origins
+from witness.node import daybook, forks
 from witness.node.context import Context
+from witness.node.tlog import origins
 from witness.store.heads import Standing
 from witness.store.lines import OURSELVES
 from witness.store.logs import LogState

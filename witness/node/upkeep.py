@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from witness.core.findings import Finding, Kind, Level
 from witness.core.head import LogId
-from witness.node import forks, incidents, outbox, publish, questions, recovery
+from witness.node import forks, incidents, questions, recovery
+from witness.node.alerts import outbox
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
+from witness.node.public import publish
 from witness.store.store import Tx
 from witness.system.clock import day_of, iso
 

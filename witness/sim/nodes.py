@@ -12,10 +12,11 @@ from witness.core.errors import Invalid, LocalError
 from witness.core.head import Head, LogId
 from witness.core.jsontext import Json, load_object
 from witness.keys import Identity
-from witness.node import node, status
+from witness.node import node
 from witness.node.context import Context
 from witness.node.lanes import Stage
-from witness.node.peers import Peers
+from witness.node.network.peers import Peers
+from witness.node.report import status
 from witness.sim.registry import EVENTS, SimRegistry, error
 from witness.sim.world import Handler, SimNetwork, VirtualClock
 from witness.store.sqlite import SqliteConnection

@@ -7,8 +7,8 @@ from aiohttp import web
 
 from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
-from witness.node import status
-from witness.node.pushes import Pushes
+from witness.node.report import status
+from witness.node.tlog.pushes import Pushes
 from witness.store.store import Tx
 from witness.store.views import Agreement
 from witness.system.clock import read_iso

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from witness.node import overview
+from witness.node.report import overview
 from witness.store.store import Tx
 from witness.web.site import SITE, admit
 

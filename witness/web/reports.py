@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from witness.core.jsontext import Json
-from witness.node import status
+from witness.node.report import status
 from witness.store.store import Tx
 from witness.web.site import SITE, admit, context, json_answer, number
 

@@ -10,8 +10,8 @@ from aiohttp import web
 
 from witness.core.errors import LocalError
 from witness.node.context import Context
-from witness.node.cursor import START, Cursor, Page, page
 from witness.node.lanes import Cue
+from witness.node.public.cursor import START, Cursor, Page, page
 from witness.system.urls import canonical_origin
 from witness.web.site import SITE, Refusal, admit, context, number
 

@@ -10,8 +10,8 @@ from witness.c2sp.heads import BadEmptyTree
 from witness.c2sp.protocol import MAX_REQUEST, SIZE_TYPE
 from witness.core.errors import BadSignature, Invalid, UnknownLog
 from witness.node import signing
-from witness.node.pushes import Conflict, Inconsistent, OverQuota, Pushes
-from witness.node.tlogs import Tlogs
+from witness.node.tlog.pushes import Conflict, Inconsistent, OverQuota, Pushes
+from witness.node.tlog.tlogs import Tlogs
 from witness.web.site import SITE, Refusal, body_of, context, json_answer
 
 routes = web.RouteTableDef()

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 from witness.config.outputs import AlertSection, SubscriberSection, names_of, reveal
 from witness.config.schema import Config
 from witness.core.errors import LocalError, Outage
-from witness.node.channels import Channel, channels
+from witness.node.alerts.channels import Channel, channels
 from witness.node.checkup.results import ALERTS, NETWORK, PUBLISHERS, Probe, Result
-from witness.node.publishers import Publisher, publishers
+from witness.node.public.publishers import Publisher, publishers
 from witness.system.files import cause
 from witness.system.http import Http
 from witness.system.urls import origin_of

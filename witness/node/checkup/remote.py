@@ -16,9 +16,10 @@ from witness.f916.client import Checkpoint, Refused, RegistryClient
 from witness.f916.heads import RegistryPin
 from witness.f916.registry_rotation import with_former_keys
 from witness.keys import Identity
-from witness.node import node, repinning
+from witness.node import node
 from witness.node.checkup import outlets
 from witness.node.checkup.results import CLOCK, NETWORK, PEERS, PINS, PUBLISHERS, Probe, Result
+from witness.node.registry import repinning
 from witness.system.clock import Clock, day_of, span
 from witness.system.http import Http, Request
 from witness.system.pace import Pace

@@ -7,8 +7,10 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.f916.heads import RegistryPin
 from witness.keys import Identity
-from witness.node import node, repinning, state
+from witness.node import node
 from witness.node.checkup.results import ALERTS, CLOCK, STORE, Result
+from witness.node.public import state
+from witness.node.registry import repinning
 from witness.store.connect import open_store, store_exists
 from witness.store.store import Tx
 from witness.system import files

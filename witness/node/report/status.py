@@ -8,9 +8,9 @@ from witness.core.findings import Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.f916.rows import has_rows
-from witness.node import repinning
-from witness.node.comparison import peer_rows
 from witness.node.incidents import incident_json, withheld
+from witness.node.registry import repinning
+from witness.node.report.comparison import peer_rows
 from witness.store.lines import OURSELVES
 from witness.store.logs import LogState
 from witness.store.store import Tx

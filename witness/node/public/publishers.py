@@ -13,7 +13,7 @@ from witness.config.outputs import PublishSection, names_of
 from witness.config.schema import Config
 from witness.core.errors import Outage
 from witness.keys import secret_variables
-from witness.node.git import GitRemote
+from witness.node.public.git import GitRemote
 from witness.system.clock import Clock, span
 from witness.system.files import cause
 from witness.system.http import Http, Request

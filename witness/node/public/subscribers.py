@@ -8,11 +8,11 @@ from hashlib import sha256
 
 from witness.config.outputs import SubscriberSection, reveal
 from witness.core.errors import Outage
-from witness.node.channels import deliver
+from witness.node.alerts.channels import deliver
 from witness.node.context import Context
-from witness.node.cursor import START, Cursor, Page, page
 from witness.node.lanes import Cue, Job, Stage
-from witness.node.publish import report_delivery
+from witness.node.public.cursor import START, Cursor, Page, page
+from witness.node.public.publish import report_delivery
 from witness.store.store import Tx
 from witness.system.http import Request
 from witness.system.pace import Backoff

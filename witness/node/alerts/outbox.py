@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from witness.core.errors import Outage
 from witness.core.findings import Level
-from witness.node.channels import Channel
+from witness.node.alerts.channels import Channel
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
 from witness.store.outbox import Owed

@@ -15,9 +15,10 @@ from witness.core.head import Head
 from witness.evidence.file import Evidence
 from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED
-from witness.node import discovering, following, incidents, questions, recovery
+from witness.node import incidents, questions, recovery
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
+from witness.node.network import discovering, following
 from witness.store.lines import Line
 from witness.store.questions import STRANGER
 from witness.store.store import Tx

@@ -17,7 +17,7 @@ from witness.core.findings import Finding, Kind
 from witness.node import incidents
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
-from witness.node.pushes import Pushes
+from witness.node.tlog.pushes import Pushes
 from witness.store.store import Tx
 from witness.system.files import decode_text
 from witness.system.http import Request

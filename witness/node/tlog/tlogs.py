@@ -8,9 +8,10 @@ from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.core.findings import Finding, Kind
 from witness.core.head import LogId
-from witness.node import incidents, loglists, monitoring, origins, tilewatch
+from witness.node import incidents
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
+from witness.node.tlog import loglists, monitoring, origins, tilewatch
 from witness.store.incidents import Incident
 from witness.store.store import Tx
 from witness.system.clock import iso, span

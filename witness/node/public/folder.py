@@ -6,10 +6,11 @@ from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 
 from witness.core.errors import Invalid, LocalError
-from witness.node import recovery, signing, state
+from witness.node import recovery, signing
 from witness.node.context import Context
-from witness.node.dayfolders import DayFiles
-from witness.node.feedfile import FeedFiles
+from witness.node.public import state
+from witness.node.public.dayfiles import DayFiles
+from witness.node.public.feedfile import FeedFiles
 from witness.system import files
 from witness.system.files import Mark, mark_of
 

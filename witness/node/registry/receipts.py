@@ -20,7 +20,7 @@ from witness.node import daybook, forks, incidents
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
 from witness.node.recovery import read_line
-from witness.node.watch import watches
+from witness.node.registry.watch import watches
 from witness.store.lines import OURSELVES
 from witness.store.store import Tx
 from witness.system.clock import day_of

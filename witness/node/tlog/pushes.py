@@ -12,9 +12,10 @@ from witness.c2sp.protocol import AddCheckpoint
 from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.judge import Extends, Forks, Proof, Unproven, judge
-from witness.node import origins, questions, signing
-from witness.node.checking import Checker
+from witness.node import questions, signing
 from witness.node.context import Context
+from witness.node.tlog import origins
+from witness.node.tlog.checking import Checker
 from witness.store.logs import LogState
 from witness.store.questions import STRANGER
 from witness.store.store import Tx

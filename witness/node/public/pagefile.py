@@ -10,10 +10,10 @@ from pathlib import Path
 import structlog
 
 from witness.core.jsontext import Json, dumps
-from witness.node import overview
 from witness.node.context import Context
-from witness.node.dayfiles import PublicFiles
 from witness.node.lanes import Cue, Job, Stage
+from witness.node.public.folder import PublicFiles
+from witness.node.report import overview
 from witness.store.store import Tx
 from witness.system import files
 

@@ -8,10 +8,11 @@ from witness.core.errors import LocalError
 from witness.core.findings import Kind, Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
-from witness.node import history, signing, status
+from witness.node import signing
+from witness.node.alerts.wording import MEANINGS
 from witness.node.context import Context
 from witness.node.incidents import incident_json, withheld
-from witness.node.wording import MEANINGS
+from witness.node.report import history, status
 from witness.store.store import Tx
 from witness.system.clock import iso
 from witness.system.urls import folder_of

@@ -13,7 +13,7 @@ from witness.core.errors import LocalError, Outage
 from witness.core.findings import Level
 from witness.core.jsontext import Json, dumps
 from witness.keys import secret_variables
-from witness.node.wording import as_text
+from witness.node.alerts.wording import as_text
 from witness.system.http import Http, Request
 from witness.system.process import Launcher
 
@@ -132,7 +132,7 @@ class Apprise(Channel):
         await self._run({})
 
     async def _run(self, job: Json) -> None:
-        words = [sys.executable, "-P", "-m", "witness.node.apprise_job"]
+        words = [sys.executable, "-P", "-m", "witness.node.alerts.apprise_job"]
         done = await self._launcher.run(words, dumps(job | {"url": self._url}))
         if done.code:
             raise Outage(printable(done.output.strip()) or f"Apprise ended with status {done.code}")

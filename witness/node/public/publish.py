@@ -7,9 +7,9 @@ from witness.core.errors import Invalid, Outage
 from witness.core.findings import NO_LOG, Finding, Kind
 from witness.node import incidents
 from witness.node.context import Context
-from witness.node.dayfiles import PublicFiles
 from witness.node.lanes import Cue, Job, Stage
-from witness.node.publishers import Publisher, publishers
+from witness.node.public.folder import PublicFiles
+from witness.node.public.publishers import Publisher, publishers
 from witness.store.store import Tx
 from witness.system.files import cause
 from witness.system.pace import Backoff

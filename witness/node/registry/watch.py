@@ -12,11 +12,12 @@ from witness.core.head import Head, LogId, Stamp
 from witness.core.judge import Proof, Unproven
 from witness.f916.client import Checkpoint, RegistryClient
 from witness.f916.heads import MAX_LOGS, RegistryPin, head_row
-from witness.node import incidents, questions, repinning
+from witness.node import incidents, questions
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
-from witness.node.mirroring import Mirrors
 from witness.node.offers import Offers, frozen, polled_size
+from witness.node.registry import repinning
+from witness.node.registry.mirroring import Mirrors
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx

@@ -1,0 +1,1 @@
+"""Internal. Telling the operator: the outbox, its channels, and what an alert says."""

@@ -1,0 +1,1 @@
+"""Internal. The node's side of gossip: peers, discovery and feeds."""
