@@ -3,11 +3,13 @@
     python -m benchmarks.add_checkpoint [REQUESTS]
 
 100 logs grow by 1 to 16 entries a request, over 32 connections to a real daemon on SQLite. The bodies
-(default 20,000) are signed beforehand. The floor is how often one core does an Ed25519 verify and a sign
-through `cryptography`: the better of a reading before the load and one after it.
+(default 32,000) are signed beforehand. The floor is how often one core does an Ed25519 verify and a sign
+through `cryptography`. A shared machine's speed drifts, so the load goes in 10 parts, with a reading of the
+floor before and after each. The share is the median of the parts; the latencies are of all requests.
 """
 
 import random
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -15,15 +17,16 @@ from tempfile import TemporaryDirectory
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from benchmarks.pushing import Daemon, push
+from benchmarks.pushing import Daemon, Load, push
 from witness.sim.tlog import SimLog
 
 LOGS, CONNECTIONS, FIRST_SIZE = 100, 32, 1000
+PARTS = 10
 LEAST_SHARE, MOST_P99 = 0.35, 30
 
 
 def signature_floor() -> float:
-    key, message, rounds = Ed25519PrivateKey.generate(), bytes(100), 5000
+    key, message, rounds = Ed25519PrivateKey.generate(), bytes(100), 2000
     public, signature, began = key.public_key(), key.sign(message), time.perf_counter()
     for _ in range(rounds):
         public.verify(signature, message)
@@ -44,6 +47,20 @@ def growth(logs: list[SimLog], requests: int) -> list[list[bytes]]:
     return connections
 
 
+def measure(port: int, connections: list[list[bytes]]) -> str:
+    each, floors, loads = len(connections[0]) // PARTS, [signature_floor()], list[Load]()
+    for part in range(PARTS):
+        loads.append(push(port, [bodies[part * each : (part + 1) * each] for bodies in connections]))
+        floors.append(signature_floor())
+    shares = sorted(load.rate / statistics.mean(floors[n : n + 2]) for n, load in enumerate(loads))
+    whole = Load([time for load in loads for time in load.latencies], sum(load.seconds for load in loads))
+    return (
+        f"{whole.rate:,.0f} requests/s, {statistics.median(shares):.2f} of the floor "
+        f"({shares[0]:.2f} to {shares[-1]:.2f}; the floor is {statistics.median(floors):,.0f}/s); "
+        f"p50 {whole.milliseconds(0.5):.1f} ms, p99 {whole.milliseconds(0.99):.1f} ms"
+    )
+
+
 def main(requests: int) -> None:
     logs = [SimLog(f"log{number}.example/tree") for number in range(LOGS)]
     connections, entries = growth(logs, requests), "".join(f'[[log]]\nvkey = "{log.vkey}"\n' for log in logs)
@@ -51,14 +68,9 @@ def main(requests: int) -> None:
         with TemporaryDirectory() as folder:
             daemon = Daemon.made(Path(folder) / "witness", f"cosign = {cosign}", entries)
             with daemon.running():
-                before, load = signature_floor(), push(daemon.port, connections)
-                floor = max(before, signature_floor())
-        print(
-            f"{label}: {load.rate:,.0f} requests/s, {load.rate / floor:.2f} of the floor of {floor:,.0f}/s; "
-            f"p50 {load.milliseconds(0.5):.1f} ms, p99 {load.milliseconds(0.99):.1f} ms"
-        )
+                print(f"{label}: {measure(daemon.port, connections)}")
     print(f"Target, with Ed25519 only: at least {LEAST_SHARE} of the floor, and p99 under {MOST_P99} ms")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 20_000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 32_000)

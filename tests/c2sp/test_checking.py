@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from witness.c2sp.checker import ANSWER
-from witness.c2sp.note import SignedNote
+from witness.c2sp.checker import frame
 from witness.core.errors import BadSignature
+from witness.evidence.pins import Pins
 from witness.node.signing import Accepted
 from witness.node.tlog.checking import Checker
 from witness.node.tlog.pushes import Pushes
@@ -29,7 +29,7 @@ def processes(monkeypatch):
 
 async def until_confirmed(checker, log):
     async with asyncio.timeout(60):
-        while not await checker.confirm(SignedNote.parse(log.note()), [log.pin.key]):
+        while not await checker.open(bytes(log.request(0)), Pins(logs=[log.pin])):
             await asyncio.sleep(0.02)
 
 
@@ -56,11 +56,11 @@ async def test_crowd_gets_the_same_answers_whether_the_process_lives_or_dies(wor
 async def test_answer_to_another_question_confirms_nothing_and_ends_the_process(world, log, processes):
     checker = Checker(world.clock)
     await until_confirmed(checker, log)
-    forged = SignedNote.parse(f"{log.checkpoint().text}\n{log.pin.key.line(bytes(64))}")
-    asking = asyncio.create_task(checker.confirm(forged, [log.pin.key]))
+    forged = replace(log.request(0), note=f"{log.checkpoint().text}\n{log.pin.key.line(bytes(64))}")
+    asking = asyncio.create_task(checker.open(bytes(forged), Pins(logs=[log.pin])))
     await asyncio.sleep(0)
-    processes[0].stdout.feed_data(ANSWER.pack(1, True))
-    assert await asking == []
+    processes[0].stdout.feed_data(frame([(1, (0, (), 1, bytes(32), log.note()))]))
+    assert await asking is None
     await processes[0].wait()
 
 

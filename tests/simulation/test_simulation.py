@@ -35,9 +35,9 @@ def test_a_seed_replays_exactly_in_another_process():
 def without_the_compare_and_swap(monkeypatch):
     swap = Logs.advance
 
-    def overwrite(logs, last, new):
+    def overwrite(logs, last, new, **options):
         current = logs.get(new.head.log)
-        return swap(logs, current and current.head, new)
+        return swap(logs, current and current.head, new, **options)
 
     monkeypatch.setattr(Logs, "advance", overwrite)
 

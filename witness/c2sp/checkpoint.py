@@ -1,6 +1,6 @@
 """The text of a checkpoint (c2sp.org/tlog-checkpoint). `note.SignedNote` adds the signatures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Self
 
@@ -14,6 +14,11 @@ class Checkpoint:
     size: int
     root: bytes
     extensions: tuple[str, ...] = ()
+    text: str = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        lines = (self.origin, str(self.size), b64(self.root), *self.extensions, "")
+        object.__setattr__(self, "text", "\n".join(lines))
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -25,10 +30,6 @@ class Checkpoint:
             )
         size, root = read_decimal(lines[1], "the checkpoint's size"), read_b64_hash(lines[2], "the root")
         return cls(lines[0], size, root, tuple(lines[3:]))
-
-    @property
-    def text(self) -> str:
-        return "\n".join((self.origin, str(self.size), b64(self.root), *self.extensions, ""))
 
 
 def origin_hash(origin: str) -> str:

@@ -43,7 +43,9 @@ def read_decimal(text: str, what: str, maximum: int = MAX_SIZE) -> int:
 def read_proof_lines(lines: Sequence[str]) -> tuple[bytes, ...]:
     if len(lines) > MAX_PROOF_LINES:
         raise Invalid(f"the proof has {len(lines)} lines; the limit is {MAX_PROOF_LINES}")
-    return tuple([read_b64_hash(line, "each line of the proof") for line in lines])
+    if not all(map(_HASH.fullmatch, lines)):
+        raise Invalid("each line of the proof must be 32 bytes in standard, padded base64")
+    return tuple(map(binascii.a2b_base64, lines))
 
 
 def proof_lines(hashes: Iterable[bytes]) -> str:

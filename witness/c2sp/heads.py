@@ -1,10 +1,10 @@
 """From a signed note to a `Head`, under a key that we brought."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from witness.c2sp.keys import MAX_NAME, KeyType, VerifierKey
-from witness.c2sp.note import SignedNote, Verified
+from witness.c2sp.note import SignedNote
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.core.head import Head, LogId, Note
@@ -38,11 +38,9 @@ def read_origin(origin: str) -> str:
     return origin
 
 
-def open_head(
-    note: SignedNote, log: LogId, keys: Iterable[VerifierKey], checked: Collection[Verified] = ()
-) -> Head:
+def open_head(note: SignedNote, log: LogId, keys: Iterable[VerifierKey]) -> Head:
     """The caller has matched the note's origin to `log` and `keys`. Only verified lines are kept."""
-    verified, checkpoint = note.open(keys, checked), note.checkpoint
+    verified, checkpoint = note.open(keys), note.checkpoint
     if checkpoint.size == 0 and checkpoint.root != EMPTY_ROOT:
         raise BadEmptyTree("a head of size 0 must have the empty tree's root")
     return Head(log, checkpoint.size, checkpoint.root, Note(note.keeping(verified)))

@@ -1,7 +1,7 @@
 """A checkpoint as a signed note (c2sp.org/signed-note): text, an empty line, signature lines."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -71,28 +71,23 @@ class SignedNote:
             raise Invalid(f"the note has {len(lines)} signatures; the limit is {MAX_SIGNATURES}")
         return cls(Checkpoint.parse(text + "\n"), tuple(map(Signature.parse, dict.fromkeys(lines))))
 
-    def claims_of(self, key: VerifierKey) -> list[bytes]:
-        """The signatures on the lines that bear this key's name and id."""
-        return [line.data for line in self.signatures if line.id == key.id and line.name == key.name]
-
-    def verify(self, keys: Iterable[VerifierKey], checked: Collection[Verified] = ()) -> list[Verified]:
+    def verify(self, keys: Iterable[VerifierKey]) -> list[Verified]:
         """One signature for each of `keys` that signed, perhaps none. Other keys' lines are ignored.
 
-        Raises `BadSignature` if a line with the name and id of one of them fails. `checked` are
-        signatures on this very note that have been verified already.
+        Raises `BadSignature` if a line with the name and id of one of them fails.
         """
         verified = []
         for key in keys:
-            own = self.claims_of(key)
-            if not all((key, data) in checked or key.verifies(data, self.checkpoint) for data in own):
+            own = [line.data for line in self.signatures if line.id == key.id and line.name == key.name]
+            if not all(key.verifies(data, self.checkpoint) for data in own):
                 raise BadSignature(f"the signature of {printable(key.name)}+{key.id.hex()} does not verify")
             if own:
                 verified.append(Verified(key, own[0]))
         return verified
 
-    def open(self, log_keys: Iterable[VerifierKey], checked: Collection[Verified] = ()) -> list[Verified]:
+    def open(self, log_keys: Iterable[VerifierKey]) -> list[Verified]:
         """As `verify`, for a log's own keys: one of them must have signed the whole text."""
-        if not (verified := self.verify(log_keys, checked)):
+        if not (verified := self.verify(log_keys)):
             raise BadSignature(f"no key that is pinned for {printable(self.checkpoint.origin)} signed it")
         if self.checkpoint.extensions and all(key.type is KeyType.ML_DSA_44 for key, _ in verified):
             raise BadSignature("the log's ML-DSA signature does not cover the extension lines")

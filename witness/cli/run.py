@@ -15,6 +15,8 @@ def command() -> None:
     for number in handled:  # one that comes during the imports must not kill us
         signal.signal(number, lambda number, _: orders.append(signal.Signals(number)))
 
+    import uvloop
+
     from witness.cli._logging import start_logging
     from witness.cli._progress import progress_bars
     from witness.config.load import load
@@ -29,10 +31,11 @@ def command() -> None:
             asyncio.get_running_loop().add_signal_handler(number, daemon.order, number)
         for order in orders:
             daemon.order(order)
+        gc.freeze()  # the imports are never garbage
         await daemon.run()
 
     gc.set_threshold(2000)  # a daemon's garbage must not pile up as a short command's may
     start_logging()
     with progress_bars() as progress:
         PROGRESS.set(progress)
-        asyncio.run(main())
+        uvloop.run(main())

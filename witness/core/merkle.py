@@ -21,7 +21,7 @@ def _climb(index: int, last: int, start: bytes, path: Sequence[bytes]) -> tuple[
     Gives the root of all up to that node and the root of the whole, or None if the path does not fit.
     """
     # A short hash beside a long one would hash to the same parent, so every length is checked.
-    if any(len(item) != 32 for item in (start, *path)):
+    if {len(start), *map(len, path)} != {32}:
         return None
     prefix = whole = start
     for sibling in path:

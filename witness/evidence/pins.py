@@ -3,12 +3,12 @@
 Invariant: a note's origin leads to at most one log, so no origin is ever cosigned from two states.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from hashlib import sha256
 
 from witness.c2sp.heads import LogPin, open_head, read_origin
 from witness.c2sp.keys import KeyType, VerifierKey
-from witness.c2sp.note import SignedNote, Verified
+from witness.c2sp.note import SignedNote
 from witness.core.encoding import printable, quoted, read_integer
 from witness.core.errors import BadSignature, Invalid, UnknownLog
 from witness.core.head import Head, LogId, Note
@@ -86,9 +86,9 @@ class Pins:
                 continue
         return pins[-1].open(row)
 
-    def open_note(self, note: SignedNote, checked: Collection[Verified] = ()) -> Head:
+    def open_note(self, note: SignedNote) -> Head:
         log, keys = self.locate(note.checkpoint.origin)
-        head = open_head(note, log, keys, checked)
+        head = open_head(note, log, keys)
         if log.name:
             read_integer(head.size, "the size of a registry's log")
         return head

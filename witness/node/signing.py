@@ -14,7 +14,7 @@ from functools import partial
 import structlog
 
 from witness.c2sp.checkpoint import Checkpoint
-from witness.core.head import Head, LogId, Note, Stamp
+from witness.core.head import Head, Note, Stamp
 from witness.core.jsontext import load_object
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
 from witness.f916.lines import COUNTERSIGNED
@@ -78,7 +78,7 @@ def decide(ctx: Context, tx: Tx, last: LogState | None, offered: Head, proof: Pr
     if isinstance(offered.signed, Stamp):
         _countersign(ctx, tx, accepted, offered.signed)
     elif cosigning:
-        return Accepted(accepted.state, accepted.grew, _cosign(ctx, tx, offered.log, offered.signed))
+        return Accepted(accepted.state, accepted.grew, _cosign(ctx, tx, offered, offered.signed))
     return accepted
 
 
@@ -113,10 +113,11 @@ def _swap(tx: Tx, last: LogState | None, offered: Head) -> Accepted | None:
     return accepted if tx.logs.advance(last.head if last else None, accepted.state, in_use=True) else None
 
 
-def _cosign(ctx: Context, tx: Tx, log: LogId, note: Note) -> str:
-    checkpoint = Checkpoint.parse(note.text.rpartition("\n\n")[0] + "\n")
+def _cosign(ctx: Context, tx: Tx, head: Head, note: Note) -> str:
+    origin, _size, _root, *extensions = note.text.rpartition("\n\n")[0].split("\n")
+    checkpoint = Checkpoint(origin, head.size, head.root, tuple(extensions))
     lines = "".join([signer.cosign(checkpoint, tx.now // 1000) for signer in ctx.identity.cosigners(tx.now)])
-    tx.logs.set_cosigned(log, note.text + lines)
+    tx.logs.set_cosigned(head.log, note.text + lines)
     return lines
 
 

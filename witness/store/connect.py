@@ -59,7 +59,7 @@ def open_store(config: Config, clock: Clock) -> Store:
     else:
         connect = partial(SqliteConnection, sqlite_path(config))
     with ExitStack() as undo:
-        store = Store(clock, undo.enter_context(closing(connect())), connect(), local=not config.node.store)
+        store = Store(clock, undo.enter_context(closing(connect())), connect())
         undo.pop_all()
     return store
 

@@ -30,6 +30,8 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Incidents(Table):
+    _forked: set[str] | None = None  # the origins with a diverged incident, read once in a transaction
+
     def _select(self, where: str, values: Row = ()) -> list[Incident]:
         rows = self._db.rows(f"SELECT body FROM incidents WHERE {where}", values)
         return [msgspec.json.decode(body, type=Incident) for (body,) in rows]
@@ -48,6 +50,11 @@ class Incidents(Table):
 
     def diverged(self, origin: str | None = None) -> list[Incident]:
         """Resolved ones too."""
+        if self._forked is None:
+            rows = self._db.rows("SELECT DISTINCT origin FROM incidents WHERE level = 'diverged'")
+            self._forked = {row[0] for row in rows}
+        if origin is not None and origin not in self._forked:
+            return []
         where, values = ("", ()) if origin is None else (" AND origin = ?", (origin,))
         return sorted(self._select(f"level = 'diverged'{where}", values), key=lambda found: found.opened_at)
 
@@ -60,7 +67,7 @@ class Incidents(Table):
 
     def restore(self, incident: Incident) -> Incident:
         """As `save`, keeping the revision that it has."""
-        body = msgspec.json.encode(incident).decode()
+        body, self._forked = msgspec.json.encode(incident).decode(), None
         self._db.change(
             """INSERT INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
                level = excluded.level, closed_at = excluded.closed_at, rev = excluded.rev, body = excluded.body""",

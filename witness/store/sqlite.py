@@ -50,6 +50,7 @@ class SqliteConnection:
         self.rows("PRAGMA journal_mode = WAL")
         self.rows("PRAGMA synchronous = FULL")
         self.rows("PRAGMA fullfsync = ON")
+        self.rows("PRAGMA wal_autocheckpoint = 4000")  # pages; a busy log rewrites the same few
         if outdated and not self.moved():
             self.begin(write=True)
             for statement in self._upgrade():  # again, now that no other process can be at it
@@ -80,7 +81,22 @@ class SqliteConnection:
 
     def begin(self, *, write: bool) -> None:
         self.change("BEGIN IMMEDIATE" if write else "BEGIN")
-        # Each time, since another process may have moved or upgraded the store under a running daemon.
+        self._check(write)
+
+    def begin_at_once(self) -> bool:
+        """Begin to write, unless that would mean waiting for another process."""
+        self.rows("PRAGMA busy_timeout = 0")
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+        except sqlite3.Error:
+            return False
+        finally:
+            self.rows(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+        self._check(write=True)
+        return True
+
+    def _check(self, write: bool) -> None:
+        """In each transaction, since another process may have moved or upgraded the store meanwhile."""
         if not self._moving and (move := self.moved()):
             raise LocalError(
                 f"the witness has moved from {self._where} to {move.target}, and this store signs no more. "

@@ -22,6 +22,7 @@ from witness.store.lines import Lines, Tips
 from witness.store.logs import Logs
 from witness.store.outbox import Outbox
 from witness.store.questions import Questions
+from witness.store.sqlite import SqliteConnection
 from witness.store.table import Revisions
 from witness.store.values import Values
 from witness.store.views import Views
@@ -63,10 +64,7 @@ _Waiting = tuple[Work, bool, asyncio.Future[Any]]  # with whether it is brief
 class Store:
     """With no `reader`, all work runs on the caller's thread, in order: for tests and the simulation."""
 
-    def __init__(
-        self, clock: Clock, writer: Connection, reader: Connection | None = None, *, local: bool = False
-    ) -> None:
-        self._local = local  # its statements wait for no network
+    def __init__(self, clock: Clock, writer: Connection, reader: Connection | None = None) -> None:
         self._clock = clock
         self._writer = writer
         self._reader = reader
@@ -83,7 +81,7 @@ class Store:
         return await asyncio.wrap_future(self._read_thread.submit(self._snapshot, self._reader, work))
 
     async def write(self, work: Callable[[Tx], T], *, brief: bool = False) -> T:
-        """`brief` work waits for nothing and touches a few rows, so it may run on the event loop."""
+        """`brief` work waits for nothing and touches a few rows, so with SQLite it runs on the event loop."""
         result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._waiting.append((work, brief, result))
         if self._reader is None:
@@ -110,9 +108,8 @@ class Store:
         try:
             if self._reader is None:
                 values, effects = self._commit(works)
-            elif self._local and all(brief for _, brief, _ in batch):
+            elif all(brief for _, brief, _ in batch) and (tx := self._begin_at_once()):
                 # On a thread, each statement would win the interpreter's lock back from the event loop.
-                tx = await self._on_thread(self._begin)
                 values = self._run(tx, works)
                 effects = await self._on_thread(self._end, tx)
             else:
@@ -144,6 +141,11 @@ class Store:
         with self._rolling_back():
             self._writer.begin(write=True)
             return self._begun(self._writer, self._committed)
+
+    def _begin_at_once(self) -> Tx | None:
+        with self._rolling_back():
+            begun = isinstance(self._writer, SqliteConnection) and self._writer.begin_at_once()
+            return self._begun(self._writer, self._committed) if begun else None
 
     def _run(self, tx: Tx, works: list[Work]) -> list[Any]:
         values: list[Any] = []

@@ -1,19 +1,22 @@
-"""Handing the signatures of pushes to a second process, while there is a crowd of them.
+"""Handing the parsing and verifying of pushes to a second process, while there is a crowd of them.
 
 Threads do not help here: they spend what they gain on passing the interpreter's lock back and forth.
-The process can only confirm a signature. Whatever it does not confirm, the caller verifies itself.
+Whatever the process does not open, the caller opens itself, and so learns what is wrong with it.
 """
 
 import asyncio
 import sys
 from asyncio.subprocess import DEVNULL, PIPE
 from collections import deque
-from collections.abc import Iterable
 from contextlib import suppress
 
+import msgspec
+
 from witness.c2sp import checker
-from witness.c2sp.keys import VerifierKey
-from witness.c2sp.note import SignedNote, Verified
+from witness.c2sp.checker import Answer, Opened, Question
+from witness.c2sp.protocol import AddCheckpoint
+from witness.core.head import Head, LogId, Note
+from witness.evidence.pins import Pins
 from witness.system.clock import Clock
 
 _SILENCE = 5.0  # without an answer for this long, the process is not needed, or is stuck
@@ -27,32 +30,32 @@ class Checker:
         self._start_after = 0.0
         self._input: asyncio.StreamWriter | None = None  # once the process is ready
         self._asked = 0
-        self._unsent: list[bytes] = []
-        self._waiting: deque[tuple[int, asyncio.Future[bool]]] = deque()
+        self._unsent: list[Question] = []
+        self._waiting: deque[tuple[int, asyncio.Future[Opened | None]]] = deque()
 
-    async def confirm(self, note: SignedNote, keys: Iterable[VerifierKey]) -> list[Verified]:
-        """The first signature that one of `keys` seems to have made, if the process verifies it."""
+    async def open(self, body: bytes, pins: Pins) -> tuple[AddCheckpoint, Head] | None:
+        """The request and its verified head, if the process is ready and finds nothing wrong."""
         if self._input is None:
             if self._task is None and self._clock.monotonic() >= self._start_after:
                 self._task = asyncio.create_task(self._run())
-            return []
-        for key in keys:
-            for data in note.claims_of(key):
-                return [Verified(key, data)] if await self._ask(key, data, note) else []
-        return []
-
-    def _ask(self, key: VerifierKey, data: bytes, note: SignedNote) -> asyncio.Future[bool]:
+            return None
+        origin = body.partition(b"\n\n")[2].partition(b"\n")[0].decode(errors="replace")
+        if not (keys := pins.logs.get(origin)):
+            return None
         loop = asyncio.get_running_loop()
         if not self._unsent:
             loop.call_soon(self._send)
         self._asked += 1
-        self._unsent.append(checker.question(self._asked, key, data, note.checkpoint))
-        self._waiting.append((self._asked, verdict := loop.create_future()))
-        return verdict
+        self._unsent.append((self._asked, body, origin, tuple([(k.name, k.type, k.raw) for k in keys])))
+        self._waiting.append((self._asked, answer := loop.create_future()))
+        if not (opened := await answer):
+            return None
+        old_size, proof, size, root, note = opened
+        return AddCheckpoint(old_size, proof, note), Head(LogId(origin), size, root, Note(note))
 
     def _send(self) -> None:
         if self._input:
-            self._input.write(b"".join(self._unsent))
+            self._input.write(checker.frame(self._unsent))
         self._unsent.clear()
 
     async def _run(self) -> None:
@@ -60,7 +63,7 @@ class Checker:
         try:
             # -P keeps the working directory out of its imports, and a session of its own keeps Ctrl-C away.
             command = sys.executable, "-P", "-m", checker.__name__
-            with suppress(OSError, TimeoutError, asyncio.IncompleteReadError):
+            with suppress(OSError, TimeoutError, asyncio.IncompleteReadError, msgspec.DecodeError):
                 process = await asyncio.create_subprocess_exec(
                     *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True
                 )
@@ -68,7 +71,7 @@ class Checker:
         finally:
             self._input, self._task, self._start_after = None, None, self._clock.monotonic() + _REST
             while self._waiting:
-                self._settle(False)
+                self._settle(None)
             if process:
                 with suppress(ProcessLookupError):
                     process.kill()
@@ -76,21 +79,20 @@ class Checker:
 
     async def _listen(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdout
-        size, unread = checker.ANSWER.size, b""
+        output, decoder = process.stdout, msgspec.msgpack.Decoder(list[Answer])
+        loop, renewed = asyncio.get_running_loop(), 0.0
         async with asyncio.timeout(_SILENCE) as silence:
-            await process.stdout.readexactly(size)
-            self._input = process.stdin
-            while data := await process.stdout.read(1 << 16):
-                silence.reschedule(asyncio.get_running_loop().time() + _SILENCE)
-                unread += data
-                whole = len(unread) - len(unread) % size
-                for number, verifies in checker.ANSWER.iter_unpack(unread[:whole]):
+            while True:
+                length = int.from_bytes(await output.readexactly(checker.LENGTH))
+                for number, opened in decoder.decode(await output.readexactly(length)):
                     if not self._waiting or number != self._waiting[0][0]:
                         return  # an answer must never count for another question
-                    self._settle(verifies)
-                unread = unread[whole:]
+                    self._settle(opened)
+                self._input = process.stdin
+                if (now := loop.time()) > renewed + 1:
+                    silence.reschedule((renewed := now) + _SILENCE)
 
-    def _settle(self, verifies: bool) -> None:
-        _, verdict = self._waiting.popleft()
-        if not verdict.done():
-            verdict.set_result(verifies)
+    def _settle(self, opened: Opened | None) -> None:
+        _, answer = self._waiting.popleft()
+        if not answer.done():
+            answer.set_result(opened)

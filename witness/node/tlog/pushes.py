@@ -57,10 +57,9 @@ class Pushes:
 
     async def add_checkpoint(self, body: bytes) -> Outcome:
         """Raises `UnknownLog`, `BadSignature`, `BadEmptyTree`, or `Invalid` for a malformed request."""
-        request = AddCheckpoint.parse(body)
         self._under_way += 1
         try:
-            head = await self._open(SignedNote.parse(request.note))
+            request, head = await self._open(body)
             brief = self._ctx.config.key.ssh_agent is None  # an agent may take seconds to sign
             outcome = await self._ctx.store.write(partial(self._consider, request, head), brief=brief)
         finally:
@@ -69,12 +68,12 @@ class Pushes:
             raise Invalid("the old size is larger than the checkpoint's")
         return outcome
 
-    async def _open(self, note: SignedNote) -> Head:
-        pins = self._ctx.pins
-        if self._under_way < _CROWD or not self._ctx.threads:
-            return pins.open_note(note)
-        _, keys = pins.locate(note.checkpoint.origin)
-        return pins.open_note(note, await self._checker.confirm(note, keys))
+    async def _open(self, body: bytes) -> tuple[AddCheckpoint, Head]:
+        ctx = self._ctx
+        if self._under_way >= _CROWD and ctx.threads and (opened := await self._checker.open(body, ctx.pins)):
+            return opened
+        request = AddCheckpoint.parse(body)
+        return request, ctx.pins.open_note(SignedNote.parse(request.note))
 
     def _consider(self, request: AddCheckpoint, head: Head, tx: Tx) -> Outcome:
         """The read, the checks and the swap are one transaction, so no other request comes between them."""
