@@ -1,6 +1,7 @@
 """Sharing one reading of the store among many callers, so that readers cannot crowd out the node's own work."""
 
 import asyncio
+import time
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -9,7 +10,8 @@ from witness.store.store import Tx
 
 T = TypeVar("T")
 
-_REST = 10  # a reading is reused for this many times as long as it took
+_CHEAP = 0.02  # CPU seconds; a reading that costs less is always fresh
+_REST = 10  # a dearer one is reused for this many times as long as it took
 _REMEMBERED = 16
 
 
@@ -33,7 +35,11 @@ class Snapshots:
 
     @staticmethod
     async def _read(ctx: Context, read: Callable[[Tx], T], fresh_until: list[float]) -> T:
-        began = ctx.clock.monotonic()
-        result = await ctx.store.read(read)
-        fresh_until[0] = began + min((ctx.clock.monotonic() - began) * _REST, 10)
+        def timed(tx: Tx) -> tuple[T, float]:
+            began = time.thread_time()
+            return read(tx), time.thread_time() - began
+
+        result, cost = await ctx.store.read(timed)
+        if cost > _CHEAP:
+            fresh_until[0] = ctx.clock.monotonic() + min(cost * _REST, 10)
         return result
