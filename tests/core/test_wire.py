@@ -1,6 +1,7 @@
 """JSON, keys and URLs, as they are read at the edge."""
 
 import json
+from hashlib import sha512
 
 import pytest
 import rfc8785
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.outside import shared
 from witness.core import jsontext
-from witness.core.ed25519 import PublicKey
+from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.encoding import printable
 from witness.core.errors import BadSignature, Invalid
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
@@ -110,3 +111,23 @@ def test_what_is_not_an_origin_is_refused(typed):
 
 def test_others_text_cannot_steer_a_terminal():
     assert printable("a\x1b[2J\n\u202e\ud800é") == "a\\x1b[2J\\n\\u202e\\ud800é"
+
+
+def test_a_signature_that_only_openssl_accepts_still_counts():
+    """Its R has small order, which libsodium refuses and the reference tools do not."""
+    key, order, identity = (
+        PrivateKey.from_seed(bytes(32)),
+        2**252 + 27742317777372353535851937790883648493,
+        (1).to_bytes(32, "little"),
+    )
+    scalar = int.from_bytes(sha512(bytes(32)).digest()[:32], "little") & (2**254 - 8) | 2**254
+    challenge = int.from_bytes(sha512(identity + key.public_key.raw + b"head").digest(), "little")
+    signature = identity + (challenge * scalar % order).to_bytes(32, "little")
+    assert key.public_key.verifies(signature, b"head")
+    assert not key.public_key.verifies(signature, b"another")
+    assert key.sign(b"head") == key.key.sign(b"head")
+
+
+def test_a_signature_cannot_lend_bytes_to_its_message():
+    key = PrivateKey()
+    assert not key.public_key.verifies(key.sign(b"head") + b"h", b"ead")

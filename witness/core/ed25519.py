@@ -1,9 +1,12 @@
 """Ed25519 keys, written as 1F916 writes them: unpadded base64url."""
 
+from contextlib import suppress
 from typing import Protocol, Self
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from nacl.bindings import crypto_sign, crypto_sign_open
+from nacl.exceptions import BadSignatureError
 
 from witness.core.encoding import b64url, read_b64url
 from witness.core.errors import Invalid
@@ -37,6 +40,13 @@ class PublicKey:
         return cls.parse(bare.replace("+", "-").replace("/", "_"), what)
 
     def verifies(self, signature: bytes, message: bytes) -> bool:
+        if len(signature) != 64:
+            return False
+        # libsodium is twice as fast, but stricter. What OpenSSL accepts, the reference tools accept, so it has
+        # the last word: a log must not be able to sign heads that they believe and that we cannot hold against it.
+        with suppress(BadSignatureError):
+            crypto_sign_open(signature + message, self.raw)
+            return True
         try:
             self._key.verify(signature, message)
         except InvalidSignature:
@@ -78,10 +88,11 @@ class PrivateKey:
     def __init__(self, key: Ed25519PrivateKey | None = None) -> None:
         self.key = key or Ed25519PrivateKey.generate()
         self.public_key = PublicKey(self.key.public_key().public_bytes_raw())
+        self._secret = self.key.private_bytes_raw() + self.public_key.raw
 
     @classmethod
     def from_seed(cls, seed: bytes) -> Self:
         return cls(Ed25519PrivateKey.from_private_bytes(seed))
 
     def sign(self, message: bytes, /) -> bytes:
-        return self.key.sign(message)
+        return crypto_sign(message, self._secret)[:64]

@@ -28,7 +28,8 @@ def _climb(index: int, last: int, start: bytes, path: Sequence[bytes]) -> tuple[
         if last == 0:
             return None
         if index & 1 or index == last:
-            prefix, whole = node_hash(sibling, prefix), node_hash(sibling, whole)
+            above = node_hash(sibling, whole)
+            prefix, whole = above if prefix is whole else node_hash(sibling, prefix), above
             while index and not index & 1:
                 index, last = index >> 1, last >> 1
         else:

@@ -25,6 +25,8 @@ def halting(ctx: Context, tx: Tx, log: LogId) -> list[Incident]:
 
 def claim(ctx: Context, tx: Tx, log: LogId) -> None:
     """Raises `LocalError` if we have cosigned its origin from a state that `log` is not known to extend."""
+    if not log.name and not tx.values.any_under("noted/"):
+        return
     origin = str(ctx.pins.note_origin(log))
     if (registry := tx.values.get(f"noted/{origin}")) and LogId(*registry) != log:
         raise LocalError(
