@@ -6,11 +6,20 @@ from base64 import b64encode
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template, pass_context
+from jinja2 import (
+    Environment,
+    FileSystemBytecodeCache,
+    PackageLoader,
+    StrictUndefined,
+    Template,
+    pass_context,
+)
 from jinja2.runtime import Context
 from markupsafe import Markup
 
+from witness import __version__
 from witness.core.encoding import printable
 from witness.core.jsontext import Json
 from witness.page import plot
@@ -19,9 +28,9 @@ from witness.system.clock import read_iso
 _LONGEST_TEXT = 2500  # an ML-DSA vkey fits
 
 
-def render(snapshot: Json) -> str:
+def render(snapshot: Json, compiled: Path | None = None) -> str:
     """A snapshot with an `edition` gives the saved copy, whose times are absolute and whose links are files."""
-    return _template().render(snapshot, saved="edition" in snapshot, style=_style(), policy=policy())
+    return _template(compiled).render(snapshot, saved="edition" in snapshot, style=_style(), policy=policy())
 
 
 @cache
@@ -39,7 +48,8 @@ def _style() -> Markup:
 
 
 @cache
-def _template() -> Template:
+def _template(compiled: Path | None) -> Template:
+    """`compiled` is a private folder that spares a short run a tenth of a second of compiling."""
     environment = Environment(
         loader=PackageLoader("witness.page"),
         autoescape=True,
@@ -48,6 +58,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=FileSystemBytecodeCache(str(compiled), f"{__version__}-%s") if compiled else None,
     )
     environment.filters |= {
         "number": "{:,}".format,

@@ -53,7 +53,7 @@ async def _write(ctx: Context, path: Path) -> None:
             return overview.with_history(ctx, tx, found) | {"edition": edition}
 
         if snapshot := await ctx.store.read(gather):
-            await ctx.blocking(lambda: _save(path, snapshot))
+            await ctx.blocking(lambda: _save(path, snapshot, ctx.config.node.state_dir / "page"))
 
 
 def _start_of(path: Path) -> bytes:
@@ -79,8 +79,9 @@ def _edition(found: Json, *, runner: bool) -> str:
     return sha256(dumps(news)).hexdigest()[:32]
 
 
-def _save(path: Path, snapshot: Json) -> None:
+def _save(path: Path, snapshot: Json, compiled: Path) -> None:
     from witness.page import render
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    files.write_atomic(path, render(snapshot).encode())
+    compiled.mkdir(mode=0o700, exist_ok=True)
+    files.write_atomic(path, render(snapshot, compiled).encode())
