@@ -1,4 +1,4 @@
-"""Which lines the day files get, and chaining them. The lines go into the store; `dayfiles` writes them out."""
+"""Which lines the day files get, and chaining them. They go into the store; `public` writes them out."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

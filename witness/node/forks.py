@@ -160,7 +160,3 @@ def refuse_today(ctx: Context, tx: Tx) -> None:
                 with suppress(Invalid):  # its key is no longer pinned
                     for head in heads_of(open_evidence(document, repinning.own_pins(ctx))):
                         daybook.refuse(ctx, tx, head, [incident])
-
-
-def against(head: Head, others: Iterable[Head]) -> Forks | None:
-    return next((verdict for other in others if isinstance(verdict := judge(other, head), Forks)), None)
