@@ -86,7 +86,6 @@ def time_of(line: Json) -> int:
         return max(0, read_iso(line.get("at"), "at"))
     except Invalid:
         return 0
-        return 0
 
 
 def _origin_in(line: Json) -> str | None:
