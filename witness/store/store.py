@@ -1,4 +1,4 @@
-"""Transactions, off the event loop, with many callers' writes in one durable commit.
+"""Transactions, with many callers' writes in one durable commit, and no waiting on the event loop.
 
 Invariants:
 - `write` gives its result only after the commit. So a signature made inside it cannot leave early.
