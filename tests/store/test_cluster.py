@@ -97,7 +97,8 @@ def test_a_race_of_two_branches_across_two_nodes_gives_one_signature_and_one_evi
         [evidence] = wait_for(lambda node=node: node.get("/v1/evidence")["evidence"])
         proved = open_evidence(evidence, Pins([], [log.pin]))
         assert {proved.smaller, proved.larger} == {log.head(8), log.head(8, "other")}
-        wait_for(lambda node=node: "split-view" in (node.public / "state.json").read_text())
+        state = node.public / "state.json"  # a node that `init` did not make writes its first one as it runs
+        wait_for(lambda state=state: state.exists() and "split-view" in state.read_text())
     wait_for(lambda: cluster.alerts and not cluster.first.get("/v1/status")["alerts_owed"])
     assert [alert["kind"] for alert in cluster.alerts] == ["split-view"]
 
