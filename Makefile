@@ -4,6 +4,9 @@ DEV := .venv
 
 BENCHMARKS := add_checkpoint many_logs mirror network convergence flood verify trail page year
 
+# Tests and benchmarks start hundreds of processes, each of which would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint package bench soak fuzz
 
 demo: $(RUN)/.ready

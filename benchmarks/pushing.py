@@ -2,17 +2,19 @@
 
 import asyncio
 import signal
-import socket
 import subprocess
 import sys
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from witness.sim.server import reserved_port
+
 _OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_PORTS = ExitStack()  # reserved until the benchmark ends
 
 
 @dataclass
@@ -25,9 +27,7 @@ class Daemon:
     @classmethod
     def made(cls, folder: Path, node: str, more: str) -> "Daemon":
         """`node` and `more` are TOML: for [node], and after it."""
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            daemon = cls(folder, probe.getsockname()[1])
+        daemon = cls(folder, _PORTS.enter_context(reserved_port()))
         folder.mkdir()
         text = f'[node]\nname = "{folder.name}.example"\nlisten = "127.0.0.1:{daemon.port}"\n{node}\n{more}'
         (folder / "witness.toml").write_text(text)

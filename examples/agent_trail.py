@@ -6,7 +6,7 @@ The node runs on loopback in a temporary folder. The model and the tools are can
 """
 
 import json
-import socket
+import re
 import subprocess
 import sys
 import tempfile
@@ -69,12 +69,9 @@ def rerun_agent(trail: Trail) -> None:
 @contextmanager
 def node_for(trail: Trail, folder: Path) -> Iterator[Witness]:
     """In real use somebody else runs this, on a machine that the agent cannot touch."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     folder.mkdir()
     (folder / "witness.toml").write_text(
-        f'[node]\nname = "witness.example.org"\nlisten = "127.0.0.1:{port}"\n\n'
+        '[node]\nname = "witness.example.org"\nlisten = "127.0.0.1:0"\n\n'
         f'[[log]]\nvkey = "{trail.vkey}"\nmax_silence = "1h"\n'
     )
     node = [*WITNESS, "--config", str(folder / "witness.toml")]
@@ -84,18 +81,13 @@ def node_for(trail: Trail, folder: Path) -> Iterator[Witness]:
     with log.open("w") as file, subprocess.Popen([*node, "run"], stdout=file, stderr=file) as process:
         try:
             deadline = time.monotonic() + 60
-            while not listening(port):
+            while not (listening := re.search(r'"url": "([^"]+)"', log.read_text())):
                 if process.poll() is not None or time.monotonic() > deadline:
                     sys.exit(f"The node did not start:\n{log.read_text()}")
                 time.sleep(0.05)
-            yield Witness(f"http://127.0.0.1:{port}", vkey)
+            yield Witness(listening[1], vkey)
         finally:
             process.terminate()
-
-
-def listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def show(folder: Path, command: str, expected: int = 0) -> None:

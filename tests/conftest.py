@@ -3,6 +3,7 @@ import pytest
 from tests.support.witnesses import Witnesses
 from witness.cli._logging import start_logging
 from witness.sim.nodes import World
+from witness.sim.server import reserved_port
 
 
 @pytest.fixture(autouse=True)
@@ -23,3 +24,10 @@ def witnesses(tmp_path):
     """Witnesses with real folders, processes and sockets, and a registry on loopback."""
     with Witnesses(tmp_path) as made:
         yield made
+
+
+@pytest.fixture
+def port():
+    """On loopback. It is closed until the test listens on it."""
+    with reserved_port() as reserved:
+        yield reserved

@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 
-from tests.support.command import free_port
 from tests.support.postgres import PASSWORD, server
 from witness.core.ed25519 import PrivateKey
 from witness.keys.formats import key_text
@@ -106,8 +105,8 @@ def test_c2sp_log_is_tried_under_its_pinned_key(witnesses, alice):
     assert "vkey" in troubles(alice, "pins")[1]
 
 
-def test_those_who_do_not_answer_give_exit_3_and_no_secret(alice):
-    closed = f"http://127.0.0.1:{free_port()}"
+def test_those_who_do_not_answer_give_exit_3_and_no_secret(alice, port):
+    closed = f"http://127.0.0.1:{port}"
     alice.configure(f'[[alert]]\nwebhook = "{closed}/s3cret"\n[[publish]]\ngit = "origin"')
     alice.configure(f'[[peer]]\nurl = "{closed}"\nkey = "{PrivateKey().public_key}"')
     alice.configure(f'[[subscriber]]\nname = "registry"\nwebhook = "{closed}/s3cret"')

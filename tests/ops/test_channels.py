@@ -8,7 +8,7 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from tests.ops.support import Receiver, config_in
-from tests.support.command import free_port, wait_for, witness
+from tests.support.command import wait_for, witness
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Kind
 from witness.node.alerts.channels import channels
@@ -161,7 +161,7 @@ async def test_a_program_that_hangs_is_ended_with_its_children(tmp_path):
         fcntl.flock(lock, fcntl.LOCK_EX)  # free only once the child has gone too
 
 
-async def test_mail_carries_the_account_and_the_evidence(tmp_path):
+async def test_mail_carries_the_account_and_the_evidence(tmp_path, port):
     received = []
 
     class Mailbox:
@@ -169,7 +169,7 @@ async def test_mail_carries_the_account_and_the_evidence(tmp_path):
             received.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
             return "250 OK"
 
-    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port(), ready_timeout=60)
+    server = Controller(Mailbox(), hostname="127.0.0.1", port=port, ready_timeout=60)
     url = f"mailto://127.0.0.1:{server.port}?from=witness@example.org&to=ops@example.org"
     server.start()
     try:

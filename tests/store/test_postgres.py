@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.command import free_port, wait_for
+from tests.support.command import wait_for
 from tests.support.postgres import PASSWORD
 from witness.core.errors import LocalError
 from witness.store.pgsession import Address
@@ -169,8 +169,8 @@ def test_one_seat_leads_until_it_leaves_or_falls_silent(shared):
         "host=127.0.0.1 port={port} password={secret}",
     ],
 )
-def test_no_error_shows_the_password(postgres, witnesses, url):
-    url = url.format(secret=PASSWORD, port=postgres.port, closed=free_port())
+def test_no_error_shows_the_password(postgres, witnesses, port, url):
+    url = url.format(secret=PASSWORD, port=postgres.port, closed=port)
     node = witnesses.add(node=f'store = "{url}"', init=False)
     for command in (["init"], ["store", "migrate"]):
         result = node(*command)

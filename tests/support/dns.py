@@ -4,16 +4,17 @@ import socket
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.command import free_port, wait_for
+from tests.support.command import wait_for
 from tests.support.outside import program
+from witness.sim.server import reserved_port
 from witness.system.dns import Dns
 
 
 class NameServer:
     """Answers for names under `.test` and `.example`, and refuses all others."""
 
-    def __init__(self):
-        self.address = ("127.0.0.1", free_port())
+    def __init__(self, port):
+        self.address = ("127.0.0.1", port)
         self.dns = Dns(self.address)
         self._process = None
 
@@ -56,9 +57,10 @@ def _quoted(text):
 @contextmanager
 def name_server(txt=None, hosts=None):
     """Pass its `.dns` to the code under test."""
-    server = NameServer()
-    try:
-        server.serve(txt, hosts)
-        yield server
-    finally:
-        server.stop()
+    with reserved_port() as port:
+        server = NameServer(port)
+        try:
+            server.serve(txt, hosts)
+            yield server
+        finally:
+            server.stop()

@@ -7,15 +7,16 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import count
 from pathlib import Path
 
 import pytest
 
-from tests.support.command import free_port, wait_for
+from tests.support.command import wait_for
 from tests.support.outside import program
+from witness.sim.server import reserved_port
 
 PASSWORD = "hunter2-Secret"
 
@@ -40,7 +41,8 @@ class Postgres:
         versions = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         self._bin = Path(program("initdb", *versions)).resolve().parent
         self.folder = Path(tempfile.mkdtemp(prefix="witness-postgres-"))
-        self.port = free_port()
+        self._reservation = ExitStack()
+        self.port = self._reservation.enter_context(reserved_port())
         self._numbers = count()
         self._process = None
         self._as = {"cwd": self.folder}
@@ -111,6 +113,7 @@ class Postgres:
     def _remove(self):
         if self._process:
             self.crash()
+        self._reservation.close()
         shutil.rmtree(self.folder)
 
 

@@ -8,9 +8,9 @@ import urllib.error
 import urllib.request
 from contextlib import ExitStack
 
-from tests.support.command import WITNESS, free_port, wait_for, witness, witness_process
+from tests.support.command import WITNESS, wait_for, witness, witness_process
 from witness.sim.registry import SimRegistry
-from witness.sim.server import serving_in_thread
+from witness.sim.server import reserved_port, serving_in_thread
 from witness.system.http import Response
 from witness.system.urls import folder_of
 
@@ -66,7 +66,7 @@ class Witness:
         self.state, self.public = self.folder / "state", self.folder / "public"
         self.day_files = self.public / folder_of(witnesses.registry.origin)
         self.log = self.folder / "daemon.log"
-        self.port = free_port()
+        self.port = witnesses.enter_context(reserved_port())
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = None
 

@@ -2,9 +2,8 @@
 
 import asyncio
 import signal
-import socket
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from witness.core.errors import LocalError, Outage
 from witness.core.jsontext import Json, load_object
 from witness.node import founding
 from witness.sim.registry import LEDGER, SimRegistry
-from witness.sim.server import serving
+from witness.sim.server import reserved_port, serving
 from witness.system.client import Client
 from witness.system.http import Http, Request, Response
 from witness.web.daemon import Daemon
@@ -86,7 +85,8 @@ async def staged(folder: Path, entries: int) -> AsyncIterator[Stage]:
             "webhook": await stack.enter_async_context(serving(stage.take_alert)),
         }
         paths, keys = {name: folder / name / "witness.toml" for name in PEERS}, {}
-        for name, port in zip(PEERS, _free_ports(len(PEERS)), strict=True):
+        for name in PEERS:
+            port = stack.enter_context(reserved_port())
             paths[name].parent.mkdir()
             paths[name].write_text(_CONFIGURATION.format(name=name, port=port, **common))
             keys[name] = await founding.found(load(paths[name]))
@@ -106,10 +106,3 @@ async def staged(folder: Path, entries: int) -> AsyncIterator[Stage]:
 async def _stop(daemon: Daemon, running: asyncio.Task[None]) -> None:
     daemon.order(signal.SIGTERM)
     await asyncio.wait([running])
-
-
-def _free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]

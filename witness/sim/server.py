@@ -1,6 +1,7 @@
 """Putting a simulated party on a real loopback socket."""
 
 import asyncio
+import socket
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -45,3 +46,16 @@ def serving_in_thread(handler: Handler, port: int = 0) -> Iterator[str]:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+@contextmanager
+def reserved_port() -> Iterator[int]:
+    """A loopback port for a server that starts later, or restarts. Meanwhile it refuses connections.
+
+    A port that is merely found free can go to the next outgoing connection. Linux keeps a bound one back,
+    yet lets a server that also sets SO_REUSEADDR listen on it.
+    """
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
