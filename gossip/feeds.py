@@ -14,14 +14,13 @@ from gossip.tail import Changed, Missing, Position, follow
 from witness.core.errors import Outage
 from witness.core.jsontext import Json
 from witness.f916.lines import line_hash
-from witness.system.clock import day_of, iso
+from witness.system.clock import DAY, day_of, iso
 from witness.system.http import Http
 
 MAX_HEADS = 20_000  # of one reading; the next goes on from there
 MAX_LINES = 200_000
 CATCH_UP_DAYS = 7
 
-_DAY = 86_400_000
 _DISORDER = 600_000  # overlapping runs of an honest witness append a little out of order
 _LATEST = "/latest.jsonl"
 
@@ -83,7 +82,7 @@ class _Reader:
 
     async def days(self, url: str, files: dict[str, FileCursor]) -> None:
         """Yesterday's file is read all day, because its last lines may be published late."""
-        days = self._days_since(min(files, default=day_of(self._now - _DAY)))
+        days = self._days_since(min(files, default=day_of(self._now - DAY)))
         for day in set(files) - set(days):
             del files[day]
         found = False
@@ -116,7 +115,7 @@ class _Reader:
                         )
 
     def _days_since(self, first: str) -> list[str]:
-        days = [day_of(self._now - ago * _DAY) for ago in range(CATCH_UP_DAYS, -1, -1)]
+        days = [day_of(self._now - ago * DAY) for ago in range(CATCH_UP_DAYS, -1, -1)]
         return [day for day in days if day >= min(first, days[-2])]
 
     async def _file(self, url: str, files: dict[str, FileCursor], name: str) -> None:

@@ -8,11 +8,10 @@ from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.jsontext import Json, load_object
 from witness.evidence.pins import Pins
-from witness.f916.lines import COUNTERSIGNED, countersigned_by, heads_in
+from witness.f916.lines import COUNTERSIGNED, HEAD_FIELDS, countersigned_by, heads_in
 from witness.system.clock import read_iso
 from witness.system.urls import canonical_origin
 
-_SIGNED_FIELDS = ("log", "tree_size", "root", "created_at", "sig")
 _REMEMBERED = 4096
 
 
@@ -49,16 +48,17 @@ class Sightings:
         self.registry = self.registry or _origin_in(line)
         for head in heads:
             self.heads.setdefault(head, False)
-            (self.refused.add if str(line.get("status")).startswith("refused") else self.refused.discard)(
-                head
-            )
+        if str(line.get("status")).startswith("refused"):
+            self.refused.update(heads)
+        else:
+            self.refused.difference_update(heads)
         if self._key and "witness_sig" in line:
             self._credit(heads[0], line)
         return line
 
     def _open(self, row: Json, line: Json) -> Head | None:
         """Half of a real feed repeats one idle head, so each distinct signature is checked once."""
-        name = sha256(ascii([line.get("registry"), *map(row.get, _SIGNED_FIELDS)]).encode()).digest()
+        name = sha256(ascii([line.get("registry"), *map(row.get, HEAD_FIELDS)]).encode()).digest()
         if name not in self._opened:
             if len(self._opened) >= _REMEMBERED:
                 self._opened.clear()

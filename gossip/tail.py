@@ -8,11 +8,12 @@ from hashlib import sha256
 import msgspec
 
 from witness.core.errors import Outage
+from witness.system.clock import HOUR
 from witness.system.files import MAX_LINE
 from witness.system.http import Http, Request, Stream
 
 MAX_FEED = 256 << 20
-RECHECK = 6 * 3600_000  # a Range cannot show an edit that keeps the length, so this often we hash it all
+RECHECK = 6 * HOUR  # a Range cannot show an edit that keeps the length, so this often we hash it all
 
 _ANCHOR = 256
 

@@ -68,8 +68,9 @@ def run(arguments: list[str]) -> int:
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
     except (WitnessError, OSError) as error:
-        text = cause(error) if isinstance(error, OSError) else str(error)
-        click.echo("witness: " + "\n".join(printable(line, 2000) for line in text.split("\n")), err=True)
+        click.echo(
+            "witness: " + "\n".join(printable(line, 2000) for line in cause(error).split("\n")), err=True
+        )
         return OUTAGE if isinstance(error, Outage) else USAGE
     except Exception:
         traceback.print_exc()

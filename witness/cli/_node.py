@@ -31,11 +31,8 @@ def read_store(config: Config, read: Callable[[Tx], T]) -> T:
     """For a command that only reports. It needs the key only where the store has to be rebuilt."""
 
     async def main() -> list[T]:
-        store = open_store(config, Clock())
-        try:
+        async with open_store(config, Clock()) as store:
             return await store.read(lambda tx: [read(tx)] if tx.values.get(node.OWNER) else [])
-        finally:
-            await store.close()
 
     if store_exists(config) and (found := asyncio.run(main())):
         return found[0]

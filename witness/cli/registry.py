@@ -91,11 +91,7 @@ def retire(name: str, origin: str | None, undo: bool, as_json: bool) -> None:
 
     head = with_node(load_config(), work)
     if as_json:
-        names = {
-            "registry": head.log.origin if head.log.name else None,
-            "log": head.log.name or head.log.origin,
-        }
-        say_json(names | {"tree_size": head.size, "root": head.root.hex(), "retired": not undo})
+        say_json(head.log.json() | {"tree_size": head.size, "root": head.root.hex(), "retired": not undo})
     elif undo:
         say(f"{head.log} is watched again. Its next head must extend {head}.")
     else:

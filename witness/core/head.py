@@ -13,6 +13,10 @@ class LogId(NamedTuple):
     def __str__(self) -> str:
         return f"{self.origin}/{self.name}" if self.name else self.origin
 
+    def json(self) -> dict[str, str | None]:
+        """As reports name it. A C2SP log has no registry."""
+        return {"registry": self.origin if self.name else None, "log": self.name or self.origin}
+
 
 @dataclass(frozen=True, slots=True)
 class Stamp:

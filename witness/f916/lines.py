@@ -12,7 +12,7 @@ from witness.core.ed25519 import PublicKey, Signer
 from witness.core.encoding import MAX_SAFE_INTEGER, b64url, printable, read_hash, read_integer
 from witness.core.errors import Invalid
 from witness.core.findings import Kind
-from witness.core.head import Head, LogId
+from witness.core.head import Head, LogId, Stamp
 from witness.core.jsontext import Json, canonical
 from witness.f916.heads import head_row, read_log_name, witness_payload
 
@@ -22,7 +22,7 @@ REFUSED_FORK = "refused-consistency-failure"
 NO_LINE = "0" * 64  # the first line's `prev`
 
 _LINE_PREFIX = b"witness-node.line.v1:"
-_HEAD_FIELDS = ("log", "tree_size", "root", "created_at", "sig")
+HEAD_FIELDS = ("log", "tree_size", "root", "created_at", "sig")
 _STATUS = {
     Kind.BAD_SIGNATURE: "registry_signature_invalid",
     Kind.KEY_CHANGED: "refused-registry-key-changed",
@@ -47,6 +47,18 @@ def countersignature(head: Head, proved_from: tuple[int, bytes] | None, signer: 
         "from_root": proved_from[1].hex() if proved_from else None,
         "witness_sig": b64url(signer.sign(witness_payload(head.log, head.size, head.root))),
     }
+
+
+def head_of(line: Json) -> Head:
+    """The head in a line that our own key signed. It was verified before the line was written."""
+    stamp = Stamp(line["created_at"], line["registry_sig"])
+    return Head(LogId(line["registry"], line["log"]), line["tree_size"], bytes.fromhex(line["root"]), stamp)
+
+
+def proved_from(line: Json) -> tuple[int, bytes] | None:
+    """What `countersignature` was given for a line of ours."""
+    root = line["from_root"]
+    return (int(line["consistency"].split()[-1]), bytes.fromhex(root)) if root else None
 
 
 def refusal(head: Head, kind: Kind, incident: str) -> Json:
@@ -74,7 +86,7 @@ def suspicion(log: LogId, kind: Kind, detail: str, offered: Json | None, inciden
         "incident": incident,
         "offered": {
             name: _tame(offered[name])
-            for name in (*_HEAD_FIELDS, "registry_public_key")
+            for name in (*HEAD_FIELDS, "registry_public_key")
             if offered and name in offered
         },
     }
@@ -120,7 +132,7 @@ def countersigned_by(line: Json, key: PublicKey) -> bool:
 def heads_in(line: Json) -> Iterator[Json]:
     """Everything in a line, of any known shape, that may be a registry-signed head. Nothing is verified."""
     if "registry_sig" in line:
-        yield {name: line.get(name) for name in _HEAD_FIELDS} | {"sig": line["registry_sig"]}
+        yield {name: line.get(name) for name in HEAD_FIELDS} | {"sig": line["registry_sig"]}
     listed = line.get("checkpoints")
     for row in (*(listed if isinstance(listed, list) else ()), line.get("offered")):
         if isinstance(row, dict) and "sig" in row:

@@ -10,9 +10,7 @@ from witness.f916.witness_rotation import UNLISTED, Rotation, Statement
 from witness.keys.history import key_lock, write_rotations
 from witness.keys.identity import Identity, load_identity
 from witness.keys.sources import FileSource, Source, TextSource, source_of, write_keys
-from witness.system.clock import iso
-
-_DAY = 86_400_000
+from witness.system.clock import DAY, iso
 
 
 def rotate(config: Config, now: int, out: Path | None = None, in_agent: PublicKey | None = None) -> Rotation:
@@ -32,7 +30,7 @@ def rotate(config: Config, now: int, out: Path | None = None, in_agent: PublicKe
         else:
             new = _agent_key(identity, source, in_agent, out)
         statements = _statements(config, identity, old, new)
-        rotation = Rotation.make(old, new, (now // _DAY + 1) * _DAY, statements)
+        rotation = Rotation.make(old, new, (now // DAY + 1) * DAY, statements)
         write_rotations(config, [*identity.rotations, rotation])
     return rotation
 

@@ -146,8 +146,7 @@ async def _write_files(ctx: Context) -> None:
     try:
         await ctx.part(PublicFiles).write()
     except (OSError, Invalid) as error:
-        reason = cause(error) if isinstance(error, OSError) else error
-        raise LocalError(f"cannot write the public files: {reason}") from None
+        raise LocalError(f"cannot write the public files: {cause(error)}") from None
     ctx.cue(Cue.WRITTEN)
 
 

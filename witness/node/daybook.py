@@ -5,31 +5,42 @@ from contextlib import suppress
 
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.errors import LocalError
-from witness.core.head import Head, LogId, Stamp
-from witness.core.jsontext import Json, load_object
+from witness.core.head import Head, LogId
+from witness.core.jsontext import Json
 from witness.f916 import lines
 from witness.node.context import Context
 from witness.node.lanes import Cue
 from witness.store.incidents import Incident
 from witness.store.lines import OURSELVES, Line
-from witness.store.logs import LogState
 from witness.store.store import Tx
-from witness.system.clock import day_of, iso
-
-_REPEAT = 3_600_000
+from witness.system.clock import HOUR, day_of, iso
 
 
 class _CannotSign(LocalError):
     """The key is out of reach. That stops countersigning, but must not undo an incident or its alert."""
 
 
-def countersign(ctx: Context, tx: Tx, state: LogState) -> None:
+def countersign(ctx: Context, tx: Tx, head: Head, proved_from: tuple[int, bytes] | None) -> None:
     """A line for a new head. An unchanged one gets it again on each new UTC day, and then hourly."""
-    head, now = state.head, _line_time(tx, state.head.log.origin)
+    now = _line_time(tx, head.log.origin)
     match tx.tips.countersigned(OURSELVES, head.log):
-        case (head.size, at) if day_of(at) == day_of(now) and now - at < _REPEAT:
+        case (head.size, at) if day_of(at) == day_of(now) and now - at < HOUR:
             return
-    _append(ctx, tx, head.log, head, lambda signer: lines.countersignature(head, state.proved_from, signer))
+    _append(ctx, tx, head.log, head, lambda signer: lines.countersignature(head, proved_from, signer))
+
+
+def countersign_prefix(ctx: Context, tx: Tx, head: Head) -> None:
+    """A line for an earlier head of our history, unless the day files have gone beyond it."""
+    if not (furthest := tx.tips.countersigned(OURSELVES, head.log)):
+        return countersign(ctx, tx, head, None)
+    size, at = furthest
+    that_day = tx.lines.naming(head.log, day_of(at), lines.COUNTERSIGNED)
+    line = next((line.fields for line in that_day if line.size == size), None)
+    if size > head.size or not line or not tx.heads.standing(before := lines.head_of(line)).ours:
+        return None
+    if size == head.size:
+        return countersign(ctx, tx, head, lines.proved_from(line))
+    return countersign(ctx, tx, head, (size, before.root) if size else None)
 
 
 def suspect(ctx: Context, tx: Tx, incident: Incident, offered: Json | None) -> None:
@@ -49,14 +60,7 @@ def refuse(ctx: Context, tx: Tx, head: Head, halts: Sequence[Incident]) -> None:
 
 def signed_today(tx: Tx, log: LogId) -> list[Head]:
     today = day_of(_line_time(tx, log.origin))
-    return [head_of(line) for line in tx.lines.naming(log, today, lines.COUNTERSIGNED)]
-
-
-def head_of(line: Line) -> Head:
-    """The head that a countersignature line of ours names."""
-    fields = load_object(line.text, "a stored line")
-    stamp = Stamp(fields["created_at"], fields["registry_sig"])
-    return Head(line.log, fields["tree_size"], bytes.fromhex(fields["root"]), stamp)
+    return [lines.head_of(line.fields) for line in tx.lines.naming(log, today, lines.COUNTERSIGNED)]
 
 
 def _line_time(tx: Tx, origin: str) -> int:

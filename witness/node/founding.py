@@ -8,7 +8,7 @@ from witness.node import node
 from witness.node.public.folder import PublicFiles
 from witness.node.takeover import FEED, KEY_FILE, Takeover
 from witness.store.connect import open_store, store_exists, store_name
-from witness.store.store import Store, Tx
+from witness.store.store import Tx
 from witness.system import files
 from witness.system.client import Client
 from witness.system.clock import Clock
@@ -18,7 +18,7 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
     """Never overwrites. If it is cut short, it can be run again."""
     clock = Clock()
     node.pins_of(config)
-    if node.has_files(config) or (store_exists(config) and await _is_owned(open_store(config, clock))):
+    if node.has_files(config) or await _has_owned_store(config, clock):
         raise LocalError(_already_there(config))
     if takeover:
         _check_fits(config, takeover)
@@ -34,33 +34,32 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
     if takeover:
         _prepare_feeds(config, takeover)
 
-    store = open_store(config, clock)
-    # Where the folders are in a git clone, one `git add .` would otherwise publish the key.
-    if not (
-        ignore := config.node.state_dir / ".gitignore"
-    ).exists() and not config.node.public_dir.is_relative_to(ignore.parent):
-        files.write_atomic(ignore, b"*\n")
-    try:
-        async with Client() as http:
-            ctx = node.context(config, store, identity, clock, http)
+    async with open_store(config, clock) as store, Client() as http:
+        _keep_out_of_git(config)
+        ctx = node.context(config, store, identity, clock, http)
 
-            def begin(tx: Tx) -> None:
-                tx.values.set(node.OWNER, str(key))
-                if takeover:
-                    takeover.adopt(ctx, tx)
+        def begin(tx: Tx) -> None:
+            tx.values.set(node.OWNER, str(key))
+            if takeover:
+                takeover.adopt(ctx, tx)
 
-            await store.write(begin)
-            await ctx.part(PublicFiles).write()
-    finally:
-        await store.close()
+        await store.write(begin)
+        await ctx.part(PublicFiles).write()
     return key
 
 
-async def _is_owned(store: Store) -> bool:
-    try:
+async def _has_owned_store(config: Config, clock: Clock) -> bool:
+    if not store_exists(config):
+        return False
+    async with open_store(config, clock) as store:
         return bool(await store.read(lambda tx: tx.values.get(node.OWNER)))
-    finally:
-        await store.close()
+
+
+def _keep_out_of_git(config: Config) -> None:
+    """Where the folders are in a git clone, one `git add .` would otherwise publish the key."""
+    ignore = config.node.state_dir / ".gitignore"
+    if not ignore.exists() and not config.node.public_dir.is_relative_to(ignore.parent):
+        files.write_atomic(ignore, b"*\n")
 
 
 def _already_there(config: Config) -> str:

@@ -37,11 +37,7 @@ def note(ctx: Context, tx: Tx, finding: Finding) -> None:
         return None
     before = next((i for i in current if (i.topic, i.subject) == (finding.kind, finding.subject)), None)
     detail = printable(finding.detail, 600)
-    if (
-        before is None
-        and finding.kind.level is Level.SUSPECT
-        and (lately := _lately_closed(ctx, tx, finding))
-    ):
+    if before is None and (lately := _lately_closed(ctx, tx, finding)):
         return _reopen(ctx, tx, replace(lately, detail=detail))
     incident = replace(before, detail=detail) if before else begin(tx, finding.kind, finding.log, detail)
     if finding.becomes and tx.now - (finding.since or incident.opened_at) >= ctx.config.node.patience * 1000:
@@ -58,6 +54,9 @@ def note(ctx: Context, tx: Tx, finding: Finding) -> None:
 
 
 def _lately_closed(ctx: Context, tx: Tx, finding: Finding) -> Incident | None:
+    """The suspect incident of this finding that closed within `patience`."""
+    if finding.kind.level is not Level.SUSPECT:
+        return None
     since, same = tx.now - ctx.config.node.patience * 1000, (finding.kind, finding.log, finding.subject)
     closed = tx.incidents.closed(_RECENT)
     return next(
@@ -83,6 +82,16 @@ def clear(ctx: Context, tx: Tx, kinds: Collection[Kind], log: LogId = NO_LOG, su
     for incident in tx.incidents.open_of(log):
         if incident.topic in kinds and incident.subject == subject:
             close(ctx, tx, incident, "recovered")
+
+
+def report(
+    ctx: Context, tx: Tx, kind: Kind, trouble: str | None, log: LogId = NO_LOG, subject: str = ""
+) -> None:
+    """Note a trouble or, with none, end its incident."""
+    if trouble:
+        note(ctx, tx, Finding(kind, trouble, log, subject))
+    else:
+        clear(ctx, tx, [kind], log, subject)
 
 
 def restate(ctx: Context, tx: Tx, origin: str, kinds: Collection[Kind], findings: Iterable[Finding]) -> None:

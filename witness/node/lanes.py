@@ -63,6 +63,11 @@ class Lanes:
         self._next: dict[str, Work] = {}
         self._stopped = False
 
+    @property
+    def failing(self) -> list[str]:
+        """The kinds of work that fail. Unlike the lanes' names, they are fit for anybody."""
+        return sorted({name.partition(" ")[0] for name in self.faults})
+
     def start(self, name: str, work: Work) -> bool:
         """False if it has to wait for the run before."""
         self._next[name] = work

@@ -152,14 +152,10 @@ async def opened(config: Config) -> AsyncIterator[Context]:
     identity, clock = load_identity(config), Clock()
     if not store_exists(config) and not has_files(config):
         raise no_record(config)
-    store = open_store(config, clock)
-    try:
-        async with Client(config.node.timeout) as http:
-            ctx = context(config, store, identity, clock, http)
-            try:
-                await recover(ctx)
-                yield ctx
-            finally:
-                await ctx.lanes.stop()
-    finally:
-        await store.close()
+    async with open_store(config, clock) as store, Client(config.node.timeout) as http:
+        ctx = context(config, store, identity, clock, http)
+        try:
+            await recover(ctx)
+            yield ctx
+        finally:
+            await ctx.lanes.stop()

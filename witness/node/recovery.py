@@ -16,7 +16,7 @@ import structlog
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import read_hash
 from witness.core.errors import Invalid
-from witness.core.head import Head, LogId, Stamp
+from witness.core.head import LogId
 from witness.core.jsontext import Json, canonical, load_object
 from witness.core.judge import Unproven
 from witness.f916 import lines
@@ -117,13 +117,11 @@ def take_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine]) -> None:
     """Take in lines of our own, and the heads that they name."""
     for item in keep_lines(ctx, tx, found):
         line, fields = item.line, item.fields
-        if line.size is None or line.root is None or "registry_sig" not in fields:
+        if line.size is None or "registry_sig" not in fields:
             continue
-        head = Head(line.log, line.size, line.root, Stamp(fields["created_at"], fields["registry_sig"]))
+        head = lines.head_of(fields)
         if line.status == lines.COUNTERSIGNED:
-            start = fields["from_root"]
-            proved_from = (int(fields["consistency"].split()[-1]), bytes.fromhex(start)) if start else None
-            take_head(ctx, tx, LogState(head, proved_from, line.at))
+            take_head(ctx, tx, LogState(head, lines.proved_from(fields), line.at))
         elif tx.incidents.get(fields["incident"]) is None:  # a refusal is all that is left of its fork
             questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 

@@ -15,21 +15,16 @@ import structlog
 
 from witness.c2sp.checkpoint import Checkpoint
 from witness.core.head import Head, Note, Stamp
-from witness.core.jsontext import load_object
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
-from witness.f916.lines import COUNTERSIGNED
 from witness.node import daybook, forks
 from witness.node.context import Context
 from witness.node.tlog import origins
 from witness.store.heads import Standing
-from witness.store.lines import OURSELVES
 from witness.store.logs import LogState
 from witness.store.store import Tx
-from witness.system.clock import day_of, iso
+from witness.system.clock import HOUR, iso
 
 logger = structlog.get_logger()
-
-_FUTURE = 3_600_000  # a head dated further ahead than this earns a warning
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +56,8 @@ def decide(ctx: Context, tx: Tx, last: LogState | None, offered: Head, proof: Pr
     if _is_halted(ctx, tx, last, offered):
         return verdict if isinstance(verdict, Forks) else Halted()
     if not isinstance(verdict, Extends):
-        if last and _trails_a_push(tx, last.head, offered, verdict):
-            _countersign_prefix(ctx, tx, offered)
+        if last and _is_prefix_of_push(tx, last.head, offered, verdict):
+            daybook.countersign_prefix(ctx, tx, offered)
         return verdict
 
     cosigning = isinstance(offered.signed, Note) and cosigns(ctx)
@@ -121,7 +116,7 @@ def _cosign(ctx: Context, tx: Tx, head: Head, note: Note) -> str:
     return lines
 
 
-def _trails_a_push(tx: Tx, last: Head, offered: Head, verdict: Verdict) -> bool:
+def _is_prefix_of_push(tx: Tx, last: Head, offered: Head, verdict: Verdict) -> bool:
     """Whether a JSON head is a proved prefix of a pushed one. A busy registry's polled heads all are."""
     forms = isinstance(offered.signed, Stamp) and isinstance(last.signed, Note)
     return (
@@ -129,29 +124,13 @@ def _trails_a_push(tx: Tx, last: Head, offered: Head, verdict: Verdict) -> bool:
     )
 
 
-def _countersign_prefix(ctx: Context, tx: Tx, head: Head) -> None:
-    """Give a line to a head of our history, unless the day files have gone beyond it."""
-    proved_from = None
-    if furthest := tx.tips.countersigned(OURSELVES, head.log):
-        size, at = furthest
-        lines = [line for line in tx.lines.naming(head.log, day_of(at), COUNTERSIGNED) if line.size == size]
-        if size > head.size or not lines or not tx.heads.standing(before := daybook.head_of(lines[0])).ours:
-            return
-        fields = load_object(lines[0].text, "a stored line")
-        if size < head.size:
-            proved_from = (size, before.root) if size else None
-        elif fields["from_root"]:
-            proved_from = int(fields["consistency"].split()[-1]), bytes.fromhex(fields["from_root"])
-    daybook.countersign(ctx, tx, LogState(head, proved_from, tx.now))
-
-
 def _countersign(ctx: Context, tx: Tx, accepted: Accepted, stamp: Stamp) -> None:
     head = accepted.state.head
-    daybook.countersign(ctx, tx, accepted.state)
+    daybook.countersign(ctx, tx, head, accepted.state.proved_from)
     if accepted.grew:
         event = "accepted" if ctx.config.node.watch_only else "countersigned"
         tx.after_commit(partial(logger.info, event, log=str(head.log), size=head.size, root=head.root.hex()))
-        if stamp.created_at > tx.now + _FUTURE:
+        if stamp.created_at > tx.now + HOUR:
             dated = iso(stamp.created_at) if stamp.created_at < 2**47 else str(stamp.created_at)
             warning = "the head is dated in the future; check our clock and the registry's"
             tx.after_commit(partial(logger.warning, warning, log=str(head.log), created_at=dated))

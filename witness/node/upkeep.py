@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from witness.core.findings import Finding, Kind, Level
+from witness.core.findings import Kind, Level
 from witness.core.head import LogId
 from witness.node import forks, incidents, questions, recovery
 from witness.node.alerts import outbox
@@ -12,10 +12,8 @@ from witness.node.context import Context
 from witness.node.lanes import Job, Stage
 from witness.node.public import publish
 from witness.store.store import Tx
-from witness.system.clock import day_of, iso
+from witness.system.clock import DAY, HOUR, day_of, iso
 
-_HOUR = 3_600_000
-_DAY = 24 * _HOUR
 _CLOSED_OUTAGES = 1000
 
 
@@ -38,7 +36,7 @@ async def _keep_up(ctx: Context) -> None:
         outbox.forget_removed_channels(ctx, tx)
         publish.close_removed(ctx, tx)
         incidents.tell_new_channels(ctx, tx)
-        tx.questions.expire_hearsay(tx.now - _DAY)
+        tx.questions.expire_hearsay(tx.now - DAY)
         tx.heads.withdraw_answers()
         tx.incidents.prune_outages(_CLOSED_OUTAGES)
         outbox.trim(tx)
@@ -62,17 +60,14 @@ def _review_day_files(ctx: Context, tx: Tx) -> None:
     """The two ways in which day files that are written without fault still mislead their readers."""
     for origin in ctx.pins.registries:
         tip, clash, detail = tx.lines.tip(origin), tx.values.get(recovery.CLASH + origin), None
-        if clash and abs(tx.now - clash["at"]) < _DAY:
+        if clash and abs(tx.now - clash["at"]) < DAY:
             detail = (
                 f"our key has signed two different lines with seq {clash['seq']}: all its records were rolled "
                 "back, or another node has it. Compare the files in set-aside. This incident ends after a day"
             )
-        elif tip and tip.at > tx.now + _HOUR and day_of(tip.at) > day_of(tx.now):
+        elif tip and tip.at > tx.now + HOUR and day_of(tip.at) > day_of(tx.now):
             detail = (
                 f"our newest line is dated {iso(tip.at)}, so new lines go to that day's file and not to today's. "
                 "Set the clock. If it is right now, readers must use latest.jsonl until that day"
             )
-        if detail:
-            incidents.note(ctx, tx, Finding(Kind.PUBLISH_FAILED, detail, LogId(origin), "day files"))
-        else:
-            incidents.clear(ctx, tx, [Kind.PUBLISH_FAILED], LogId(origin), "day files")
+        incidents.report(ctx, tx, Kind.PUBLISH_FAILED, detail, LogId(origin), "day files")

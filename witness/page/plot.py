@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 
 from witness.core.jsontext import Json
-from witness.system.clock import iso
+from witness.system.clock import DAY, HOUR, iso
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _UNITS = (("d", 86400, 2), ("h", 3600, 2), ("min", 60, 1))  # each is used from this many of it
-_HOUR, _DAY = 3_600_000, 86_400_000
 _STEPS = (
     *(s * 1000 for s in (1, 2, 5, 15, 30, 60, 120, 300, 900, 1800)),
-    *(h * _HOUR for h in (1, 2, 6, 12, 24, 48)),
+    *(h * HOUR for h in (1, 2, 6, 12, 24, 48)),
 )
 _TICKS = 4
 _TOP, _BOTTOM = 6, 90  # of the largest size and the smallest
@@ -75,7 +74,7 @@ def draw(growth: Json) -> Plot:
 
 def _tick(at: int, step: int) -> str:
     text = iso(at)
-    return _date(text) if at % _DAY == 0 else text[11:19] if step < 60_000 else text[11:16]
+    return _date(text) if at % DAY == 0 else text[11:19] if step < 60_000 else text[11:16]
 
 
 def _date(text: str) -> str:

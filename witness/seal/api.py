@@ -74,7 +74,7 @@ def _run(work: Callable[[Network], Awaitable[T]]) -> T:
     except Outage as error:
         raise Stop(Reason.NO_ANSWER, str(error)) from None
     except (WitnessError, OSError) as error:
-        raise Stop(Reason.LOCAL, cause(error) if isinstance(error, OSError) else str(error)) from None
+        raise Stop(Reason.LOCAL, cause(error)) from None
 
 
 def _in_event_loop() -> bool:

@@ -82,8 +82,7 @@ class _Check:
         except Invalid as error:
             return Outcome(self.report, Stop(Reason.UNUSABLE, str(error)))
         except (LocalError, OSError) as error:
-            text = cause(error) if isinstance(error, OSError) else str(error)
-            return Outcome(self.report, Stop(Reason.LOCAL, text))
+            return Outcome(self.report, Stop(Reason.LOCAL, cause(error)))
         return Outcome(self.report)
 
     async def _run(self) -> None:

@@ -17,6 +17,9 @@ class Connection(Protocol):
     def begin(self, *, write: bool) -> None:
         """A reader sees one snapshot. A writer excludes all other writers, in every process."""
 
+    def begin_at_once(self) -> bool:
+        """Begin to write if neither that nor any statement has to wait for another party."""
+
     def commit(self) -> None:
         """Returns only when the changes would survive a power cut."""
 

@@ -45,6 +45,9 @@ class Incidents(Table):
         found = self._select(f"closed_at IS NULL{where}", values)
         return sorted(found, key=lambda incident: (-incident.level.rank, incident.opened_at, incident.id))
 
+    def worst_level(self) -> Level:
+        return next((incident.level for incident in self.open()), Level.OK)
+
     def open_of(self, log: LogId) -> list[Incident]:
         return self._select(f"closed_at IS NULL AND {OF_LOG} ORDER BY id", log)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from witness.core.head import Head, LogId
+from witness.core.jsontext import Json, load_object
 from witness.store.driver import Row
 from witness.store.table import OF_LOG, Table
 from witness.system.clock import day_of
@@ -21,6 +22,10 @@ class Line:
     size: int | None  # with `root`, the head that it names at the top level
     root: bytes | None
     text: bytes  # without its newline
+
+    @property
+    def fields(self) -> Json:
+        return load_object(self.text, "a stored line")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,8 @@
 Invariants:
 - A writer begins by updating the one row of `witness_store`. So writers take turns on all machines, each
   sees all that came before it, and every commit waits for the disk and for any synchronous standby.
-- A database that has lost a commit which this process saw is not written to again by it.
+- A database that has lost a commit which this process saw is not written to again by it. `Store` checks
+  revisions for that, but those follow the clock, so another node's next write would hide the loss.
 """
 
 import re
@@ -97,6 +98,9 @@ class PostgresConnection:
                 "was behind. Nothing is signed. Stop every node, and see docs/cluster.md before you start them."
             )
         seen.commits = max(seen.commits, self._commits)
+
+    def begin_at_once(self) -> bool:
+        return False  # every statement waits for the server
 
     def commit(self) -> None:
         # COMMIT reports success after a failed statement, and only warns if it gave up on a standby.

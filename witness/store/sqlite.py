@@ -84,7 +84,6 @@ class SqliteConnection:
         self._check(write)
 
     def begin_at_once(self) -> bool:
-        """Begin to write, unless that would mean waiting for another process."""
         self.rows("PRAGMA busy_timeout = 0")
         try:
             self._db.execute("BEGIN IMMEDIATE")

@@ -12,7 +12,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from witness.core.errors import LocalError
 from witness.store.driver import Connection
@@ -22,7 +22,6 @@ from witness.store.lines import Lines, Tips
 from witness.store.logs import Logs
 from witness.store.outbox import Outbox
 from witness.store.questions import Questions
-from witness.store.sqlite import SqliteConnection
 from witness.store.table import Revisions
 from witness.store.values import Values
 from witness.store.views import Views
@@ -90,6 +89,12 @@ class Store:
             self._draining = asyncio.create_task(self._drain())
         return await result
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     async def close(self) -> None:
         if self._draining:
             await self._draining
@@ -144,7 +149,7 @@ class Store:
 
     def _begin_at_once(self) -> Tx | None:
         with self._rolling_back():
-            begun = isinstance(self._writer, SqliteConnection) and self._writer.begin_at_once()
+            begun = self._writer.begin_at_once()
             return self._begun(self._writer, self._committed) if begun else None
 
     def _run(self, tx: Tx, works: list[Work]) -> list[Any]:

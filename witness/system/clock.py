@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 
+HOUR, DAY = 3_600_000, 86_400_000  # between two instants
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _UNITS = {"d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001}

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
@@ -17,8 +17,10 @@ MAX_FILE = 8 << 20
 MAX_LINE = 64 << 10
 
 
-def cause(error: OSError) -> str:
-    """An operating system error as a short phrase, with the file that it concerns."""
+def cause(error: Exception) -> str:
+    """An operating system error as a short phrase, with the file that it concerns. Any other is its text."""
+    if not isinstance(error, OSError):
+        return str(error)
     reason = error.strerror or str(error) or type(error).__name__
     return printable(f"{error.filename}: {reason}" if error.filename else reason)
 
@@ -30,13 +32,16 @@ class Mark(NamedTuple):
     changed: int
     inode: int
 
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_size, status.st_mtime_ns, status.st_ino)
+
 
 def mark_of(path: Path) -> Mark | None:
     try:
-        status = path.stat()
+        return Mark.of(path.stat())
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return Mark(status.st_size, status.st_mtime_ns, status.st_ino)
 
 
 def encoding_of(start: bytes) -> str:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from witness.core.errors import Invalid, Outage
 from witness.f916.dossier import EVENTS
-from witness.system.clock import day_of
+from witness.system.clock import DAY, day_of
 from witness.system.files import cause
 from witness.system.http import Request
 from witness.system.urls import origin_of
@@ -21,8 +21,6 @@ from witness.verify.trust import Trust
 
 MAX_FEED = 256 << 20
 FEED_DEADLINE = 120.0
-
-_DAY = 24 * 3600 * 1000
 
 
 class Fetcher:
@@ -72,7 +70,7 @@ class Fetcher:
         """A URL may hold a secret, so only its origin is ever shown."""
         origin, now = origin_of(url), self.remote.clock.now()
         url += "{date}.jsonl" if url.endswith("/") else ""
-        names = [day_of(now - _DAY), day_of(now)] if "{date}" in url else ["feed"]
+        names = [day_of(now - DAY), day_of(now)] if "{date}" in url else ["feed"]
         faults = []
         for name in names:
             path = folder / f"{name}.jsonl"

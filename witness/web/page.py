@@ -15,8 +15,7 @@ async def status_page(request: web.Request) -> web.Response:
 
     site = request.app[SITE]
     ctx = site.ctx
-    failing = sorted({name.partition(" ")[0] for name in ctx.lanes.faults})
-    of_this_process = {"keys": overview.keys(ctx), "failing": failing}
+    of_this_process = {"keys": overview.keys(ctx), "failing": ctx.lanes.failing}
 
     def read(tx: Tx) -> bytes:  # rendering is part of the reading, so that callers share that too
         return render(overview.with_history(ctx, tx, overview.present(ctx, tx)) | of_this_process).encode()

@@ -17,7 +17,7 @@ async def health(request: web.Request) -> web.Response:
     """Whether the node can do its work. A registry's faults do not make it unhealthy."""
     site = request.app[SITE]
     await site.ctx.store.read(lambda tx: tx.revisions.current)
-    failing = sorted({name.partition(" ")[0] for name in site.ctx.lanes.faults})
+    failing = site.ctx.lanes.failing
     ready = site.ready.is_set() and not failing
     return json_answer({"ready": ready, "failing": failing}, 200 if ready else 503)
 

@@ -41,12 +41,15 @@ def json_answer(body: object, status: int = 200, headers: dict[str, str] | None 
     return web.Response(status=status, body=dumps(body), content_type="application/json", headers=headers)
 
 
+def caller(request: web.Request) -> str:
+    forwarded = ",".join(request.headers.getall("X-Forwarded-For", ()))
+    return Strangers.address(request.remote or "", forwarded, context(request).config.node.trusted_proxies)
+
+
 def admit(request: web.Request, purpose: str, cost: int = 1) -> None:
     """Charge a stranger's request to its allowance, or refuse it."""
     site = request.app[SITE]
-    forwarded = ",".join(request.headers.getall("X-Forwarded-For", ()))
-    address = site.strangers.address(request.remote or "", forwarded, site.ctx.config.node.trusted_proxies)
-    if not site.strangers.admit(address, purpose, cost, site.ctx.clock.monotonic()):
+    if not site.strangers.admit(caller(request), purpose, cost, site.ctx.clock.monotonic()):
         raise Refusal(429, "too many requests; slow down", {"Retry-After": "1"})
 
 

@@ -13,7 +13,7 @@ from witness.node.context import Context
 from witness.node.lanes import Cue
 from witness.node.public.cursor import START, Cursor, Page, page
 from witness.system.urls import canonical_origin
-from witness.web.site import SITE, Refusal, admit, context, number
+from witness.web.site import Refusal, admit, caller, context, number
 
 routes = web.RouteTableDef()
 
@@ -44,7 +44,7 @@ async def countersignatures(request: web.Request) -> web.StreamResponse:
     if registry and not configured and not await ctx.store.read(lambda tx: tx.lines.tip(registry)):
         raise Refusal(404, "this witness has no lines of that registry, and does not watch it")
     if request.method == "GET" and "text/event-stream" in request.headers.get("Accept", ""):
-        with ctx.part(Streams).slot(_caller(request)):
+        with ctx.part(Streams).slot(caller(request)):
             return await _stream(request, ctx, cursor, registry)
     found = await _read(ctx, cursor, registry, limit)
     return web.Response(
@@ -56,11 +56,6 @@ async def _read(ctx: Context, cursor: Cursor, registry: str | None, limit: int) 
     return await ctx.store.read(
         partial(page, cursor=cursor, registry=registry, limit=limit, released=ctx.released)
     )
-
-
-def _caller(request: web.Request) -> str:
-    site, forwarded = request.app[SITE], ",".join(request.headers.getall("X-Forwarded-For", ()))
-    return site.strangers.address(request.remote or "", forwarded, site.ctx.config.node.trusted_proxies)
 
 
 class Streams:
@@ -77,14 +72,14 @@ class Streams:
             self.news = asyncio.Event()
 
     @contextmanager
-    def slot(self, caller: str) -> Iterator[None]:
-        if self._open[caller] >= MAX_STREAMS_EACH or self._open.total() >= MAX_STREAMS:
+    def slot(self, address: str) -> Iterator[None]:
+        if self._open[address] >= MAX_STREAMS_EACH or self._open.total() >= MAX_STREAMS:
             raise Refusal(429, "too many open streams; read pages instead", {"Retry-After": "30"})
-        self._open[caller] += 1
+        self._open[address] += 1
         try:
             yield
         finally:
-            self._open -= Counter([caller])
+            self._open -= Counter([address])
 
 
 async def _stream(

@@ -79,7 +79,7 @@ def _record_failure(owed: Owed, error: str, tx: Tx) -> None:
 
 def owe_pings(ctx: Context, tx: Tx) -> None:
     """One for each dead-man channel, in the place of any that it has not taken yet."""
-    level = next((incident.level for incident in tx.incidents.open()), Level.OK)
+    level = tx.incidents.worst_level()
     for channel in ctx.channels:
         if channel.is_ping:
             for stale in tx.outbox.of_channel(channel.name):

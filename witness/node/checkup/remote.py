@@ -20,7 +20,7 @@ from witness.node import node
 from witness.node.checkup import outlets
 from witness.node.checkup.results import CLOCK, NETWORK, PEERS, PINS, PUBLISHERS, Probe, Result
 from witness.node.registry import repinning
-from witness.system.clock import Clock, day_of, span
+from witness.system.clock import DAY, Clock, day_of, span
 from witness.system.http import Http, Request
 from witness.system.pace import Pace
 from witness.system.urls import origin_of
@@ -165,9 +165,7 @@ class Probes:
         name, now = f"the feed {section.name or 'at ' + origin_of(section.url)}", self._clock.now()
         try:
             # Today's file may not have been begun.
-            for url in dict.fromkeys(
-                section.url.replace("{date}", day_of(t)) for t in (now, now - 86_400_000)
-            ):
+            for url in dict.fromkeys(section.url.replace("{date}", day_of(t)) for t in (now, now - DAY)):
                 async with self._http.stream(Request(url)) as answer:
                     status, start = answer.status, await anext(answer.chunks, b"")
                 if status == 200:

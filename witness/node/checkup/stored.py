@@ -25,12 +25,9 @@ async def store(
     try:
         if not store_exists(config):
             return pins, [_without_store(config)]
-        opened = open_store(config, clock)
-        try:
+        async with open_store(config, clock) as opened:
             results = await opened.read(lambda tx: list(_contents(config, identity, tx)))
             followed = await opened.read(lambda tx: [repinning.pin_of(tx, each) for each in config.registry])
-        finally:
-            await opened.close()
     except LocalError as error:
         return pins, [STORE.failure(error)]
     except OSError as error:

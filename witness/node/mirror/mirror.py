@@ -215,9 +215,6 @@ class Mirror:
             shelf.rest.waste(doubt.start.size, self._clock.now())
             shelf.save()
 
-    def close(self) -> None:
-        """Nothing stays open between calls."""
-
 
 def _first_break(branch: Branch, head: Head, resolved: Collection[int]) -> Flaw | None:
     covered = (flaw for flaw in branch.breaks if flaw.before.size < head.size)

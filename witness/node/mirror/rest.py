@@ -5,9 +5,10 @@ import math
 import msgspec
 
 from witness.f916.paging import PAGE_ROWS
+from witness.system.clock import DAY, HOUR
 
-_LONGEST = 3_600_000
-_FORGOTTEN_AFTER = 86_400_000
+_LONGEST = HOUR
+_FORGOTTEN_AFTER = DAY
 
 
 class Rest(msgspec.Struct):

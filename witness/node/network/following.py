@@ -9,7 +9,7 @@ from gossip import roster
 from gossip.feeds import MAX_HEADS, Reading, read_feed
 from gossip.roster import Feed, FeedRecord
 from gossip.sightings import Sightings
-from witness.core.findings import Finding, Kind
+from witness.core.findings import Kind
 from witness.core.head import Head, LogId
 from witness.node import incidents, questions
 from witness.node.context import Context
@@ -115,7 +115,4 @@ class Follower:
         if reading.rewritten or tx.now - (record.rewritten_at or 0) > held:
             details[Kind.FEED_REWRITTEN] = reading.rewritten
         for kind, detail in details.items():
-            if detail:
-                incidents.note(ctx, tx, Finding(kind, detail, subject=name))
-            else:
-                incidents.clear(ctx, tx, [kind], subject=name)
+            incidents.report(ctx, tx, kind, detail, subject=name)

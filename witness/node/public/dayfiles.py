@@ -109,8 +109,7 @@ def _day_files(folder: Path) -> dict[str, Mark]:
     found = {}
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if (match := _DAY_FILE.fullmatch(entry.name)) and entry.is_file():
-            status = entry.stat()
-            found[match[1]] = Mark(status.st_size, status.st_mtime_ns, status.st_ino)
+            found[match[1]] = Mark.of(entry.stat())
     return found
 
 

@@ -87,10 +87,7 @@ class PublicFiles:
         """Make the files match the store, up to at least the revision that it gives. Raises `OSError`."""
         ctx = self._ctx
         async with self.exclusive():
-            if mark_of(self._state) not in (
-                None,
-                self._mark,
-            ):  # another process, or a pull, has been at the files
+            if mark_of(self._state) not in (None, self._mark):  # another process, or a pull, wrote it
                 await self._read_back(only_record=False)
             self._state.parent.mkdir(parents=True, exist_ok=True)
             rev = await self._write_state()

@@ -4,7 +4,7 @@ from functools import partial
 
 from witness.config.outputs import names_of
 from witness.core.errors import Invalid, Outage
-from witness.core.findings import NO_LOG, Finding, Kind
+from witness.core.findings import NO_LOG, Kind
 from witness.node import incidents
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
@@ -48,10 +48,7 @@ class Publishing:
     async def _send_in_turn(self) -> None:
         """Our files may be an old copy. A git remote would refuse them then, so it is asked first."""
         ctx, written = self._ctx, self._written
-        kinds = dict(
-            zip(names_of(ctx.config.publish), (entry.kind for entry in ctx.config.publish), strict=True)
-        )
-        for publisher in sorted(self.publishers, key=lambda publisher: kinds[publisher.name] != "git"):
+        for publisher in sorted(self.publishers, key=lambda publisher: not publisher.is_git):
             if not await self._send(publisher):
                 return
         if self.publishers:
@@ -64,8 +61,7 @@ class Publishing:
         try:
             self._written = await self._ctx.part(PublicFiles).write()
         except (OSError, Invalid) as error:
-            reason = cause(error) if isinstance(error, OSError) else error
-            await report_delivery(self._ctx, FILES, f"cannot write the public files: {reason}")
+            await report_delivery(self._ctx, FILES, f"cannot write the public files: {cause(error)}")
             return False
         await report_delivery(self._ctx, FILES, None)
         self._ctx.cue(Cue.WRITTEN)
@@ -100,11 +96,7 @@ def released(ctx: Context, tx: Tx) -> int | None:
 
 
 async def report_delivery(ctx: Context, subject: str, trouble: str | None) -> None:
-    if trouble:
-        finding = Finding(Kind.PUBLISH_FAILED, trouble, subject=subject)
-        await ctx.store.write(lambda tx: incidents.note(ctx, tx, finding))
-    else:
-        await ctx.store.write(lambda tx: incidents.clear(ctx, tx, [Kind.PUBLISH_FAILED], subject=subject))
+    await ctx.store.write(lambda tx: incidents.report(ctx, tx, Kind.PUBLISH_FAILED, trouble, subject=subject))
 
 
 def close_removed(ctx: Context, tx: Tx) -> None:

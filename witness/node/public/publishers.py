@@ -15,11 +15,11 @@ from witness.core.errors import Outage
 from witness.keys import secret_variables
 from witness.node.public.git import GitRemote
 from witness.system.clock import Clock, span
-from witness.system.files import cause
+from witness.system.files import Mark, cause
 from witness.system.http import Http, Request
 from witness.system.process import Launcher
 
-Listing = dict[str, tuple[int, int, int]]  # by relative path: inode, size and time of change
+Listing = dict[str, Mark]  # by relative path
 
 
 class Destination(Protocol):
@@ -39,6 +39,7 @@ class Publisher:
         clock: Clock,
     ) -> None:
         self.name = name
+        self.is_git = isinstance(destination, GitRemote)
         self._folder = folder
         self._destination = destination
         self._read_back = read_back
@@ -85,8 +86,7 @@ def _list(folder: Path, prefix: str = "") -> Listing:
             if entry.is_dir(follow_symlinks=False):
                 listing |= _list(Path(entry.path), f"{prefix}{entry.name}/")
             elif entry.is_file(follow_symlinks=False):
-                stat = entry.stat()
-                listing[prefix + entry.name] = (stat.st_ino, stat.st_size, stat.st_mtime_ns)
+                listing[prefix + entry.name] = Mark.of(entry.stat())
     return listing
 
 

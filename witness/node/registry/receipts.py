@@ -10,13 +10,13 @@ import structlog
 
 from witness.config.schema import Config, RegistrySection
 from witness.core.errors import Invalid, Outage
-from witness.core.findings import Finding, Kind
+from witness.core.findings import Kind
 from witness.core.head import Head, LogId
 from witness.core.jsontext import Json, dumps, load_object
 from witness.f916.client import Refused
-from witness.f916.lines import COUNTERSIGNED
+from witness.f916.lines import COUNTERSIGNED, head_of
 from witness.f916.receipts import Declined, push
-from witness.node import daybook, forks, incidents
+from witness.node import forks, incidents
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
 from witness.node.recovery import read_line
@@ -70,10 +70,11 @@ class Pusher:
                 trouble = ". ".join(filter(None, [str(refusal), _REMEDIES.get(refusal.status)]))
                 if refusal.status != 422:  # the other logs would fare no better
                     break
-            except (Outage, Invalid, OSError) as error:
-                trouble = (
-                    f"cannot keep a receipt: {cause(error)}" if isinstance(error, OSError) else str(error)
-                )
+            except (Outage, Invalid) as error:
+                trouble = str(error)
+                break
+            except OSError as error:
+                trouble = f"cannot keep a receipt: {cause(error)}"
                 break
         self._backoff.record(worked=trouble is None)
         if trouble or self._troubled:
@@ -95,7 +96,7 @@ class Pusher:
                 and (released is None or rev <= released)
                 and tx.values.get(f"pushed/{line.log}") != self._mark(fields)
             ):
-                owed[line.log] = daybook.head_of(line), fields
+                owed[line.log] = head_of(fields), fields
         return list(owed.values())
 
     def _mark(self, line: Json) -> Json:
@@ -123,9 +124,5 @@ class Pusher:
                 write_atomic(path, [kept, record])
 
     def _report(self, trouble: str | None, tx: Tx) -> None:
-        ctx, registry = self._ctx, LogId(self._origin)
-        if trouble:
-            detail = f"the registry has not taken our countersignatures: {trouble}"
-            incidents.note(ctx, tx, Finding(Kind.PUBLISH_FAILED, detail, registry, _SUBJECT))
-        else:
-            incidents.clear(ctx, tx, [Kind.PUBLISH_FAILED], registry, _SUBJECT)
+        detail = trouble and f"the registry has not taken our countersignatures: {trouble}"
+        incidents.report(self._ctx, tx, Kind.PUBLISH_FAILED, detail, LogId(self._origin), _SUBJECT)

@@ -14,18 +14,20 @@ from witness.f916.client import Checkpoint, RegistryClient
 from witness.f916.heads import MAX_LOGS, RegistryPin, head_row
 from witness.node import incidents, questions
 from witness.node.context import Context
+from witness.node.frozen import frozen
 from witness.node.lanes import Job, Stage
-from witness.node.offers import Offers, frozen, polled_size
+from witness.node.offers import Offers, polled_size
 from witness.node.registry import repinning
 from witness.node.registry.mirroring import Mirrors
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
+from witness.system.clock import DAY
 from witness.system.pace import Backoff, Pace
 
 _OF_THE_ANSWER = (Kind.UNREACHABLE, Kind.KEY_CHANGED, Kind.BAD_HEAD, Kind.BAD_SIGNATURE, Kind.FROZEN)
 _PROOFS_AT_ONCE = 32
-_LEAP = 30 * 86_400_000
+_LEAP = 30 * DAY
 
 
 def jobs(ctx: Context) -> list[Job]:

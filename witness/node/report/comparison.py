@@ -64,8 +64,7 @@ def _comparison(tx: Tx, asker: str, ours: list[Head], *, silent: bool) -> Json:
             found.add(Agreement.NOT_COMPARED)
         logs.append(
             {
-                "registry": head.log.origin if head.log.name else None,
-                "log": head.log.name or head.log.origin,
+                **head.log.json(),
                 "tree_size": view.head.size if view else None,
                 "agreement": word(view.agreement if view else Agreement.NOT_COMPARED),
                 # The age of the oldest newer head that it has not signed. A quiet log has none.

@@ -10,12 +10,11 @@ from witness.store.history import Period
 from witness.store.lines import OURSELVES
 from witness.store.logs import LogState
 from witness.store.store import Tx
-from witness.system.clock import day_of
+from witness.system.clock import DAY, day_of
 
 PLOTTED_DAYS = 7  # as many as a runner reads back
 CALENDAR_DAYS = 90
 
-_DAY = 86_400_000
 _PERIODS = 240  # in one plot; each is shorter than any gap
 _HEADS = 2100  # a week of five-minute heads
 _GAP = 5_400_000  # even an unchanged head gets a line each hour, at the next poll
@@ -23,7 +22,7 @@ _GAP = 5_400_000  # even an unchanged head gets a line each hour, at the next po
 
 def growth(config: Config, tx: Tx, state: LogState) -> Json:
     """Times are in milliseconds. `gaps` is None where no day file records our presence."""
-    log, since = state.head.log, (tx.now // _DAY - PLOTTED_DAYS + 1) * _DAY
+    log, since = state.head.log, (tx.now // DAY - PLOTTED_DAYS + 1) * DAY
     poll = next((section.poll for section in config.registry if section.origin == log.origin), 0)
     lined = [] if config.node.watch_only or not log.name else _countersigned(tx, log, since)
     periods = (
@@ -50,9 +49,9 @@ def _countersigned(tx: Tx, log: LogId, since: int) -> list[Period]:
         return []
     size, at = last
     width = min(max(tx.now - began, 0), tx.now - since) // _PERIODS + 1
-    days = [day_of(since + number * _DAY) for number in range(PLOTTED_DAYS)]
+    days = [day_of(since + number * DAY) for number in range(PLOTTED_DAYS)]
     before = history.day_before(tx.db, log.origin, days[0])
-    earlier = history.countersigned(tx.db, log, [before], _DAY) if before else []
+    earlier = history.countersigned(tx.db, log, [before], DAY) if before else []
     found = [*earlier, *history.countersigned(tx.db, log, days, width)]
     if not found or found[-1].last_at < at:
         found.append(Period(at, at, size))
@@ -67,9 +66,9 @@ def calendar(config: Config, tx: Tx, origin: str) -> list[Json]:
     began = history.began(tx.db, origin)
     if began is None or config.node.watch_only or config.node.publish_first:  # a runner knows too few days
         return []
-    today = tx.now // _DAY
+    today = tx.now // DAY
     days = [
-        day_of(n * _DAY) for n in range(min(today, max(began // _DAY, today - CALENDAR_DAYS + 1)), today + 1)
+        day_of(n * DAY) for n in range(min(today, max(began // DAY, today - CALENDAR_DAYS + 1)), today + 1)
     ]
     lines = {day.day: day.lines for day in tx.lines.days(origin, days[0])}
     return [{"day": day, "lines": lines.get(day, 0)} for day in days]

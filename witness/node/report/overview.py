@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from witness.c2sp.checkpoint import Checkpoint
+from witness.c2sp.note import SignedNote
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
 from witness.core.findings import Kind, Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
-from witness.node import signing
+from witness.node import forks, signing
 from witness.node.alerts.wording import MEANINGS
 from witness.node.context import Context
 from witness.node.incidents import incident_json, withheld
@@ -79,7 +79,7 @@ def _log(ctx: Context, tx: Tx, row: Json, *, plotted: bool) -> Json:
     log = status.log_of(row)
     if not plotted or not (state := tx.logs.get(log)):
         return row | {"growth": None}
-    halts = [incident.opened_at for incident in tx.incidents.diverged(log.origin) if not incident.closed_at]
+    halts = [incident.opened_at for incident in forks.halting(tx, log.origin)]
     growth = history.growth(ctx.config, tx, state) | {"halted_at": min(halts, default=None)}
     return row | {"growth": growth, "vkeys": [] if log.name else _pinned(ctx, log)}
 
@@ -106,7 +106,7 @@ def _explained(ctx: Context, tx: Tx, incident: Json) -> Json:
 def _head(tx: Tx, log: LogId, head: Json) -> Json:
     """Of stored evidence, which was verified when it came, perhaps under a key that is no longer pinned."""
     if "note" in head:
-        checkpoint = Checkpoint.parse(head["note"].rpartition("\n\n")[0] + "\n")
+        checkpoint = SignedNote.parse(head["note"]).checkpoint
         size, root = checkpoint.size, checkpoint.root.hex()
     else:
         size, root = head["tree_size"], head["root"]

@@ -23,11 +23,6 @@ _LOST = "forks at different sizes can be proved only if the registry or a peer h
 _NO_DISK = "cannot keep the rows"  # the mirror goes on to name the file
 
 
-def level(tx: Tx) -> Level:
-    """The worst that is open."""
-    return next((incident.level for incident in tx.incidents.open()), Level.OK)
-
-
 def snapshot(config: Config, tx: Tx, offset: int = 0, limit: int = MAX_LOGS) -> Json:
     """For the operator: it may name local files, and quote what a publishing command printed."""
     open_incidents, logs = tx.incidents.open(), tx.logs.all(limit, offset)
@@ -77,14 +72,10 @@ def _time(instant: int | None) -> str | None:
     return None if instant is None else iso(instant)
 
 
-def _names(log: LogId) -> Json:
-    return {"registry": log.origin if log.name else None, "log": log.name or log.origin}
-
-
 def _log(tx: Tx, state: LogState, mirrored: dict[str, bool], halted: bool) -> Json:
     head = state.head
     line = tx.tips.countersigned(OURSELVES, head.log) if head.log.name else None
-    row = _names(head.log) | {
+    row = head.log.json() | {
         "tree_size": head.size,
         "root": head.root.hex(),
         "grown_at": iso(state.grown_at),

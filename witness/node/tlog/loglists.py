@@ -13,7 +13,7 @@ from witness.c2sp.lists import ListedLog, LogList
 from witness.config.logs import LogListSection
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
-from witness.core.findings import Finding, Kind
+from witness.core.findings import Kind
 from witness.node import incidents
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
@@ -98,12 +98,13 @@ class LogLists:
                 found = await ctx.blocking(lambda: LogList.parse(decode_text(answer.body, "the list")))
                 await self._take(found, subject)
                 self._digests[section.url] = digest
-        except (Outage, Invalid) as error:
-            finding = Finding(Kind.UNREACHABLE, str(error), subject=subject)
-            await ctx.store.write(lambda tx: incidents.note(ctx, tx, finding))
-        else:
             self._due[section.url] = started + section.refresh * 0.9  # the schedule's jitter is early
-            await ctx.store.write(lambda tx: incidents.clear(ctx, tx, [Kind.UNREACHABLE], subject=subject))
+            trouble = None
+        except (Outage, Invalid) as error:
+            trouble = str(error)
+        await ctx.store.write(
+            lambda tx: incidents.report(ctx, tx, Kind.UNREACHABLE, trouble, subject=subject)
+        )
 
     async def _take(self, found: LogList, subject: str) -> None:
         ctx, left_out, before = self._ctx, found.unusable, len(self._ctx.pins.logs)

@@ -15,7 +15,7 @@ from witness.c2sp.fields import read_utf8
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.c2sp.note import MAX_NOTE, SignedNote
 from witness.core.errors import BadSignature, Invalid, Outage
-from witness.core.findings import Finding, Kind
+from witness.core.findings import Kind
 from witness.core.head import Head
 from witness.node import incidents, questions
 from witness.node.context import Context
@@ -26,6 +26,7 @@ from witness.system.pace import Pace
 
 EVERY_LOG = "{origin_hash}"
 MAX_REQUESTS = 100  # of one reading; the next goes on with the following logs
+_NOT_COSIGNED = "its checkpoint lacks a valid cosignature of the key that we pin"
 
 
 def jobs(ctx: Context) -> list[Job]:
@@ -120,13 +121,6 @@ class Monitor:
         silence = reading.problem
         if not (silence or used or reading.not_cosigned or lately):
             silence = "it has no checkpoint of any log that we asked about (HTTP 404)"
-        rekeyed = (
-            "its checkpoint lacks a valid cosignature of the key that we pin"
-            if reading.not_cosigned
-            else None
-        )
-        for kind, detail in ((Kind.PEER_SILENT, silence), (Kind.PEER_KEY_CHANGED, rekeyed)):
-            if detail:
-                incidents.note(ctx, tx, Finding(kind, detail, subject=feed.name))
-            else:
-                incidents.clear(ctx, tx, [kind], subject=feed.name)
+        incidents.report(ctx, tx, Kind.PEER_SILENT, silence, subject=feed.name)
+        rekeyed = _NOT_COSIGNED if reading.not_cosigned else None
+        incidents.report(ctx, tx, Kind.PEER_KEY_CHANGED, rekeyed, subject=feed.name)

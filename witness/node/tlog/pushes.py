@@ -19,8 +19,8 @@ from witness.node.tlog.checking import Checker
 from witness.store.logs import LogState
 from witness.store.questions import STRANGER
 from witness.store.store import Tx
+from witness.system.clock import DAY
 
-_DAY = 86_400_000
 _CROWD = 8  # pushes under way at once, from which a second process pays
 
 
@@ -98,7 +98,7 @@ class Pushes:
         if request.proof and size in (0, head.size):
             return Inconsistent("the proof must be empty when the old size is 0 or the checkpoint's own")
         if (qpd := self._qpd_of(head)) and head.size > size:
-            wait = _paid_until(tx, head) + _DAY / qpd - (tx.now + _DAY)
+            wait = _paid_until(tx, head) + DAY / qpd - (tx.now + DAY)
             if wait >= 1 and judge(last.head if last else None, head, Proof(request.proof)) == Extends():
                 return OverQuota(qpd, wait / 1000)
         return None
@@ -119,10 +119,10 @@ class Pushes:
 
     def _spend(self, tx: Tx, head: Head) -> None:
         if qpd := self._qpd_of(head):
-            tx.values.set(f"qpd/{head.log.origin}", _paid_until(tx, head) + _DAY / qpd)
+            tx.values.set(f"qpd/{head.log.origin}", _paid_until(tx, head) + DAY / qpd)
 
 
 def _paid_until(tx: Tx, head: Head) -> float:
     """A bucket of `qpd` that refills in a day, as one number: each growth books a share of the next day."""
     booked: float = tx.values.get(f"qpd/{head.log.origin}", 0)
-    return min(max(booked, tx.now), tx.now + _DAY)
+    return min(max(booked, tx.now), tx.now + DAY)

@@ -12,8 +12,9 @@ from witness.core.head import Head
 from witness.core.judge import Forks, Proof, Unproven, judge
 from witness.node import forks, incidents
 from witness.node.context import Context
+from witness.node.frozen import frozen
 from witness.node.lanes import Job, Stage
-from witness.node.offers import Offers, frozen
+from witness.node.offers import Offers
 from witness.store.store import Tx
 from witness.system.pace import Backoff, Pace
 
