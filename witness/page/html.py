@@ -1,6 +1,5 @@
 """Rendering. Every value is escaped and made printable on its way in, so others' text stays text."""
 
-import json
 import shlex
 from base64 import b64encode
 from functools import cache
@@ -8,20 +7,13 @@ from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import (
-    Environment,
-    FileSystemBytecodeCache,
-    PackageLoader,
-    StrictUndefined,
-    Template,
-    pass_context,
-)
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
 from witness import __version__
 from witness.core.encoding import printable
-from witness.core.jsontext import Json
+from witness.core.jsontext import Json, indented
 from witness.page import plot
 from witness.system.clock import read_iso
 
@@ -30,7 +22,21 @@ _LONGEST_TEXT = 2500  # an ML-DSA vkey fits
 
 def render(snapshot: Json, compiled: Path | None = None) -> str:
     """A snapshot with an `edition` gives the saved copy, whose times are absolute and whose links are files."""
-    return _template(compiled).render(snapshot, saved="edition" in snapshot, style=_style(), policy=policy())
+    if compiled and not _environment().cache:
+        _load_through(compiled)
+    page = _environment().get_template("page.html")
+    return page.render(snapshot, saved="edition" in snapshot, style=_style(), policy=policy())
+
+
+def _load_through(compiled: Path) -> None:
+    """A private folder of compiled templates spares a short run a tenth of a second."""
+    environment = _environment()
+    environment.bytecode_cache = FileSystemBytecodeCache(str(compiled), f"{__version__}-%s")
+    try:
+        for name in environment.list_templates(["html"]):
+            environment.get_template(name)
+    finally:
+        environment.bytecode_cache = None
 
 
 @cache
@@ -48,8 +54,7 @@ def _style() -> Markup:
 
 
 @cache
-def _template(compiled: Path | None) -> Template:
-    """`compiled` is a private folder that spares a short run a tenth of a second of compiling."""
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("witness.page"),
         autoescape=True,
@@ -58,7 +63,6 @@ def _template(compiled: Path | None) -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
-        bytecode_cache=FileSystemBytecodeCache(str(compiled), f"{__version__}-%s") if compiled else None,
     )
     environment.filters |= {
         "number": "{:,}".format,
@@ -68,7 +72,7 @@ def _template(compiled: Path | None) -> Template:
         "download": _download,
         "word": shlex.quote,
     }
-    return environment.get_template("page.html")
+    return environment
 
 
 @pass_context  # which keeps Jinja from applying it to the templates' own text
@@ -91,5 +95,4 @@ def _when(context: Context, time: str | None) -> Markup:
 
 def _download(evidence: Json) -> Markup:
     """The file travels inside the page, so it can be saved from any copy."""
-    text = json.dumps(evidence, indent=2) + "\n"
-    return Markup("data:application/json;base64,") + b64encode(text.encode()).decode()
+    return Markup("data:application/json;base64,") + b64encode(indented(evidence)).decode()
