@@ -5,13 +5,13 @@ Anybody can register any URL there, so none is fetched, and every text is kept f
 
 import json
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import printable
-from witness.core.errors import Invalid, Outage
+from witness.core.errors import Invalid
 from witness.core.jsontext import Json
 from witness.system.urls import origin_of
 
@@ -35,11 +35,8 @@ class Suggestion:
         return remarks + [("# " if self.obstacle else "") + line for line in ("[[feed]]", *entry)]
 
 
-def suggestions(directory: Json, known: Collection[PublicKey]) -> list[Suggestion]:
-    """From the answer of `/api/witnesses`. Witnesses whose key is `known` are left out."""
-    if not isinstance(listed := directory.get("witnesses"), list):
-        raise Outage("the answer of /api/witnesses has no list of witnesses")
-    rows = [row for row in listed if isinstance(row, dict)]
+def suggestions(rows: Sequence[Json], known: Collection[PublicKey]) -> list[Suggestion]:
+    """Witnesses whose key is `known` are left out."""
     keys_held = Counter(str(row.get("operator")) for row in rows if row.get("public_key"))
     found = []
     for row in rows:

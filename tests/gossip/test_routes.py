@@ -98,7 +98,7 @@ def test_suggestions_are_toml_that_no_directory_entry_can_steer(witnesses):
 
 def test_the_real_directory_gives_usable_feeds():
     directory = json.loads(shared("data/1f916/responses/witnesses-2026-10-20.json").read_text())
-    usable = [found for found in suggestions(directory, ()) if not found.obstacle]
+    usable = [found for found in suggestions(directory["witnesses"], ()) if not found.obstacle]
     assert len(usable) == 8
     assert usable[1].url.endswith("/witness/{date}.jsonl") and "not independent" in usable[1].note
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from witness.c2sp.checkpoint import Checkpoint
-from witness.c2sp.fields import read_b64
+from witness.c2sp.fields import b64, read_b64
 from witness.c2sp.keys import KeyType, VerifierKey, read_name
 from witness.core.encoding import printable
 from witness.core.errors import BadSignature, Invalid
@@ -92,6 +92,10 @@ class SignedNote:
         if self.checkpoint.extensions and all(key.type is KeyType.ML_DSA_44 for key, _ in verified):
             raise BadSignature("the log's ML-DSA signature does not cover the extension lines")
         return verified
+
+    def __str__(self) -> str:
+        lines = (f"— {line.name} {b64(line.id + line.data)}\n" for line in self.signatures)
+        return f"{self.checkpoint.text}\n{''.join(lines)}"
 
     def keeping(self, verified: Iterable[Verified]) -> str:
         """The note with only these signature lines."""

@@ -33,12 +33,13 @@ class Assessment:
 class Policy:
     logs: list[VerifierKey] = field(default_factory=list)
     witnesses: dict[str, VerifierKey] = field(default_factory=dict)
+    urls: dict[str, str] = field(default_factory=dict)  # of the witnesses that have one
     groups: dict[str, Group] = field(default_factory=dict)  # each after its members
     quorum: str = ""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Raises `Invalid`, naming the line. URLs are accepted, and never used."""
+        """Raises `Invalid`, naming the line."""
         policy = cls()
         for number, line in enumerate(text.split("\n"), 1):
             try:
@@ -85,6 +86,7 @@ class Policy:
                 if key.type not in (KeyType.ED25519_COSIGNATURE, KeyType.ML_DSA_44):
                     raise Invalid(f"a witness's vkey has type 0x04 or 0x06, not 0x{key.type:02x}")
                 self.witnesses[self._new_name(name)] = key
+                self.urls |= {name: url[0]} if url else {}
             case ["group", name, threshold, *members] if members:
                 self.groups[self._new_name(name)] = self._group(threshold, members)
             case ["quorum", name]:

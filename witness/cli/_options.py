@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from witness.core.ed25519 import PublicKey
-from witness.core.errors import Invalid
+from witness.core.errors import Invalid, LocalError
 from witness.system.clock import read_duration
 from witness.system.urls import base_url, canonical_origin
 
 if TYPE_CHECKING:
-    from witness.config.schema import Config
+    from witness.config.schema import Config, RegistrySection
 
 
 class Parsed(click.ParamType[object]):
@@ -47,3 +47,13 @@ def load_config() -> "Config":
     from witness.config.load import load
 
     return load(config_path())
+
+
+def choose_registry(config: "Config", origin: str | None) -> "RegistrySection":
+    chosen = [entry for entry in config.registry if origin in (None, entry.origin)]
+    if len(chosen) == 1:
+        return chosen[0]
+    if not config.registry:
+        raise LocalError("the configuration has no [[registry]]. Add one.")
+    known = ", ".join(entry.origin for entry in config.registry)
+    raise LocalError(f"name one of the configured registries with --registry: {known}")

@@ -10,8 +10,9 @@ from witness.cli._output import say, say_json
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
 from witness.core.findings import Level
-from witness.core.jsontext import Json
-from witness.f916.heads import FOUNDING_ORIGIN, FOUNDING_RATE, RegistryPin
+from witness.core.jsontext import Json, indented
+from witness.f916.client import RegistryClient, known_rate
+from witness.f916.heads import RegistryPin
 from witness.system.files import cause, write_atomic
 from witness.system.http import DEADLINE
 from witness.system.pace import Pace, Rate
@@ -60,9 +61,7 @@ def _targets(url: str | None, key: PublicKey | None) -> tuple[list[_Target], flo
     if key:
         if not url:
             raise click.UsageError("--registry-key needs --registry URL.")
-        origin = origin_of(url)
-        rate = Rate.parse(FOUNDING_RATE) if origin == FOUNDING_ORIGIN else None
-        return [(RegistryPin(origin, key), url, rate)], DEADLINE
+        return [(RegistryPin(origin_of(url), key), url, known_rate(url))], DEADLINE
     if url and not config_path().exists():
         raise click.UsageError("--registry needs --registry-key KEY, or a configuration that holds the key.")
     config = load_config()
@@ -72,12 +71,11 @@ def _targets(url: str | None, key: PublicKey | None) -> tuple[list[_Target], flo
             f"{config_path()} has no [[registry]]{f' for {url}' if url else ''}. "
             "Add one, or pass --registry URL --registry-key KEY."
         )
-    return [(entry.pin, entry.url or entry.origin, entry.rate) for entry in entries], config.node.timeout
+    return [(entry.pin, entry.address, entry.rate) for entry in entries], config.node.timeout
 
 
 async def _replay(targets: list[_Target], logs: tuple[str, ...], deadline: float) -> list["Audited"]:
     from witness.cli._progress import progress_bars
-    from witness.f916.client import RegistryClient
     from witness.node.mirror.audit import Auditor
     from witness.system.client import Client
     from witness.system.clock import Clock
@@ -117,13 +115,12 @@ def _report(audited: "Audited", out: Path) -> Json:
 
 def _save(evidence: "ChainBroken", document: Json, out: Path) -> Json:
     """A folder that cannot be written must not lose the finding, so it is no error."""
-    import json
 
     head = evidence.head
     path = out / f"chain-broken-{head.log.name}-{evidence.index}-{head.root.hex()[:12]}.json"
     try:
         out.mkdir(parents=True, exist_ok=True)
-        write_atomic(path, json.dumps(document, indent=2).encode() + b"\n")
+        write_atomic(path, indented(document))
     except OSError as error:
         return {"evidence_file": None, "not_saved": cause(error)}
     return {"evidence_file": str(path)}

@@ -9,8 +9,8 @@ from witness.cli._options import KEY, PATH, URL, config_path, json_option, load_
 from witness.cli._output import say, say_json, say_table
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
-from witness.core.jsontext import Json, dumps
-from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, FOUNDING_RATE, RegistryPin
+from witness.core.jsontext import Json, indented
+from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
 from witness.system.clock import Clock, iso, span
 from witness.system.files import read_lines, write_atomic
 from witness.system.urls import origin_of
@@ -54,7 +54,7 @@ def command(
         _show(report, asked=registry is not None)
     if proofs and evidence:
         try:
-            write_atomic(evidence, dumps(proofs[0]) + b"\n", overwrite=False)
+            write_atomic(evidence, indented(proofs[0]), overwrite=False)
         except FileExistsError:
             raise LocalError(f"{evidence} exists and is left as it is; name another file") from None
     if proofs and not as_json:
@@ -75,16 +75,16 @@ async def _report(sources: tuple[str, str], pins: "Pins", registry: str | None, 
     from gossip.compare import asking, compare, lag
     from gossip.sightings import Sightings
     from witness.evidence.file import evidence_json
-    from witness.f916.client import RegistryClient
+    from witness.f916.client import RegistryClient, known_rate
     from witness.store.views import Agreement
     from witness.system.client import Client
-    from witness.system.pace import Pace, Rate
+    from witness.system.pace import Pace
 
     now, sides = Clock().now(), (Sightings(pins), Sightings(pins))
     async with Client() as http:
         problems = [await _read(http, source, seen, now) for source, seen in zip(sources, sides, strict=True)]
-        rate = Rate.parse(FOUNDING_RATE) if registry == FOUNDING_ORIGIN else None
-        prover = asking(RegistryClient(http, registry, Pace(Clock(), rate)), pins) if registry else None
+        client = registry and RegistryClient(http, registry, Pace(Clock(), known_rate(registry)))
+        prover = asking(client, pins) if client else None
         results = await compare(*sides, prover)
 
     logs = []

@@ -6,7 +6,7 @@ import click
 from witness.cli._options import PATH
 from witness.cli._output import say, say_table
 from witness.core.errors import LocalError
-from witness.core.jsontext import Json
+from witness.core.jsontext import Json, indented
 
 if TYPE_CHECKING:
     from witness.sim.demo import Stage
@@ -113,7 +113,6 @@ async def _show_fork(stage: "Stage") -> None:
 
 
 async def _show_evidence(stage: "Stage", place: Path) -> None:
-    import json
     import shlex
     import shutil
     import sys
@@ -122,7 +121,7 @@ async def _show_evidence(stage: "Stage", place: Path) -> None:
     from witness.evidence.pins import Pins
 
     document, path = (await stage.get("carol", "/v1/evidence"))["evidence"][0], place / "evidence.json"
-    path.write_text(json.dumps(document, indent=2) + "\n")
+    path.write_bytes(indented(document))
     installed = Path(sys.executable).with_name("witness")
     program = [str(installed)] if installed.exists() else [sys.executable, "-m", "witness"]
     program = ["witness"] if shutil.which("witness") == program[0] else program

@@ -7,7 +7,7 @@ from witness.cli._options import PATH, json_option, load_config
 from witness.cli._output import say, say_json, say_table
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
-from witness.core.jsontext import Json
+from witness.core.jsontext import Json, indented
 
 if TYPE_CHECKING:
     from witness.store.store import Tx
@@ -61,7 +61,6 @@ def list_incidents(closed_too: bool, as_json: bool) -> None:
 @json_option
 def show(id: str, save: Path | None, as_json: bool) -> None:
     """Show one incident: what happened, what it proves, and what to do."""
-    import json
 
     from witness.cli._node import read_store
     from witness.cli._report import about
@@ -78,7 +77,7 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
     if save:
         if not incident["evidence"]:
             raise LocalError(f"incident {id} is {incident['level']}; only a diverged one has evidence.")
-        write_atomic(save, json.dumps(incident["evidence"][0], indent=2).encode() + b"\n", overwrite=False)
+        write_atomic(save, indented(incident["evidence"][0]), overwrite=False)
     if as_json:
         return say_json(incident)
     meaning = MEANINGS[Kind(incident["kind"])]

@@ -77,10 +77,9 @@ def suggest(as_json: bool) -> None:
 
 async def _suggestions(config: "Config") -> "list[Suggestion]":
     from gossip.directory import suggestions
-    from witness.f916.client import RegistryClient
+    from witness.f916 import directory
     from witness.keys import load_identity
     from witness.system.client import Client
-    from witness.system.pace import Pace
 
     if not config.registry:
         raise LocalError("there is no [[registry]] in the configuration, so there is no directory to ask")
@@ -90,9 +89,8 @@ async def _suggestions(config: "Config") -> "list[Suggestion]":
     found, outages = [], []
     async with Client(config.node.timeout) as http:
         for section in config.registry:
-            client = RegistryClient(http, str(section.url or section.origin), Pace(Clock(), section.rate))
             try:
-                found += suggestions(await client.get("/api/witnesses"), known)
+                found += suggestions(await directory.rows(section.client(http, Clock())), known)
             except Outage as outage:
                 outages.append(f"{section.origin}: {outage}")
     if len(outages) == len(config.registry):

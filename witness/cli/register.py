@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import ORIGIN, PATH, json_option, load_config
+from witness.cli._options import ORIGIN, PATH, choose_registry, json_option, load_config
 from witness.cli._output import say, say_json
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ def command(secret_file: Path, origin: str | None, url: str | None, name: str | 
     """
     import asyncio
 
-    from witness.cli._registries import choose_registry, client_of
     from witness.keys import load_identity
     from witness.keys.listing import Registrar, default_url, read_bearer
     from witness.system.client import Client
@@ -33,11 +32,11 @@ def command(secret_file: Path, origin: str | None, url: str | None, name: str | 
 
     config = load_config()
     entry = choose_registry(config, origin)
-    identity, secret = load_identity(config), read_bearer(config, entry, secret_file)
+    identity, secret = load_identity(config), read_bearer(config, secret_file)
 
     async def register() -> "Outcome":
         async with Client(config.node.timeout) as http:
-            registrar = Registrar(config, entry, client_of(entry, http), identity, secret, Clock().now())
+            registrar = Registrar(config, entry, entry.client(http, Clock()), identity, secret, Clock().now())
             return await registrar.run(name or config.node.name, url or default_url(config, entry))
 
     outcome = asyncio.run(register())

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import KEY, ORIGIN, json_option, load_config
+from witness.cli._options import KEY, ORIGIN, choose_registry, json_option, load_config
 from witness.cli._output import say, say_json
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import quoted
@@ -37,7 +37,6 @@ def follow(key: PublicKey, origin: str | None, as_json: bool) -> None:
     A running node follows from its next poll.
     """
     from witness.cli._node import with_node
-    from witness.cli._registries import choose_registry, client_of
     from witness.node.public.publish import Publishing
     from witness.node.registry import repinning
 
@@ -45,7 +44,7 @@ def follow(key: PublicKey, origin: str | None, as_json: bool) -> None:
     section = choose_registry(config, origin)
 
     async def work(ctx: "Context") -> "Sequence[RegistryRotation]":
-        rotations = await repinning.follow(ctx, section, client_of(section, ctx.http), key)
+        rotations = await repinning.follow(ctx, section, section.client(ctx.http, ctx.clock), key)
         await ctx.part(Publishing).write_files()
         return rotations
 

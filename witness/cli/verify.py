@@ -1,7 +1,6 @@
 """`witness verify`"""
 
 import base64
-import json
 from pathlib import Path
 
 import click
@@ -10,6 +9,7 @@ from witness.cli._options import ORIGIN, PATH, Parsed, json_option
 from witness.cli._verdicts import NOT_REQUIRED, quorum_options, registry_key_option, say_report
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid
+from witness.core.jsontext import indented
 
 
 def _leaf_hash(text: str) -> bytes:
@@ -107,6 +107,6 @@ def command(
     if weak:
         report.note(f"the verdict is weaker than the required {require}")
     if report.evidence and save_evidence:
-        write_atomic(save_evidence, json.dumps(evidence_json(report.evidence[0]), indent=2).encode() + b"\n")
+        write_atomic(save_evidence, indented(evidence_json(report.evidence[0])))
     say_report(report, as_json)
     return report.verdict.exit_code or (NOT_REQUIRED if weak else 0)

@@ -12,9 +12,11 @@ from witness.config.outputs import AlertSection, PublishSection, SubscriberSecti
 from witness.config.peers import FeedSection, GossipSection, PeerSection
 from witness.config.values import BaseUrl, Duration, Listen, Network, Origin, Section
 from witness.core.ed25519 import PublicKey
+from witness.f916.client import RegistryClient
 from witness.f916.heads import RegistryPin
-from witness.system.http import DEADLINE
-from witness.system.pace import Rate
+from witness.system.clock import Clock
+from witness.system.http import DEADLINE, Http
+from witness.system.pace import Pace, Rate
 from witness.system.urls import folder_of
 
 
@@ -63,6 +65,14 @@ class RegistrySection(Section, frozen=True, kw_only=True):
     @property
     def pin(self) -> RegistryPin:
         return RegistryPin(str(self.origin), self.key, self.note_name)
+
+    @property
+    def address(self) -> str:
+        """Where to fetch."""
+        return str(self.url or self.origin)
+
+    def client(self, http: Http, clock: Clock) -> RegistryClient:
+        return RegistryClient(http, self.address, Pace(clock, self.rate))
 
 
 class Config(Section, frozen=True, kw_only=True):

@@ -93,6 +93,11 @@ def dumps(value: object) -> bytes:
     return _utf8(_encode(value))
 
 
+def indented(value: object) -> bytes:
+    """For a file that people read: ASCII, with a newline at its end."""
+    return json.dumps(value, indent=2).encode() + b"\n"
+
+
 def canonical(value: object) -> bytes:
     """RFC 8785 canonical JSON, with lone surrogates escaped as JavaScript does."""
     return _utf8(_canonical(value))

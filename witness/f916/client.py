@@ -1,29 +1,41 @@
 """Asking a registry for heads and proofs, at a polite pace."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from witness.core.encoding import printable, read_hash, read_proof
-from witness.core.errors import Invalid, Outage
+from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.head import Head
-from witness.core.jsontext import Json, load_answer
+from witness.core.jsontext import Json, dumps, load_answer
 from witness.core.judge import Proof
-from witness.f916.heads import MAX_LOGS, RegistryPin
+from witness.f916.heads import FOUNDING_ORIGIN, FOUNDING_RATE, MAX_LOGS, RegistryPin, key_named_in
 from witness.system.http import Http, Request, Response
-from witness.system.pace import Pace
+from witness.system.pace import Pace, Rate
+from witness.system.urls import is_private, origin_of
 
 
 class Refused(Outage):
     """The registry answered, but not with success."""
 
-    def __init__(self, route: str, response: Response) -> None:
+    def __init__(self, route: str, response: Response, secret: str | None = None) -> None:
         self.status = response.status
         said = ""
         with suppress(Invalid):
             if error := load_answer(response.body, "the answer").get("error"):
-                said = f" ({printable(error, 120)})"
+                said = f" ({printable(_without(secret, str(error)), 120)})"
         super().__init__(f"{route} answered HTTP {response.status}{said}")
+
+    @property
+    def final(self) -> bool:
+        """Whether the same request would be refused again."""
+        return 400 <= self.status < 500 and self.status != 429
+
+
+def _without(secret: str | None, text: str) -> str:
+    """An answer may echo the request, and may cut it short in the middle of the secret."""
+    return re.sub(re.escape(secret[:12]) + r"\S*", "[secret]", text) if secret else text
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +47,11 @@ class Checkpoint:
     document: Json
 
 
+def known_rate(url: str) -> Rate | None:
+    """For a registry that has no configuration."""
+    return Rate.parse(FOUNDING_RATE) if origin_of(url) == FOUNDING_ORIGIN else None
+
+
 class RegistryClient:
     """Every method raises `Outage` when it gets no usable answer."""
 
@@ -43,7 +60,7 @@ class RegistryClient:
         self.url = url
         self.pace = pace
 
-    async def send(self, route: str, request: Request, *, spare: bool = False) -> Json:
+    async def _send(self, route: str, request: Request, spare: bool, secret: str | None = None) -> Json:
         try:
             await self.pace.turn(spare=spare)
             response = await self._http.fetch(request)
@@ -51,24 +68,37 @@ class RegistryClient:
             raise Outage(f"{route}: {error}") from None
         self.pace.heed(response)
         if not 200 <= response.status < 300:
-            raise Refused(route, response)
+            raise Refused(route, response, secret)
         try:
             return load_answer(response.body, f"the answer of {route}")
         except Invalid as error:
-            raise Outage(str(error)) from None
+            raise Outage(_without(secret, str(error))) from None
 
     async def get(self, route: str, query: Json | None = None, *, spare: bool = False) -> Json:
         url = self.url + route + (f"?{urlencode(query)}" if query else "")
-        return await self.send(route, Request(url, headers={"Accept": "application/json"}), spare=spare)
+        return await self._send(route, Request(url, headers={"Accept": "application/json"}), spare)
+
+    async def post(self, route: str, body: Json, secret: str | None = None, *, spare: bool = False) -> Json:
+        """No error shows the bearer `secret`."""
+        headers = {"Content-Type": "application/json"}
+        if secret:
+            self.require_private()
+            headers["Authorization"] = f"Bearer {secret}"
+        return await self._send(route, Request(self.url + route, "POST", dumps(body), headers), spare, secret)
+
+    def require_private(self) -> None:
+        """Raises `LocalError` unless a bearer secret can travel to and from the registry."""
+        if not is_private(self.url):
+            raise LocalError("the bearer secret would travel unencrypted: use the registry's https:// URL")
 
     async def checkpoint(self) -> Checkpoint:
         document = await self.get("/api/checkpoint")
-        rows, key = document.get("checkpoints"), document.get("registry_public_key")
+        rows = document.get("checkpoints")
         if not isinstance(rows, list):
             raise Outage("the answer of /api/checkpoint has no list of checkpoints")
         if len(rows) > MAX_LOGS:
             raise Outage(f"/api/checkpoint lists {len(rows):,} logs; the limit is {MAX_LOGS:,}")
-        return Checkpoint(rows, key.get("x") if isinstance(key, dict) else key, document)
+        return Checkpoint(rows, key_named_in(document), document)
 
     async def proof(self, pin: RegistryPin, log: str, old: int, new: int, *, spare: bool = False) -> Proof:
         """The registry's proof between two sizes. Raises `Invalid` if it is malformed."""

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import read_integer
 from witness.core.errors import Invalid, Outage
-from witness.core.jsontext import Json, as_object, dumps
+from witness.core.jsontext import Json, as_object
 from witness.f916.client import Refused, RegistryClient
 from witness.f916.witness_rotation import Statement
-from witness.system.http import Request
 
 MAX_NAME = 80
 
@@ -32,13 +31,18 @@ def _read_listing(value: object) -> Listing:
     return Listing(number, str(row.get("name")), str(row.get("url")), key, epoch)
 
 
-async def listings(client: RegistryClient) -> list[Listing]:
-    """The rows that can be read. The route serves at most 100."""
-    rows = (await client.get("/api/witnesses")).get("witnesses")
-    if not isinstance(rows, list):
+async def rows(client: RegistryClient) -> list[Json]:
+    """As they are served: at most 100."""
+    listed = (await client.get("/api/witnesses")).get("witnesses")
+    if not isinstance(listed, list):
         raise Outage("the answer of /api/witnesses has no list of witnesses")
+    return [row for row in listed if isinstance(row, dict)]
+
+
+async def listings(client: RegistryClient) -> list[Listing]:
+    """The rows that can be read."""
     found = []
-    for row in rows:
+    for row in await rows(client):
         with suppress(Invalid):
             found.append(_read_listing(row))
     return found
@@ -61,7 +65,7 @@ async def listing(client: RegistryClient, witness_id: int) -> Listing | None:
 
 async def register(client: RegistryClient, secret: str, name: str, url: str, key: PublicKey) -> int:
     """Make a row, and give its id."""
-    answer = await _post(client, secret, {"name": name, "url": url, "public_key": str(key)})
+    answer = await client.post("/api/witness", {"name": name, "url": url, "public_key": str(key)}, secret)
     try:
         return read_integer(answer.get("witness_id"), "witness_id")
     except Invalid:
@@ -71,12 +75,5 @@ async def register(client: RegistryClient, secret: str, name: str, url: str, key
 async def rotate(client: RegistryClient, secret: str, row: Listing, statement: Statement) -> None:
     signatures = {"old_sig": statement.old_sig, "new_sig": statement.new_sig}
     body = {"name": row.name, "url": row.url, "public_key": str(statement.new)} | signatures
-    if (await _post(client, secret, body)).get("public_key") != str(statement.new):
+    if (await client.post("/api/witness", body, secret)).get("public_key") != str(statement.new):
         raise Outage("the answer of /api/witness does not name the new key")
-
-
-async def _post(client: RegistryClient, secret: str, body: Json) -> Json:
-    headers = {"Authorization": f"Bearer {secret}", "Content-Type": "application/json"}
-    return await client.send(
-        "/api/witness", Request(client.url + "/api/witness", "POST", dumps(body), headers)
-    )

@@ -100,3 +100,9 @@ def head_row(head: Head) -> Json:
     if isinstance(head.signed, Stamp):
         row |= {"created_at": head.signed.created_at, "sig": head.signed.sig}
     return row
+
+
+def key_named_in(document: Json) -> object:
+    """The key that the registry says it has, or None. That is only its word."""
+    named = document.get("registry_public_key")
+    return named.get("x") if isinstance(named, dict) else named

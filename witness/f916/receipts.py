@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from witness.core.encoding import printable
 from witness.core.errors import BadSignature, Invalid
 from witness.core.head import Head, LogId
-from witness.core.jsontext import Json, as_object, dumps
+from witness.core.jsontext import as_object
 from witness.f916.client import RegistryClient
 from witness.f916.heads import RegistryPin
-from witness.system.http import Request
 
 _NUMBERS = re.compile(r".*:([0-9]{1,16}):[^:]+:[0-9]+:[0-9a-f]{64}:([0-9]{1,16})")
 
@@ -55,15 +54,8 @@ async def push(
     client: RegistryClient, pin: RegistryPin, witness_id: int, head: Head, witness_sig: str
 ) -> Receipt | Declined:
     """Raises `Outage`, or `Invalid` for a bad receipt."""
-    route = f"/api/witnesses/{witness_id}/countersignatures"
-    body: Json = {"log": head.log.name, "tree_size": head.size, "root": head.root.hex()}
-    request = Request(
-        client.url + route,
-        "POST",
-        dumps(body | {"witness_sig": witness_sig}),
-        {"Content-Type": "application/json"},
-    )
-    answer = await client.send(route, request, spare=True)
+    body = {"log": head.log.name, "tree_size": head.size, "root": head.root.hex(), "witness_sig": witness_sig}
+    answer = await client.post(f"/api/witnesses/{witness_id}/countersignatures", body, spare=True)
     if answer.get("accepted") is False:
         return Declined(printable(answer.get("reason"), 120))
     return open_receipt(answer.get("receipt"), pin, witness_id, head)

@@ -9,7 +9,7 @@ from witness.core.ed25519 import PublicKey
 from witness.core.encoding import read_hash, read_integer
 from witness.core.errors import BadSignature, Invalid
 from witness.core.jsontext import Json, as_object
-from witness.f916.heads import MAX_LOGS, FinalHead, RegistryPin, RetiredKey, read_log_name
+from witness.f916.heads import MAX_LOGS, FinalHead, RegistryPin, RetiredKey, key_named_in, read_log_name
 
 MAX_HISTORY = 256
 
@@ -92,9 +92,7 @@ def read_history(checkpoint: Json) -> tuple[RegistryRotation, ...]:
     keys = [PublicKey.parse(entry.get("public_key"), "public_key") for entry in entries]
     if len(set(keys)) < len(keys):
         raise Invalid("a key occurs twice in the key history")
-    served = checkpoint.get("registry_public_key")
-    served = served.get("x") if isinstance(served, dict) else served
-    if served != str(keys[-1]) or entries[-1].get("retired_at") is not None:
+    if key_named_in(checkpoint) != str(keys[-1]) or entries[-1].get("retired_at") is not None:
         raise Invalid("the key history does not end with the key that the registry serves")
     rotations = []
     for old, (before, entry) in zip(keys, pairwise(entries), strict=False):

@@ -1,6 +1,5 @@
 """The record of our rotations. It is published, and a copy in `state_dir` outlives a lost `public_dir`."""
 
-import json
 import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -8,7 +7,7 @@ from pathlib import Path
 
 from witness.config.schema import Config
 from witness.core.errors import Invalid, LocalError
-from witness.core.jsontext import load_object
+from witness.core.jsontext import indented, load_object
 from witness.f916.witness_rotation import Rotation
 from witness.system.files import locked, read_text, write_atomic
 
@@ -51,7 +50,7 @@ def write_rotations(config: Config, rotations: Sequence[Rotation]) -> None:
 
 def _text(rotations: Sequence[Rotation]) -> bytes:
     document = {"format": _FORMAT, "rotations": [rotation.to_json() for rotation in rotations]}
-    return json.dumps(document, indent=2).encode() + b"\n"
+    return indented(document)
 
 
 def key_lock(config: Config, *, wait: bool = True) -> AbstractContextManager[None]:

@@ -1,6 +1,5 @@
 """Keeping our row in a registry's directory right."""
 
-import ipaddress
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from witness.config.schema import Config, RegistrySection
-from witness.core.errors import Invalid, LocalError, Outage
+from witness.core.errors import Invalid, LocalError
 from witness.f916 import directory
 from witness.f916.client import Refused, RegistryClient
 from witness.f916.directory import Listing
@@ -34,10 +33,7 @@ class Outcome(NamedTuple):
     public_key: str
 
 
-def read_bearer(config: Config, entry: RegistrySection, path: Path) -> str:
-    target = urlsplit(entry.url or entry.origin)
-    if target.scheme != "https" and not _is_loopback(target.hostname or ""):
-        raise LocalError("a bearer secret is sent only over https. Change the registry's url.")
+def read_bearer(config: Config, path: Path) -> str:
     if "_sk_" in path.name:
         raise LocalError("--secret-file is the path of a file that holds the secret, not the secret.")
     refuse_public(config, path)
@@ -45,13 +41,6 @@ def read_bearer(config: Config, entry: RegistrySection, path: Path) -> str:
     if not re.fullmatch(r"[\w.~+/=-]{16,512}", secret, re.ASCII):
         raise LocalError(f"{path} must hold only the bearer secret, which begins 1f916_sk_")
     return secret
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def default_url(config: Config, entry: RegistrySection) -> str | None:
@@ -69,15 +58,14 @@ class Registrar:
     now: int
 
     async def run(self, name: str, url: str | None) -> Outcome:
+        self.client.require_private()
         try:
             row = await self._our_row(url)
             return await (self._update(row) if row else self._register(name, url))
-        except Outage as error:
-            # The registry's words are quoted, and it may have quoted the secret, whole or cut short.
-            text = re.sub(re.escape(self.secret[:12]) + r"\S*", "[secret]", str(error))
-            if isinstance(error, Refused) and 400 <= error.status < 500 and error.status != 429:
-                raise LocalError(f"{text}. {_REMEDIES.get(error.status, 'Nothing was changed.')}") from None
-            raise Outage(text) from None
+        except Refused as error:
+            if error.final:
+                raise LocalError(f"{error}. {_REMEDIES.get(error.status, 'Nothing was changed.')}") from None
+            raise
 
     async def _our_row(self, url: str | None) -> Listing | None:
         if witness_id := self.entry.witness_id:

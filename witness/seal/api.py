@@ -1,8 +1,6 @@
 """The public functions. They block, may be called from any thread, and raise only `SealError`."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +11,7 @@ from witness.seal.credentials import KEY_FILE, SECRET_FILE
 from witness.seal.network import Network, real_network
 from witness.seal.outcomes import Reason, SealError, Stop
 from witness.seal.policy import Policy, StrPath
+from witness.system.blocking import run_to_end
 from witness.system.files import cause
 from witness.system.urls import base_url
 
@@ -65,21 +64,10 @@ def _run(work: Callable[[Network], Awaitable[T]]) -> T:
             return await work(network)
 
     try:
-        if not _in_event_loop():
-            return asyncio.run(connected())
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, connected()).result()
+        return run_to_end(connected())
     except SealError:
         raise
     except Outage as error:
         raise Stop(Reason.NO_ANSWER, str(error)) from None
     except (WitnessError, OSError) as error:
         raise Stop(Reason.LOCAL, cause(error)) from None
-
-
-def _in_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

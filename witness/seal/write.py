@@ -1,6 +1,5 @@
 """What an agent sends to a registry: registering, binding its key, and sealing."""
 
-import ipaddress
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from urllib.parse import urlsplit
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import b64url, read_hash
 from witness.core.errors import Invalid, LocalError, Outage
-from witness.core.jsontext import Json, dumps
+from witness.core.jsontext import Json
 from witness.f916.citizens import bind_payload, read_handle
 from witness.f916.client import Refused
 from witness.f916.dossier import objects_in
@@ -19,7 +18,6 @@ from witness.seal import credentials
 from witness.seal.digest import digest_of, read_digest_key
 from witness.seal.memory import Memory, Seen
 from witness.seal.policy import Policy
-from witness.system.http import Request
 from witness.verify.remote import Remote
 
 
@@ -35,9 +33,7 @@ class Sealed:
     digest: str
     new: bool  # if not, the registry logged a check of the latest seal
     dated: bool
-    signed: (
-        bool | None
-    )  # a check cannot sign a seal that was made unsigned. None if the registry does not say
+    signed: bool | None  # None if the registry does not say. A check cannot sign an unsigned seal
 
 
 class _Rejected(LocalError):
@@ -48,7 +44,7 @@ class _Rejected(LocalError):
 
 async def enrol(remote: Remote, handle: str, model: str, key_file: Path, secret_file: Path) -> Enrolled:
     """Does whichever steps are still missing, so it can be run again after any failure."""
-    _require_private(remote.url)
+    remote.require_private()
     read_handle(handle)
     for path in (key_file, secret_file):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -81,7 +77,7 @@ async def enrol(remote: Remote, handle: str, model: str, key_file: Path, secret_
 async def create(
     remote: Remote, data: bytes, label: str, policy: Policy, key_file: Path, secret_file: Path
 ) -> Sealed:
-    _require_private(remote.url)
+    remote.require_private()
     key, secret = credentials.read_key(key_file), credentials.read_secret(secret_file)
     if policy.signers and key.public_key not in policy.signers:
         raise LocalError(f"the key in {key_file} is not a pinned agent key, so its seal would be refused")
@@ -135,27 +131,9 @@ def _chained(answer: Json) -> str | None:
 
 
 async def _post(remote: Remote, route: str, body: Json, secret: str | None = None) -> Json:
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {secret}"} if secret else {})
     try:
-        return await remote.send(route, Request(remote.url + route, "POST", dumps(body), headers))
-    except Outage as error:
-        text = _without(secret, str(error))
-        if isinstance(error, Refused) and 400 <= error.status < 500 and error.status != 429:
-            raise _Rejected(f"the registry refused: {text}", error.status) from None
-        raise Outage(text) from None
-
-
-def _without(secret: str | None, text: str) -> str:
-    """An error may echo the request, and may be cut short in the middle of the secret."""
-    if secret and (start := text.find(secret[:12])) >= 0:
-        return f"{text[:start]}…"
-    return text
-
-
-def _require_private(url: str) -> None:
-    parts = urlsplit(url)
-    with suppress(ValueError):
-        if ipaddress.ip_address(parts.hostname or "").is_loopback:
-            return
-    if parts.scheme != "https" and parts.hostname != "localhost":
-        raise LocalError("the bearer secret would travel unencrypted: use the registry's https:// URL")
+        return await remote.post(route, body, secret)
+    except Refused as error:
+        if error.final:
+            raise _Rejected(f"the registry refused: {error}", error.status) from None
+        raise

@@ -1,6 +1,8 @@
 """URLs that an operator typed, checked once and given one spelling."""
 
 import re
+from contextlib import suppress
+from ipaddress import ip_address
 from urllib.parse import SplitResult, urlsplit
 
 from witness.core.errors import Invalid
@@ -49,6 +51,15 @@ def base_url(text: str) -> str:
     if parts.query or parts.fragment or "@" in parts.netloc:
         raise Invalid("this URL is a prefix, so it takes no query, fragment or password")
     return origin + parts.path.rstrip("/")
+
+
+def is_private(url: str) -> bool:
+    """Whether nobody on the way can read a request to it: it is https, or stays on this machine."""
+    parts = urlsplit(url)
+    with suppress(ValueError):
+        if ip_address(parts.hostname or "").is_loopback:
+            return True
+    return parts.scheme == "https" or parts.hostname == "localhost"
 
 
 def folder_of(origin: str) -> str:

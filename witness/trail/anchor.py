@@ -13,7 +13,7 @@ from witness.core.tree import consistency_proof
 from witness.system.http import Http, Request, Response
 from witness.trail.chain import Broken, Chain
 from witness.trail.folder import SETTINGS, Folder
-from witness.trail.kept import keep_anchor, note_text
+from witness.trail.kept import keep_anchor
 from witness.trail.prover import Prover
 from witness.trail.remote import ask
 from witness.trail.report import Anchoring
@@ -68,7 +68,7 @@ async def _outcome(
 async def _submit(folder: Folder, http: Http, signed: Signed, url: str) -> Response:
     size, old, proof = signed.note.checkpoint.size, signed.old_size, signed.proof
     for _ in range(_ATTEMPTS):
-        body = bytes(AddCheckpoint(old, proof, note_text(signed.note)))
+        body = bytes(AddCheckpoint(old, proof, str(signed.note)))
         response = await http.fetch(Request(f"{url}/add-checkpoint", "POST", body), MAX_NOTE)
         if response.status != 409:
             return response
@@ -98,7 +98,7 @@ def _cosignature(response: Response, note: SignedNote, key: VerifierKey) -> Sign
         said = printable(response.body.decode(errors="replace").strip(), 200)
         cause = f"it answered {response.status}: {_HINTS.get(response.status, said)}"
         raise (_Conflict if response.status == 422 else Outage)(cause.removesuffix(": "))
-    cosigned = SignedNote.parse(note_text(note) + read_utf8(response.body, "it"))
+    cosigned = SignedNote.parse(str(note) + read_utf8(response.body, "it"))
     if cosigned.checkpoint == note.checkpoint:  # an empty line in the answer would make it another note
         for found in cosigned.verify([key]):
             return Signature(key.name, key.id, found.data)

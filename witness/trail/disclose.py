@@ -13,7 +13,7 @@ from witness.system.files import read_text
 from witness.trail.chain import Broken, Fault
 from witness.trail.event import Event, read_line
 from witness.trail.folder import Folder, check_format
-from witness.trail.kept import anchor_lines, note_text, read_anchor
+from witness.trail.kept import anchor_lines, read_anchor
 from witness.trail.prover import Prover
 from witness.trail.redact import require_events
 from witness.trail.runs import Runs
@@ -63,7 +63,7 @@ def disclose(folder: Folder, chosen: Runs) -> tuple[jsontext.Json, bool]:
         }
         for event in shown
     ]
-    document = {"format": FORMAT, "note": note_text(note), "events": events}
+    document = {"format": FORMAT, "note": str(note), "events": events}
     if len(jsontext.dumps(document)) > MAX_DISCLOSURE * 0.9:
         raise Invalid(f"these events do not fit in a disclosure of {MAX_DISCLOSURE >> 20} MiB. Make several")
     return document, len(note.signatures) > 1

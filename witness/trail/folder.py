@@ -1,6 +1,5 @@
 """A trail's folder: its settings, its key and its locks."""
 
-import json
 import os
 import secrets
 from collections.abc import Iterable
@@ -140,4 +139,4 @@ def _read_witness(entry: object) -> Witness:
 def _settings_text(key: VerifierKey, witnesses: Iterable[Witness]) -> bytes:
     listed = {witness.vkey: {"url": witness.url, "vkey": witness.vkey} for witness in witnesses}
     settings = {"format": FORMAT, "vkey": str(key), "witnesses": list(listed.values())}
-    return json.dumps(settings, indent=2).encode() + b"\n"
+    return jsontext.indented(settings)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from witness.c2sp.fields import b64
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.core import jsontext
@@ -36,11 +35,6 @@ def open_note(text: object, key: VerifierKey) -> SignedNote:
     return note
 
 
-def note_text(note: SignedNote) -> str:
-    lines = (f"— {line.name} {b64(line.id + line.data)}\n" for line in note.signatures)
-    return f"{note.checkpoint.text}\n{''.join(lines)}"
-
-
 def read_head(folder: Folder) -> LastHead | None:
     if not (path := folder.path / HEAD).exists():
         return None
@@ -50,7 +44,7 @@ def read_head(folder: Folder) -> LastHead | None:
 
 
 def write_head(folder: Folder, head: LastHead) -> None:
-    kept = {"note": note_text(head.note), "last": head.last.hex(), "edge": [node.hex() for node in head.edge]}
+    kept = {"note": str(head.note), "last": head.last.hex(), "edge": [node.hex() for node in head.edge]}
     write_atomic(folder.path / HEAD, jsontext.dumps(kept) + b"\n")
 
 
@@ -84,7 +78,7 @@ def keep_anchor(folder: Folder, note: SignedNote) -> None:
         if not (added := [line for line in note.signatures if (line.name, line.id) not in signers]):
             return
         note = SignedNote(note.checkpoint, (*newest.signatures, *added))
-    line = jsontext.dumps({"note": note_text(note)}) + b"\n"
+    line = jsontext.dumps({"note": str(note)}) + b"\n"
     if not (path := folder.path / ANCHORS).exists():
         write_atomic(path, line)
         return

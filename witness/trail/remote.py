@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from witness.c2sp.checkpoint import origin_hash
@@ -10,6 +9,7 @@ from witness.c2sp.fields import read_utf8
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import MAX_NOTE, SignedNote
 from witness.core.errors import Invalid, Outage
+from witness.system.blocking import run_to_end
 from witness.system.http import Http, Request
 from witness.trail.trust import Answers
 
@@ -19,21 +19,13 @@ T = TypeVar("T")
 
 
 def with_http(work: Callable[[Http], Awaitable[T]]) -> T:
-    """Run `work` to its end, even if this thread has an event loop of its own."""
     from witness.system.client import Client
 
     async def session() -> T:
         async with Client(DEADLINE) as http:
             return await work(http)
 
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(asyncio.run, session()).result()
-    return asyncio.run(session())
+    return run_to_end(session())
 
 
 async def ask(http: Http, origin: str, witnesses: dict[VerifierKey, str | None]) -> Answers:

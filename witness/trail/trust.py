@@ -40,10 +40,8 @@ class Trust:
             return cls(keys, known, own_witnesses=bool(known))
         if keys or known:
             raise Invalid("give either a policy, or a key and witnesses: a policy names both")
-        text = read_text(policy_file)
-        policy = Policy.parse(text)
-        rows = (line.split() for line in text.split("\n"))
-        urls = {row[1]: base_url(row[3]) for row in rows if len(row) == 4 and row[0] == "witness"}
+        policy = Policy.parse(read_text(policy_file))
+        urls = {name: base_url(url) for name, url in policy.urls.items()}
         known = {key: urls.get(name) for name, key in policy.witnesses.items()}
         return cls(policy.logs, known, policy, own_witnesses=True)
 

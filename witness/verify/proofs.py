@@ -20,13 +20,6 @@ INCLUSION = ("log", "event.hash", "event.leaf_index", "proof", *(f"checkpoint.{n
 CONSISTENCY = ("log", "proof", *(f"{end}.{name}" for end in ("from", "to") for name in _SIGNED))
 
 
-def key_named_in(document: Json) -> object:
-    """The key that a checkpoint or a dossier says it is signed with."""
-    signed = document.get("registry_sig")
-    named = (signed if isinstance(signed, dict) else document).get("registry_public_key")
-    return named.get("x") if isinstance(named, dict) else named
-
-
 def check_checkpoint(saved: Saved, log: str | None, heads: Heads, report: Report) -> list[Head]:
     rows = objects_in(saved.document, "checkpoints")
     if not 0 < len(rows) <= MAX_LOGS:
@@ -35,7 +28,7 @@ def check_checkpoint(saved: Saved, log: str | None, heads: Heads, report: Report
     opened, epoch = [], saved.document.get("registry_key_epoch")
     for row in (row for row in rows if log in (None, row.get("log"))):
         if epoch is None or row.get("key_epoch", epoch) == epoch:
-            heads.expect_key(key_named_in(saved.document), saved.name)
+            heads.expect_key(saved.named_key, saved.name)
         elif not heads.signed(row):  # after a rotation, a quiet log keeps its head under the old key
             name = quoted(row.get("log"))
             report.unusable(f"the head of {name} is under an earlier registry key: pin that one, with --log")

@@ -13,7 +13,7 @@ from witness.f916.citizens import thumbprint
 from witness.f916.dossier import EVENTS, Event, Page, objects_in, read_page, record_payload
 from witness.f916.rows import GENESIS, row_hash
 from witness.verify.heads import Heads
-from witness.verify.proofs import included, key_named_in
+from witness.verify.proofs import included
 from witness.verify.report import Report, Verdict
 from witness.verify.saved import Saved
 
@@ -81,7 +81,7 @@ def _check_page(saved: Saved, heads: Heads | None, report: Report) -> tuple[Page
     if not heads or not isinstance(signed, dict):
         report.note(f"{name} is unsigned: nothing ties its events to its handle, or its keys to either")
         report.cap(Verdict.UNANCHORED)
-    elif not heads.expect_key(key_named_in(document), name):
+    elif not heads.expect_key(saved.named_key, name):
         return None
     elif heads.pin.key.verifies_text(signed.get("sig"), record_payload(document)):
         report.passed(f"registry signature  dossier {name} {heads.whose}")

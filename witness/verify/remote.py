@@ -4,12 +4,10 @@ from collections.abc import AsyncIterator
 
 from witness.core.errors import Outage
 from witness.core.jsontext import Json
-from witness.f916.client import Refused, RegistryClient
-from witness.f916.heads import FOUNDING_ORIGIN, FOUNDING_RATE
+from witness.f916.client import Refused, RegistryClient, known_rate
 from witness.system.clock import Clock
 from witness.system.http import Http
-from witness.system.pace import Pace, Rate
-from witness.system.urls import origin_of
+from witness.system.pace import Pace
 
 MAX_PAGES = 2000  # of one list
 
@@ -19,8 +17,7 @@ _WORTH_WAITING = 30.0
 
 class Remote(RegistryClient):
     def __init__(self, http: Http, url: str, clock: Clock) -> None:
-        rate = Rate.parse(FOUNDING_RATE) if origin_of(url) == FOUNDING_ORIGIN else None
-        super().__init__(http, url, Pace(clock, rate))
+        super().__init__(http, url, Pace(clock, known_rate(url)))
         self.http = http
         self.clock = clock
 

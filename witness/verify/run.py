@@ -104,7 +104,7 @@ def examine(files: Files, trust: Trust, log: str | None = None) -> Examined:
 def _heads(files: list[Saved], trust: Trust, report: Report) -> Heads | None:
     key = trust.registry_key
     for saved in files:
-        if not key and (named := proofs.key_named_in(saved.document)) is not None:
+        if not key and (named := saved.named_key) is not None:
             try:
                 key = PublicKey.parse(named, "the registry's key")
             except Invalid as error:

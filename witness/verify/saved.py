@@ -6,12 +6,19 @@ from typing import NamedTuple
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json, load_object
+from witness.f916.heads import key_named_in
 from witness.system.files import read_text
 
 
 class Saved(NamedTuple):
     name: str
     document: Json
+
+    @property
+    def named_key(self) -> object:
+        """The key that a checkpoint or a dossier says it is signed with."""
+        signed = self.document.get("registry_sig")
+        return key_named_in(signed if isinstance(signed, dict) else self.document)
 
 
 def read_saved(path: Path, kind: str, members: tuple[str, ...]) -> Saved:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import apprise
 
-from witness.core.jsontext import Json
+from witness.core.jsontext import Json, indented
 
 
 def attempt(job: Json) -> str | None:
@@ -27,7 +27,7 @@ def attempt(job: Json) -> str | None:
         # Only mail gets the evidence attached: elsewhere a refused upload would fail the whole alert.
         for number, evidence in enumerate(job["evidence"] if job["url"].startswith("mailto") else (), 1):
             files.append(Path(folder, f"evidence-{number}.json"))
-            files[-1].write_text(json.dumps(evidence, indent=2))
+            files[-1].write_bytes(indented(evidence))
         if sender.notify(**job["message"], body_format="text", attach=list(map(str, files)) or None):
             return None
     return f"Apprise could not deliver to {service.service_name}; check the address and the credentials"

@@ -12,7 +12,7 @@ from witness.core.ed25519 import PrivateKey
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.evidence.pins import Pins
 from witness.f916 import directory
-from witness.f916.client import Checkpoint, Refused, RegistryClient
+from witness.f916.client import Checkpoint, Refused
 from witness.f916.heads import RegistryPin
 from witness.f916.registry_rotation import with_former_keys
 from witness.keys import Identity
@@ -89,7 +89,7 @@ class Probes:
 
     async def _registry(self, section: RegistrySection) -> Probe:
         origin = str(section.origin)
-        client = RegistryClient(self._http, section.url or origin, Pace(self._clock, section.rate))
+        client = section.client(self._http, self._clock)
         try:
             answer = await client.checkpoint()
             if type(now := answer.document.get("now")) is int and 0 < now < 2**53:

@@ -10,7 +10,7 @@ from witness.core.errors import BadSignature, Invalid, Outage
 from witness.core.findings import Finding, Kind
 from witness.core.head import Head, LogId, Stamp
 from witness.core.judge import Proof, Unproven
-from witness.f916.client import Checkpoint, RegistryClient
+from witness.f916.client import Checkpoint
 from witness.f916.heads import MAX_LOGS, RegistryPin, head_row
 from witness.node import incidents, questions
 from witness.node.context import Context
@@ -23,7 +23,7 @@ from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
 from witness.system.clock import DAY
-from witness.system.pace import Backoff, Pace
+from witness.system.pace import Backoff
 
 _OF_THE_ANSWER = (Kind.UNREACHABLE, Kind.KEY_CHANGED, Kind.BAD_HEAD, Kind.BAD_SIGNATURE, Kind.FROZEN)
 _PROOFS_AT_ONCE = 32
@@ -60,7 +60,7 @@ class RegistryWatch:
         self._ctx = ctx
         self.section = section
         self.origin = str(section.origin)
-        self.client = RegistryClient(ctx.http, str(section.url or self.origin), Pace(ctx.clock, section.rate))
+        self.client = section.client(ctx.http, ctx.clock)
         self.reachable = False
         self.polled_at = 0
         self.shown: dict[LogId, Head] = {}  # by the last poll that worked
