@@ -56,12 +56,14 @@ class Disk(SqliteConnection):
         self._burn()
 
 
-async def crash(node, fuse):
-    node.db.fuse = fuse
+async def crash(node, fuse, work):
+    """Gives what `work` gave, if it ended before the crash."""
+    node.db.fuse, result = fuse, None
     with suppress(Crash):
-        await node.node.once()
+        result = await work
     node.db.fuse = None
     await node.start()
+    return result
 
 
 async def overlap(node, viewer):

@@ -1,10 +1,12 @@
 """The promises, checked against what the simulated registry really did."""
 
 import json
+from base64 import b64decode
 from itertools import combinations
 
 from witness.core.findings import Level
 from witness.core.head import LogId
+from witness.f916.rows import GENESIS
 from witness.sim.nodes import key_of
 from witness.store.views import Agreement
 
@@ -29,12 +31,29 @@ class Truth:
         if (log, size, root) not in self._rows:
             for branch in self._registry.branches.values():
                 if log in branch and (stamp := branch[log].stamps.get(size)) and stamp.root.hex() == root:
-                    self._rows[log, size, root] = [row["hash"] for row in branch[log].rows[:size]]
+                    self._rows[log, size, root] = [
+                        (r["prev_hash"], r["hash"]) for r in branch[log].rows[:size]
+                    ]
         return self._rows.get((log, size, root))
 
     def conflict(self, one, other):
         """Of two heads, each as (log, size, root)."""
         return any(a != b for a, b in zip(self.rows(*one), self.rows(*other), strict=False))
+
+    def breaks(self, head):
+        """The leaves under it that do not link to the one before."""
+        rows = self.rows(*head)
+        return [
+            index
+            for index, (prev, _) in enumerate(rows)
+            if prev != (rows[index - 1][1] if index else GENESIS)
+        ]
+
+    def bears_out(self, evidence):
+        heads = [named(evidence[part]) for part in ("smaller", "larger", "head") if part in evidence]
+        if any(self.rows(*head) is None for head in heads):
+            return False
+        return self.conflict(*heads) if len(heads) == 2 else evidence["leaf_index"] in self.breaks(*heads)
 
     def is_forked(self, head):
         """Whether the registry has signed anything that contradicts it."""
@@ -42,7 +61,17 @@ class Truth:
 
 
 def named(fields):
+    if "note" in fields:
+        origin, size, root = fields["note"].split("\n")[:3]
+        return origin.partition("/")[2], int(size), b64decode(root).hex()
     return fields["log"], fields["tree_size"], fields["root"]
+
+
+async def proved(node, log):
+    """The kinds of evidence that it holds against that log."""
+    return {
+        item["kind"] for item in await node.evidence() if named(item.get("head") or item["smaller"])[0] == log
+    }
 
 
 def of(head):
@@ -85,16 +114,10 @@ class Auditor:
             f"{node.name} published a forged {head}",
         )
         if line["status"] != "countersigned":
-            forked = any(item["smaller"]["log"] == line["log"] for item in await node.evidence())
+            forked = await proved(node, line["log"])
             hold(forked, "No false accusation", f"{node.name} refused {head} without evidence")
             return
-        largest = self.signed.get((node.name, line["log"]), head)
-        hold(
-            not self.truth.conflict(largest, head), "One history", f"{node.name} signed {largest} and {head}"
-        )
-        self.signed[node.name, line["log"]] = max(largest, head)
-        last = await node.last(line["log"])
-        hold(last and last.size >= head[1], "Durable before visible", f"{node.name} let out {head} at {last}")
+        await self.check_signature(node, head)
         hold(
             line["consistency"] == "first observation"
             or not self.truth.conflict(
@@ -104,12 +127,20 @@ class Auditor:
             f"{node.name} claims a continuity that is not so: {line}",
         )
 
+    async def check_signature(self, node, head):
+        """Of either kind, once it has left the node."""
+        largest = self.signed.get((node.name, head[0]), head)
+        hold(
+            not self.truth.conflict(largest, head), "One history", f"{node.name} signed {largest} and {head}"
+        )
+        self.signed[node.name, head[0]] = max(largest, head)
+        last = await node.last(head[0])
+        hold(last and last.size >= head[1], "Durable before visible", f"{node.name} let out {head} at {last}")
+
     async def _check_store(self, node):
         evidence = await node.evidence()
         for item in evidence:
-            pair = named(item["smaller"]), named(item["larger"])
-            real = all(self.truth.rows(*head) is not None for head in pair) and self.truth.conflict(*pair)
-            hold(real, "No false accusation", f"{node.name} holds evidence of {pair}")
+            hold(self.truth.bears_out(item), "No false accusation", f"{node.name} holds {item}")
         levels = await node.ctx.store.read(lambda tx: [incident.level for incident in tx.incidents.open()])
         hold(evidence or Level.DIVERGED not in levels, "No false accusation", f"{node.name} has no evidence")
 
@@ -141,20 +172,24 @@ class Auditor:
             for (smaller, one), (larger, other) in combinations(sorted(held, key=lambda item: item[0]), 2):
                 if self.truth.conflict(smaller, larger):
                     await self._check_fork(log, smaller, one, larger, other)
+            if any(self.truth.breaks(head) and self._can_read(node, head) for head, node in held):
+                for node in nodes:
+                    found = "chain-broken" in await proved(node, log)
+                    hold(found, "Every fork is proved", f"{node.name} misses the broken chain of {log}")
+
+    def _can_read(self, node, head):
+        """Whether it mirrors, and the registry serves it that head's rows."""
+        registry = self.world.registry
+        shown = of(registry.history(head[0], registry.shown.get(node.name, "main")).head)
+        return node.config.registry[0].mirror and shown[1] >= head[1] and not self.truth.conflict(shown, head)
 
     async def _check_fork(self, log, smaller, one, larger, other):
-        registry = self.world.registry
-        shown = of(registry.history(log, registry.shown.get(other.name, "main")).head)
-        readable = (
-            other.config.registry[0].mirror
-            and shown[1] >= larger[1]
-            and not self.truth.conflict(shown, larger)
-        )
+        readable = self._can_read(other, larger)
         for node in self.world.nodes if readable or smaller[1] == larger[1] else (one, other):
-            proved = any(item["smaller"]["log"] == log for item in await node.evidence())
+            found = "split-view" in await proved(node, log)
             excused = (
                 not readable
                 and smaller[1] < larger[1]
                 and (await node.status())["level"] in ("suspect", "diverged")
             )
-            hold(proved or excused, "Every fork is proved", f"{node.name} misses {smaller} against {larger}")
+            hold(found or excused, "Every fork is proved", f"{node.name} misses {smaller} against {larger}")

@@ -5,17 +5,18 @@ import json
 from hashlib import sha256
 from random import Random
 
-from tests.simulation import liar, machines
-from tests.simulation.promises import Auditor, hold
+from tests.simulation import liar, machines, pusher
+from tests.simulation.promises import Auditor, hold, of
 from tests.support.dayfiles import verdict
 from witness.node import forks, resolutions
 from witness.node.lanes import Stage
-from witness.sim.nodes import World
+from witness.sim.nodes import World, key_of
 from witness.sim.registry import CHECKPOINT, CONSISTENCY, EVENTS, LEDGER, answer, error
 from witness.system.http import Response
 
 STEPS = 30
 DAY = 86400
+FILES = "https://files.example"
 TOPOLOGIES = (
     {"a": "b", "b": "a"},
     {"a": "b", "b": "ac", "c": "b"},
@@ -41,6 +42,7 @@ class Scenario:
         self.random, self.world = Random(seed), World(folder)
         self.registry, self.auditor = self.world.registry, Auditor(self.world)
         self.honest = self.random.random() < 0.35
+        self.pushes = self.random.random() < 0.35
         self.trace, self.alerts, self.backups = [], set(), {}
 
     async def play(self):
@@ -52,6 +54,7 @@ class Scenario:
                 self.fork: 0 if self.honest else 3, self.switch: 1, self.roll_back: 1, self.fault: 2,
                 self.partition: 2, self.lie: 2, self.jump: 1, self.crash: 2, self.overlap: 2,
                 self.back_up: 1, self.restore: 2, self.resolve: 0 if self.honest else 0.5,
+                self.push: 6 if self.pushes else 0, self.break_chain: 0 if self.honest else 0.3,
             }  # fmt: skip
             for step in self.random.choices([*steps], [*steps.values()], k=STEPS):
                 node = self.random.choice(self.world.nodes)
@@ -73,9 +76,19 @@ class Scenario:
         world.hosts[self.registry.origin] = self._with_latency
         world.hosts["https://hook.example"] = self._take_alert
         more = f'[[alert]]\nwebhook = "https://hook.example"\n[[peer]]\nkey = "{liar.KEY.public_key}"'
-        for name, peers in random.choice(TOPOLOGIES).items():
-            mirror = "true" if random.random() < 0.7 else "false"
-            node = await world.node(name, peers, registry=f"mirror = {mirror}", more=more)
+        world.hosts[FILES] = self._serve_feed
+        topology, draws_pages = random.choice(TOPOLOGIES), random.random() < 0.2
+        for name, peers in topology.items():
+            registry = f"mirror = {'true' if random.random() < 0.7 else 'false'}\n"
+            registry += f'note_name = "{pusher.NOTE_NAME}"' if self.pushes else ""
+            other = random.choice([other for other in topology if other != name])
+            feed = f'\n[[feed]]\nurl = "{FILES}/{other}/latest.jsonl"\nkey = "{key_of(other).public_key}"'
+            node = await world.node(
+                name, peers, registry=registry, more=more + feed * (random.random() < 0.3)
+            )
+            if not draws_pages:  # they are slow, and the node leaves an operator's own page alone
+                node.config.node.public_dir.mkdir()
+                (node.config.node.public_dir / "index.html").write_text("Our witness")
             node.clock = machines.SkewedClock(world.clock)
             await machines.replace_store(node, node.db._db.serialize())
             await node.run(Stage.PUBLISH)
@@ -85,6 +98,11 @@ class Scenario:
         for _ in range(self.random.randrange(4)):
             await asyncio.sleep(0)
         return response
+
+    async def _serve_feed(self, request):
+        name, file = request.url.split("/")[-2:]
+        path = next(node for node in self.world.nodes if node.name == name).day_file().with_name(file)
+        return Response(200, path.read_bytes()) if path.exists() else Response(404)
 
     async def _take_alert(self, request):
         alert = json.loads(request.body)
@@ -112,6 +130,28 @@ class Scenario:
         self.registry.show(name, self.random.choice((node.name, "twin")))
         return at, self.registry.grow(self.random.randint(1, 6), log, name)
 
+    async def break_chain(self, node):
+        log, branch = self._log(), self._live_branch(node)
+        self.registry.append(log, branch, prev_hash=self.random.randbytes(32).hex())
+        return self.registry.grow(self.random.randint(0, 2), log, branch)
+
+    async def push(self, node):
+        """As a rule the newest head of the node's own branch; or any that a stranger could replay."""
+        random, log, branch = self.random, self._log(), self._live_branch(node)
+        head = self.registry.grow(random.randint(0, 3), log, branch)
+        if random.random() < 0.3:
+            branch = random.choice([*self.registry.branches])
+            head = random.choice([*self.registry.history(log, branch).stamps.values()])
+        halted = (await node.status())["level"] == "diverged"
+        pushing = pusher.push(node, self.registry.history(log, branch), head)
+        cosigned = await (
+            machines.crash(node, random.randint(1, 4), pushing) if random.random() < 0.2 else pushing
+        )
+        if cosigned:
+            hold(not halted, "One history", f"{node.name} cosigned {head} of a diverged registry")
+            await self.auditor.check_signature(node, of(head))
+        return head, cosigned
+
     async def switch(self, node):
         self.registry.show(self.random.choice([*self.registry.branches]), node.name)
         return self._shown(node)
@@ -138,7 +178,7 @@ class Scenario:
         await node.run(Stage.POLL, Stage.MIRROR, Stage.PUBLISH)
 
     async def gossip(self, node):
-        await node.run(Stage.GOSSIP, Stage.COMPARE)
+        await node.run(Stage.GOSSIP, Stage.FEEDS, Stage.COMPARE)
 
     async def round(self, node):
         await node.run()
@@ -157,7 +197,7 @@ class Scenario:
         return node.clock.skew
 
     async def crash(self, node):
-        await machines.crash(node, fuse := self.random.randint(1, 30))
+        await machines.crash(node, fuse := self.random.randint(1, 30), node.node.once())
         return fuse
 
     async def overlap(self, node):
@@ -173,7 +213,7 @@ class Scenario:
         if node.name not in self.backups:
             await machines.replace_store(node)
             return "with no store"
-        files_too = self.random.random() < 0.4
+        files_too = self.random.random() < 0.4 and not self.pushes  # no peer remembers a cosignature
         if files_too:
             node.network.cut.clear()
             for machine in self.world.nodes:

@@ -13,6 +13,9 @@ from tests.support.outside import ROOT
 from witness.cli._logging import start_logging
 from witness.core import ed25519, judge, merkle
 from witness.core.errors import Invalid
+from witness.core.head import Note
+from witness.node import signing
+from witness.node.mirror import reading
 from witness.store.logs import Logs
 
 SEEDS, BATCH = 200, 20
@@ -61,12 +64,29 @@ def without_the_size_0_rule(monkeypatch):
     monkeypatch.setattr(judge.SplitView, "__post_init__", lax)
 
 
+def without_the_proof_of_a_push(monkeypatch):
+    def lax(last, offered, proof):
+        grows = last and isinstance(offered.signed, Note) and offered.size > last.size
+        return judge.Extends() if grows else judge.judge(last, offered, proof)
+
+    monkeypatch.setattr(signing, "judge", lax)
+
+
+def without_the_check_of_a_rows_link(monkeypatch):
+    check = reading._flaw_of
+    monkeypatch.setattr(
+        reading, "_flaw_of", lambda *row: None if (flaw := check(*row)) and flaw.row else flaw
+    )
+
+
 @pytest.mark.parametrize(
     ("remove", "promise"),
     [
         (without_the_compare_and_swap, "One history"),
         (without_the_check_of_a_heads_signature, "No false accusation"),
         (without_the_size_0_rule, "No false accusation"),
+        (without_the_proof_of_a_push, "One history"),
+        (without_the_check_of_a_rows_link, "Every fork is proved"),
     ],
 )
 def test_it_fails_when_a_safeguard_is_removed(monkeypatch, remove, promise):
