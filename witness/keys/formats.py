@@ -5,7 +5,7 @@ import re
 import textwrap
 from pathlib import Path
 
-from cryptography.exceptions import InternalError, UnsupportedAlgorithm
+from cryptography.exceptions import InternalError, InvalidTag, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -87,7 +87,7 @@ def _load(label: str, body: str, where: str, passphrase: bytes | None) -> Privat
             key = load(pem, passphrase)
     except UnsupportedAlgorithm:
         key = None
-    except (ValueError, InternalError):  # the second, where the key's length is another curve's
+    except (ValueError, InvalidTag, InternalError):  # the last, where the key's length is another curve's
         if encrypted:
             raise LocalError(f"the passphrase does not open {where}. Check the passphrase.") from None
         raise LocalError(f"{where} is damaged. Restore it from your copy of the key.") from None
