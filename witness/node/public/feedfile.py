@@ -4,15 +4,18 @@ Each is also a record of what our key has signed, so its end is read back like a
 """
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid
 from witness.core.jsontext import load_object
 from witness.f916.lines import countersigned_by, heads_in
 from witness.node import recovery
 from witness.node.context import Context
+from witness.node.succession import superseded_keys
 from witness.store.lines import Line
 from witness.store.logs import LogState
 from witness.store.store import Tx
@@ -40,7 +43,7 @@ class FeedFiles:
         ctx = self._ctx
         await self.read_back()
         for origin, path in self._feeds:
-            seq, torn = await ctx.blocking(partial(_end_of, path, origin))
+            seq, torn = await ctx.blocking(partial(_end_of, path, origin, ctx.identity.public_keys))
             while lines := await ctx.store.read(partial(_after, origin, seq)):
                 data = b"".join(line.text + b"\n" for line in lines)
                 # Our own torn line is finished. Anybody else's is closed, so that it cannot swallow ours.
@@ -50,7 +53,7 @@ class FeedFiles:
 
 
 def _take_in(ctx: Context, origin: str, texts: list[str], tx: Tx) -> None:
-    keys = ctx.identity.public_keys - recovery.superseded_keys(ctx, tx)
+    keys = ctx.identity.public_keys - superseded_keys(ctx, tx)
     recovery.take_unknown_lines(ctx, tx, recovery.signed_lines(texts, keys), "a feed")
     for text in texts:  # what `witness.mjs` wrote, should it have run once more
         with suppress(Invalid, StopIteration):
@@ -72,15 +75,14 @@ def _read(path: Path, last: int | None) -> tuple[list[bytes], bytes]:
     return whole, torn
 
 
-def _end_of(path: Path, origin: str) -> tuple[int, bytes]:
-    """The `seq` of the last whole line of ours, and what follows the last newline."""
+def _end_of(path: Path, origin: str, keys: Collection[PublicKey]) -> tuple[int, bytes]:
+    """The `seq` of the last whole line that we signed, and what follows the last newline."""
     for last in (_END, None):
         whole, torn = _read(path, last)
         for text in reversed(whole):
-            with suppress(Invalid):
-                line = load_object(text, "a line") if b'"line_sig"' in text else {}
-                if line.get("registry") == origin and type(line.get("seq")) is int:
-                    return line["seq"], torn
+            ours = b'"line_sig"' in text and recovery.signed_lines([text.decode(errors="replace")], keys)
+            if ours and ours[0].line.log.origin == origin:
+                return ours[0].line.seq, torn
     return 0, torn
 
 
