@@ -108,7 +108,7 @@ class GitRemote:
 
     async def _has_every_line_of(self, theirs: str) -> bool:
         counts = await self._git("diff", "--numstat", "--no-renames", theirs, "HEAD", "--", *_DAY_FILES)
-        return all(line.split("\t")[1] == "0" for line in counts.splitlines())
+        return all(line.split("\t")[1:2] == ["0"] for line in counts.split("\n") if line)
 
     async def _with_our_records(self, theirs: str) -> str:
         """A commit on top of `theirs` that has our version of each record that both have."""
