@@ -28,8 +28,8 @@ DEADLINE = 30.0  # for any one answer. The server gives up on a dead node after 
 
 _OLDEST_SERVER = 14  # for idle_session_timeout
 _DEFAULTS = {"connect_timeout": "5", "target_session_attrs": "read-write"}
-# libpq would take part of a password that holds a bare @ or / for the host, and name it in its errors.
-_URL = re.compile(r"postgres(ql)?://([^@/?]*@)?[^@]*")
+# libpq would take part of a password that holds a bare @, / or NUL for the host, and name it in its errors.
+_URL = re.compile(r"postgres(ql)?://([^@/?\0]*@)?[^@\0]*")
 _URL_HELP = (
     'the store must be a URL like "postgresql://user:password@host:5432/database?sslmode=verify-full". '
     "In a name or a password, write @ as %40, / as %2F, ? as %3F, & as %26, % as %25 and a space as %20."
