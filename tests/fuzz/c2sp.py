@@ -1,5 +1,7 @@
 """Targets that only parse the C2SP formats."""
 
+from contextlib import suppress
+
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -12,6 +14,7 @@ from tests.fuzz.scene import (
     SCENE,
 )
 from tests.fuzz.table import target
+from witness.c2sp import checker
 from witness.c2sp.cosign import MlDsaCosigner
 from witness.c2sp.fields import read_utf8
 from witness.c2sp.keys import KeyType, VerifierKey
@@ -22,9 +25,10 @@ from witness.c2sp.proof import TlogProof
 from witness.c2sp.protocol import AddCheckpoint
 from witness.c2sp.tiles import TilesClient
 from witness.core import tree
-from witness.core.errors import Outage
+from witness.core.errors import Invalid, Outage
 from witness.core.judge import Extends, Forks, judge
 from witness.core.merkle import leaf_hash
+from witness.evidence.pins import Pins
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.http import Response
 from witness.system.pace import Pace
@@ -67,6 +71,19 @@ def note(data, honest=True):
 def add_checkpoint(data):
     assert bytes(AddCheckpoint.parse(data)) == data
     return True
+
+
+@target(lambda: [bytes(SCENE.log.request(3))], resign=resign.note, runs=60)
+def second_process(data, honest=True):
+    """It opens the pushes that the node itself would, and reads the same in them."""
+    key, expected = SCENE.log.pin.key, None
+    with suppress(Invalid):
+        request = AddCheckpoint.parse(data)
+        head = Pins((), [SCENE.log.pin]).open_note(SignedNote.parse(request.note))
+        expected = request.old_size, request.proof, head.size, head.root, head.signed.text
+    question = 7, data, SCENE.log.pin.origin, ((key.name, key.type, key.raw),)
+    assert checker.answer(question) == (7, expected)
+    return expected and checker.frame([(7, expected)])
 
 
 def tlog_proof_text():

@@ -5,11 +5,11 @@ import io
 import shutil
 from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 from tests.fuzz import resign
 from tests.fuzz.c2sp import tlog_proof_text
+from tests.fuzz.keys import keeping
 from tests.fuzz.mutate import dump, parsed, text_of
 from tests.fuzz.scene import (
     AGENT,
@@ -26,7 +26,7 @@ from tests.fuzz.scene import (
     day_file,
     reference_feed,
 )
-from tests.fuzz.table import target
+from tests.fuzz.table import empty_folder, saved, target
 from tests.support.command import witness
 from witness.c2sp.keys import NoteSigner
 from witness.core.errors import Invalid, LocalError, Outage
@@ -45,6 +45,7 @@ from witness.sim.registry import EVENTS
 from witness.sim.world import SimNetwork
 from witness.system.clock import Clock
 from witness.system.http import Response
+from witness.system.urls import base_url
 from witness.trail import Broken, Trail, disclose
 from witness.trail.event import Draft, read_line, write_line
 from witness.trail.folder import FORMAT, KEY, SETTINGS, Folder
@@ -57,11 +58,6 @@ from witness.verify.trust import Trust
 
 V1 = Path(__file__).parents[1] / "trail" / "v1"
 INCLUSION = SCENE.answer(f"/api/proof?log={EVENTS}&event=5")
-
-
-def saved(folder, name, data):
-    (folder / name).write_bytes(data)
-    return folder / name
 
 
 def _shown(report):
@@ -148,8 +144,7 @@ def _seal_file(name, pattern):
         return min(folder.glob(pattern))
 
     def written():
-        with TemporaryDirectory(prefix="witness-fuzz-") as folder:
-            return [asyncio.run(checked(Path(folder))).read_bytes()]
+        return [asyncio.run(checked(empty_folder())).read_bytes()]
 
     async def spoil(data, folder):
         (await checked(folder)).write_bytes(data)
@@ -246,6 +241,54 @@ def takeover_feed(data, folder, honest=True):
     roots = {item.root for signed in found.logs.values() for item in signed}
     assert roots <= {SCENE.old.root, SCENE.new.root, SCENE.ledger.root} or not honest
     return roots
+
+
+def _reference_folder():
+    """What `witness.mjs` keeps beside its feed."""
+    private = key_text(BOB, None).decode().split("\n")[1]
+    heads = {
+        head.log.name: {"tree_size": head.size, "root": head.root.hex()} for head in (SCENE.new, SCENE.ledger)
+    }
+    return {
+        "witness-key.json": {"public_key": str(BOB.public_key), "private_key_pkcs8_b64": private},
+        "registry-key.json": {"registry_public_key": str(REGISTRY_KEY.public_key), "pinned_at": "2027-01-15"},
+        "last-heads.json": heads,
+    }
+
+
+def _takeover_file(name):
+    """Whatever it holds, a takeover gets the keys and the heads that the feed bears out, or is refused."""
+
+    def spoil(data, folder):
+        for other, content in _reference_folder().items():
+            saved(folder, other, data if other == name else dump(content))
+        saved(folder, takeover.FEED, reference_feed())
+        with keeping(_reference_folder()["witness-key.json"]["private_key_pkcs8_b64"][-20:]):
+            found = takeover.read_folder(folder, None, None)
+        assert (found.key.public_key, found.pin.key) == (BOB.public_key, REGISTRY_KEY.public_key)
+        assert {item.head for signed in found.logs.values() for item in signed} == {
+            SCENE.old,
+            SCENE.new,
+            SCENE.ledger,
+        }
+        return True
+
+    spoil.__name__ = f"takeover_{name.removesuffix('.json')}"
+    beyond = [{EVENTS: {"tree_size": SCENE.new.size + 1}}] if name == "last-heads.json" else []
+    target(lambda: [_reference_folder()[name]], refused=beyond, refusals=(LocalError,), runs=20)(spoil)
+
+
+for _name in _reference_folder():
+    _takeover_file(_name)
+
+
+@target(lambda: [POLICY.replace("group all any bob\nquorum all", "quorum bob")], runs=40)
+def trail_policy(data, folder):
+    """It takes from the file the witnesses' URLs, which the policy's own reader passes over."""
+    trust = TrailTrust.brought(None, (), saved(folder, "policy", data))
+    assert trust.witnesses.keys() == set(trust.policy.witnesses.values())
+    assert all(base_url(url) == url for url in trust.witnesses.values() if url)
+    return all(trust.witnesses.values())
 
 
 def _trail_file(name):

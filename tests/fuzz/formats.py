@@ -2,16 +2,20 @@
 
 import json
 import tomllib
+from base64 import b64encode
 from dataclasses import replace
+from ipaddress import ip_address
+from itertools import pairwise
 from pathlib import Path
 
+import pytest
 from cryptography.hazmat.primitives import serialization
 
 from gossip import directory, messages
 from gossip.discovery import Record
 from gossip.sightings import Sightings
 from tests.fuzz import resign
-from tests.fuzz.mutate import text_of
+from tests.fuzz.mutate import parsed, text_of
 from tests.fuzz.scene import (
     BOB,
     CHECKPOINT,
@@ -27,6 +31,9 @@ from tests.fuzz.scene import (
 )
 from tests.fuzz.table import target
 from tests.support.gossip import message
+from witness.cli import seal as seal_options
+from witness.cli import trail as trail_options
+from witness.cli import verify as verify_options
 from witness.config.load import parse
 from witness.core import jsontext
 from witness.core.ed25519 import PublicKey
@@ -38,7 +45,7 @@ from witness.evidence.file import evidence_json, heads_of, open_evidence, summar
 from witness.evidence.pins import head_json
 from witness.f916.citizens import key_history
 from witness.f916.client import RegistryClient
-from witness.f916.directory import listing
+from witness.f916.directory import listing, rows
 from witness.f916.dossier import read_page
 from witness.f916.receipts import open_receipt, receipt_payload
 from witness.f916.registry_rotation import RegistryRotation, read_history
@@ -141,6 +148,36 @@ def cursor(data):
 @target(lambda: [str(BOB.public_key)])
 def public_key(data):
     assert str(PublicKey.parse(text_of(data))).encode() == data
+    return True
+
+
+@target(lambda: [f' "{BOB.public_key}=" ', f"{SCENE.log.vkey[:30]}\n{SCENE.log.vkey[30:]}"])
+def pasted_key(data):
+    key = offline.read_key(text_of(data))
+    assert offline.read_key(str(key)) == key
+    return True
+
+
+@target(lambda: ["7 10-19,15-30 0"])
+def event_numbers(data):
+    spans = trail_options._runs([text_of(data)]).spans
+    assert all(first <= last for first, last in spans)
+    assert all(last + 1 < first for (_, last), (first, _) in pairwise(spans))
+    assert trail_options._runs([f"{first}-{last}" for first, last in spans]).spans == spans
+    return spans
+
+
+@target(lambda: [SCENE.new.root.hex(), b64encode(SCENE.new.root)])
+def leaf_hash_option(data):
+    raw = verify_options._leaf_hash(text_of(data))
+    assert verify_options._leaf_hash(raw.hex()) == raw
+    return True
+
+
+@target(lambda: ["192.0.2.1", "[2001:db8::1]:5353"])
+def name_server_option(data):
+    host, port = seal_options._address(text_of(data))
+    assert ip_address(host) is not None and 0 < port < 65536
     return True
 
 
@@ -279,9 +316,17 @@ def dossier_page(data):
     return key_history(events).active and [seal.payload("ada") for seal in seals]
 
 
-@target(lambda: [SCENE.answer("/api/witnesses")], refusals=(Invalid, Outage))
-def witness_directory(data):
-    found = directory.suggestions(load_object(data, "it"), ())
+def _answering(data):
+    async def registry(_):
+        return Response(200, data)
+
+    origin = SCENE.registry.origin
+    return RegistryClient(SimNetwork({origin: registry}), origin, Pace(VirtualClock()))
+
+
+@target(lambda: [SCENE.answer("/api/witnesses")], refusals=(Outage,))
+async def witness_directory(data):
+    found = directory.suggestions(await rows(_answering(data)), ())
     for suggestion in found:
         assert all(line.isprintable() for line in suggestion.toml())
         entry = {"name": suggestion.name, "url": suggestion.url, "key": suggestion.key}
@@ -293,11 +338,7 @@ def witness_directory(data):
 
 @target(lambda: [SCENE.answer("/api/witnesses")], refusals=(Outage,), runs=60)
 async def own_listing(data):
-    async def registry(_):
-        return Response(200, data)
-
-    origin = SCENE.registry.origin
-    return await listing(RegistryClient(SimNetwork({origin: registry}), origin, Pace(VirtualClock())), 1)
+    return await listing(_answering(data), 1)
 
 
 @target(lambda: [str(Record("https://bob.example", BOB.public_key))])
@@ -310,6 +351,16 @@ def dns_record(data):
 @target(lambda: [message(BOB, BOB.public_key, NOW, heads=[head_json(SCENE.new)])[0]])
 def gossip_message(data):
     return messages.unpack(data)
+
+
+@target(lambda: [resign.as_bob(b"{}")], runs=60)
+def gossip_headers(data):
+    if not isinstance(headers := parsed(data), dict):
+        return False
+    assert messages.sender_of(b"{}", {name: str(value) for name, value in headers.items()}) == BOB.public_key
+    with pytest.raises(Invalid):
+        messages.sender_of(b"{ }", {name: str(value) for name, value in headers.items()})
+    return True
 
 
 @target(lambda: [reference_feed(), day_file()], refusals=(), resign=resign.by_everybody, runs=60)

@@ -60,7 +60,7 @@ def mutate(data, rng):
 
 
 def _once(data, rng):
-    if not data or rng.random() < 0.15:
+    if not data or rng.random() < (0.85 if b"\0" in data else 0.15):  # binary data has no words
         return _by_bytes(data, rng)
     if value := parsed(data):
         return dump(_by_structure(value, rng))

@@ -1,83 +1,30 @@
 """Targets that put spoiled input through a real node, on a simulated network. None of its jobs may fault."""
 
 import asyncio
-import re
-from contextlib import asynccontextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from urllib.parse import unquote_to_bytes
-
-from aiohttp import web
 
 from gossip import messages
 from tests.fuzz import resign
+from tests.fuzz.bench import start_without_a_store, witnessing
 from tests.fuzz.c2sp import LOG_LIST
 from tests.fuzz.files import logged
-from tests.fuzz.scene import BOB, CHECKPOINT, CONSISTENCY, HONEST, NOTE, NOW, SCENE, Scene, day_file, evidence
+from tests.fuzz.mutate import text_of
+from tests.fuzz.scene import BOB, CHECKPOINT, CONSISTENCY, NOTE, NOW, SCENE, Scene, day_file
 from tests.fuzz.scene import reference_feed as feed
-from tests.fuzz.table import target
+from tests.fuzz.table import empty_folder, target
 from tests.support.gossip import message, post
 from witness.core.encoding import b64url
 from witness.core.errors import LocalError
-from witness.core.jsontext import dumps
-from witness.evidence.file import open_evidence
 from witness.evidence.pins import head_json
 from witness.f916.receipts import receipt_payload
+from witness.node import recovery
 from witness.node.lanes import Stage
-from witness.sim.nodes import World, key_of
+from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS
-from witness.store.sqlite import SqliteConnection
 from witness.system.http import Response
-from witness.web.app import application
-from witness.web.site import Site
 
 ALICE = key_of("alice").public_key
 RUNS = 3
-_LOG = f'[[log]]\nvkey = "{SCENE.log.vkey}"\n'
-
-
-@asynccontextmanager
-async def witnessing(folder, *, honest=True, **settings):
-    """A node that has signed size 3, and is shown size 6 next. Afterwards it must still be sound.
-
-    `honest` says that nobody has used the registry's key or the log's for the input.
-    """
-    world, scene = World(folder), Scene()
-    world.registry, world.hosts[scene.registry.origin] = scene.registry, scene.registry.handle
-    try:
-        node = await world.node("alice", node='cosign = ["ed25519"]', **settings)
-        _refuse_nul(node.db)
-        scene.registry.show("other")
-        await node.run(Stage.POLL, Stage.MIRROR)
-        scene.registry.show("main")
-        world.clock.advance(30)
-        yield node
-        dumps(await node.status())
-        proved = [open_evidence(document, node.ctx.pins) for document in await node.evidence()]
-        signed = await node.ctx.store.read(lambda tx: {state.head for state in tx.logs.all()})
-        assert not honest or (signed <= HONEST and not proved)
-        await _start_without_a_store(node)  # so all that it published can be read back
-    finally:
-        world.close()
-
-
-async def _start_without_a_store(node):
-    node.db.close()
-    node.db = SqliteConnection(None)
-    await node.start()
-
-
-def _refuse_nul(db):
-    """PostgreSQL cannot store a NUL in text, although SQLite can."""
-
-    def guarded(run):
-        def guard(sql, values=()):
-            assert not any(isinstance(value, str) and "\0" in value for value in values), sql
-            return run(sql, values)
-
-        return guard
-
-    db.rows, db.change = guarded(db.rows), guarded(db.change)
+LOG = f'[[log]]\nvkey = "{SCENE.log.vkey}"\n'
 
 
 def serving(data, status=200, headers=None):
@@ -165,16 +112,11 @@ def _messages():
     return [body[:-1] + b',"remind":true,"reminder":["{}"],"re":"REQUEST"}']
 
 
-def _as_bob(body):
-    signature = b64url(BOB.sign(f"{messages.FORMAT}:{messages.digest(body)}".encode()))
-    return {messages.KEY_HEADER: str(BOB.public_key), messages.SIGNATURE_HEADER: signature}
-
-
 @target(_messages, refusals=(), resign=resign.by_everybody, runs=RUNS)
 async def node_gossip_request(data, folder, honest=True):
     data = resign.by_the_witness(data)
-    async with witnessing(folder, honest=honest, peers=["bob"], more=_LOG) as node:
-        response = await post(node, data, _as_bob(data))
+    async with witnessing(folder, honest=honest, peers=["bob"], more=LOG) as node:
+        response = await post(node, data, resign.as_bob(data))
         await node.run()
         return response.status == 200
 
@@ -183,9 +125,9 @@ async def node_gossip_request(data, folder, honest=True):
 async def node_gossip_answer(data, folder):
     async def bob(request):
         body = resign.by_the_witness(data).replace(b"REQUEST", messages.digest(request.body).encode())
-        return Response(200, body, _as_bob(body))
+        return Response(200, body, resign.as_bob(body))
 
-    async with witnessing(folder, peers=["bob"], more=_LOG) as node:
+    async with witnessing(folder, peers=["bob"], more=LOG) as node:
         node.world.hosts["https://bob.example"] = bob
         return await _signs(node) and not await node.kinds()
 
@@ -201,7 +143,7 @@ async def node_feed(data, folder, honest=True):
 @target(lambda: [NOTE], refusals=(), resign=resign.note, runs=RUNS)
 async def node_tiled_log(data, folder, honest=True):
     """The note comes from the log's own route, and from another witness's."""
-    more = f'{_LOG}url = "https://log.example"\n[[feed]]\nurl = "https://bob.example/{{origin_hash}}/checkpoint"\n'
+    more = f'{LOG}url = "https://log.example"\n[[feed]]\nurl = "https://bob.example/{{origin_hash}}/checkpoint"\n'
     async with witnessing(folder, honest=honest, more=more) as node:
         log = Scene().log
         node.world.hosts |= {"https://log.example": log.handle, "https://bob.example": serving(data)}
@@ -220,24 +162,27 @@ async def node_log_list(data, folder):
         return node.ctx.pins.logs
 
 
-def _own_file(name, pattern):
+def _own_file(name, pattern, **settings):
     """A published file after the loss of the store, or the mirror's after a crash."""
 
     async def written():
-        with TemporaryDirectory(prefix="witness-fuzz-") as folder:
-            async with witnessing(Path(folder)) as node:
-                await node.run()
-                return [min(Path(folder).glob(pattern)).read_bytes()]
+        async with witnessing(folder := empty_folder(), **settings) as node:
+            await node.run()
+            return [min(folder.glob(pattern)).read_bytes()]
 
     async def spoil(data, folder):
-        async with witnessing(folder) as node:
+        async with witnessing(folder, **settings) as node:
             await node.run()
-            min(folder.glob(pattern)).write_bytes(data)
-            await (node.start() if "mirror" in name else _start_without_a_store(node))
+            (path := min(folder.glob(pattern))).write_bytes(data)
+            await (node.start() if "mirror" in name else start_without_a_store(node))
             node.world.registry.show("other")
             await node.run()
             # The state file and the day file each hold the last head, and only one of them is spoiled.
             assert await node.last() == SCENE.new
+            if pattern.endswith(".jsonl"):
+                texts = text_of(path.read_bytes()).split("\n")
+                newest = await node.ctx.store.read(lambda tx: tx.lines.tip(SCENE.registry.origin))
+                assert newest.seq in [item.line.seq for item in recovery.signed_lines(texts, [ALICE])]
             return True
 
     spoil.__name__ = name
@@ -246,69 +191,7 @@ def _own_file(name, pattern):
 
 _own_file("node_state_file", "alice/public/state.json")
 _own_file("node_day_file", "alice/public/*/2*.jsonl")
+_own_file("node_latest_file", "alice/public/*/latest.jsonl")
+_own_file("node_appended_feed", "alice/feed.jsonl", registry='append_to = ["feed.jsonl"]')
 _own_file("node_mirror_cursor", f"alice/state/**/*{EVENTS}*/cursor")
 _own_file("node_mirror_tree", f"alice/state/**/*{EVENTS}*/*.tree")
-
-
-async def _status_of(node, head, body=b""):
-    """The status that the node's web application gives these bytes, on a loopback port of its own."""
-    ready = asyncio.Event()
-    ready.set()
-    runner = web.AppRunner(application(Site(node.ctx, ready)), access_log=None, shutdown_timeout=0.01)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        reader, writer = await asyncio.open_connection(*runner.addresses[0])
-        writer.write(b"%b\r\nHost: alice\r\nContent-Length: %d\r\n\r\n%b" % (head, len(body), body))
-        try:
-            status = int((await reader.readline())[9:12] or 0)
-        except ConnectionError:
-            status = 0
-        writer.close()
-    finally:
-        await runner.cleanup()
-    assert status < 500
-    return status
-
-
-def _posted():
-    return [head_json(SCENE.new), {"note": NOTE}, *evidence()]
-
-
-@target(_posted, refusals=(), resign=resign.by_everybody, runs=RUNS)
-async def web_submission(data, folder, honest=True):
-    route = b"evidence" if b'"format"' in data else b"heads"
-    async with witnessing(folder, honest=honest and route == b"heads", more=_LOG) as node:
-        status = await _status_of(node, b"POST /v1/%b HTTP/1.1" % route, data)
-        await node.run()
-        return status in (200, 202)
-
-
-@target(lambda: [bytes(SCENE.log.request(3))], refusals=(), resign=resign.note, runs=RUNS)
-async def web_add_checkpoint(data, folder, honest=True):
-    async with witnessing(folder, honest=honest, more=_LOG) as node:
-        bodies = (bytes(SCENE.log.request(0, 3)), data)
-        statuses = [await _status_of(node, b"POST /add-checkpoint HTTP/1.1", body) for body in bodies]
-        await node.run()
-        return statuses == [200, 200]
-
-
-def _queries():
-    lines = "/v1/countersignatures?after= registry.example:1 &limit= 5 &registry= https://registry.example"
-    return [
-        lines,
-        "/v1/status?offset= 1",
-        "/?offset= 1",
-        "/v1/countersignatures\nLast-Event-ID: registry.example:1",
-    ]
-
-
-@target(_queries, refusals=(), runs=RUNS)
-async def web_query(data, folder):
-    """A path, in which spaces only set the values apart, and then headers."""
-    path, *headers = (line for line in re.split(b"[\r\n]", data + b"\nAccept: */*") if line)
-    if b"public" in unquote_to_bytes(path := path.replace(b" ", b"")):  # that route opens what it is given
-        return False
-    async with witnessing(folder) as node:
-        await node.run(Stage.PUBLISH)
-        return await _status_of(node, b"\r\n".join([b"GET %b HTTP/1.1" % path, *headers])) == 200

@@ -2,6 +2,7 @@
 
 from hashlib import sha256
 
+from gossip import messages
 from tests.fuzz.mutate import dump, parsed
 from tests.fuzz.scene import BOB, FORMER_KEY, REGISTRY_KEY, SCENE
 from witness.core.encoding import b64url
@@ -26,6 +27,12 @@ def note(data):
     text = before.rpartition(b"\n\n")[2] + b"\n"
     signer = SCENE.log.signer.key
     return before + blank + signer.line(SCENE.log.key.sign(text)).encode()
+
+
+def as_bob(body):
+    """The headers of a gossip message."""
+    signature = b64url(BOB.sign(f"{messages.FORMAT}:{messages.digest(body)}".encode()))
+    return {messages.KEY_HEADER: str(BOB.public_key), messages.SIGNATURE_HEADER: signature}
 
 
 def _signed(data, registry):

@@ -5,13 +5,18 @@ each run that takes too long, is kept in a folder that is named at the end. To r
 file in place of SECONDS.
 """
 
+import gc
+import io
 import logging
 import multiprocessing
 import os
+import pkgutil
 import sys
 import tempfile
 import traceback
+from contextlib import redirect_stderr
 from fnmatch import fnmatch
+from importlib import import_module
 from pathlib import Path
 from random import Random
 
@@ -42,10 +47,10 @@ def fuzz(name, target, seconds, folder, counts):
         if rng.random() < 0.2:
             return atheris.Mutate(data, most)
         # Most of what the corpus gains is refused early, so the valid inputs get a fixed share.
-        return mutate(rng.choice(target.seeds()) if rng.random() < 0.5 else data, rng)[:most]
+        return mutate(rng.choice(target.starts()) if rng.random() < 0.5 else data, rng)[:most]
 
     with tempfile.TemporaryDirectory(dir=folder) as corpus, (folder / f"{name}.log").open("w") as log:
-        for number, seed in enumerate(target.seeds()):
+        for number, seed in enumerate(target.starts()):
             Path(corpus, str(number)).write_bytes(seed)
         os.dup2(log.fileno(), sys.stderr.fileno())
         limits = [f"-max_total_time={seconds}", f"-timeout={SLOW}", f"-max_len={MAX_INPUT}", "-len_control=0"]
@@ -61,15 +66,32 @@ def replay(path):
     print("accepted" if TARGETS[path.stem].accepts(path.read_bytes()) else "refused")
 
 
+def _import_everything():
+    """Also what the product imports late, which would then run without counters."""
+    for package in map(import_module, ("witness", "gossip")):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if not module.name.endswith("__main__"):
+                import_module(module.name)
+
+
 def main(seconds="10", *patterns):
     if Path(seconds).is_file():
         return replay(Path(seconds))
     import atheris
 
-    with atheris.instrument_imports(include=["witness", "gossip"]):
-        from tests.fuzz.targets import TARGETS
-        from witness.cli._logging import start_logging
+    # The simulator is no product code, and it runs faster without counters.
+    with (
+        redirect_stderr(io.StringIO()),
+        atheris.instrument_imports(include=["witness", "gossip"], exclude=["witness.sim"]),
+    ):
+        _import_everything()
+    from tests.fuzz.table import empty_folder
+    from tests.fuzz.targets import TARGETS
+    from witness.cli._logging import start_logging
+
     start_logging(logging.CRITICAL)
+    empty_folder()  # made here, so that this process removes it
+    gc.freeze()
     names = [name for name in TARGETS if any(fnmatch(name, pattern) for pattern in patterns or "*")]
     if not names or not seconds.isdigit() or not int(seconds):
         return f"{__doc__}\nThe targets: {', '.join(TARGETS)}"

@@ -1,10 +1,12 @@
 """The honest parties whose output the seeds are. They are the same in every run, so that a fault replays."""
 
 import json
+from functools import cache
 from hashlib import sha256
 
 from tests.support.feeds import feed_line
 from witness.c2sp.cosign import Ed25519Cosigner
+from witness.config.load import parse
 from witness.core import tree
 from witness.core.judge import SplitView
 from witness.evidence.chain import ChainBroken
@@ -24,6 +26,7 @@ from witness.system.http import Request
 
 REGISTRY_KEY, FORMER_KEY, LOG_KEY, BOB, AGENT = map(key_of, ("registry", "former", "log", "bob", "agent"))
 NOW = VirtualClock().now()
+SECRET = "1f916_sk_" + sha256(b"bearer").hexdigest()
 MEMORY = b"what the agent remembers"
 
 
@@ -38,6 +41,7 @@ class Scene:
         self.old, self.ledger = registry.grow(3), registry.grow(2, LEDGER)
         registry.fork("other")
         self.ada = self.citizens.register("ada")
+        self.ada.secret = self.directory.secret = SECRET
         self.citizens.bind(self.ada, AGENT.public_key)
         self.citizens.seal(
             self.ada, "diary", sha256(MEMORY).hexdigest(), AGENT, Dated(NOW, "registry.example")
@@ -68,6 +72,13 @@ NOTE = SCENE.log.note() + COSIGNER.cosign(SCENE.log.checkpoint(), NOW // 1000)
 POLICY = (
     f"log {SCENE.log.vkey}\nwitness bob {COSIGNER.vkey} https://bob.example\ngroup all any bob\nquorum all\n"
 )
+
+
+@cache
+def configured(folder, more="", registry=""):
+    """A configuration that pins the registry. The rest is TOML to add."""
+    pinned = f'origin = "{SCENE.registry.origin}"\nkey = "{REGISTRY_KEY.public_key}"'
+    return parse(f"[[registry]]\n{pinned}\n{registry}\n{more}\n", folder)
 
 
 def reference_feed():

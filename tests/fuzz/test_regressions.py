@@ -1,13 +1,16 @@
 """Faults that fuzzing found, each with the input that showed it."""
 
 import encodings.punycode
+import json
 
 import pytest
 
+from tests.fuzz.keys import SEEDS, pem
 from tests.fuzz.mutate import dump
 from tests.fuzz.scene import BOB, DOSSIER, SCENE, reference_feed
 from tests.fuzz.targets import TARGETS
-from witness.keys.formats import key_text
+from witness.core.errors import LocalError
+from witness.keys.formats import key_text, parse_keys
 
 LONG_HOST = "".join(map(chr, range(0x4E00, 0x4E00 + 2000))).encode()
 INFINITY = float("inf")  # `dump` writes it as 1e999
@@ -64,3 +67,28 @@ def test_a_key_that_names_a_curve_of_another_length_is_called_damaged(name):
 
 def test_retry_after_with_a_control_character_around_it_is_read():
     assert TARGETS["retry-after"].check(b"12\x1e") == 12
+
+
+@pytest.mark.parametrize("cipher", ["ctr", "cbc", "gcm"])
+def test_a_wrong_passphrase_is_called_that_with_every_cipher(cipher):
+    text = pem("OPENSSH", (SEEDS / f"bob-openssh-{cipher}.bin").read_bytes())
+    with pytest.raises(LocalError, match="the passphrase does not open"):
+        parse_keys(text, "it", b"wrong")
+
+
+def test_a_store_url_is_not_cut_short_at_a_nul():
+    assert not TARGETS["store-password"].accepts(b"1234\0")
+
+
+def test_a_file_name_from_git_may_hold_a_unicode_line_separator():
+    """With core.quotePath off, git prints it as it is."""
+    script = json.loads(TARGETS["git-output"].seeds()[-1])
+    script["diff"][3] = "2\t0\ta\u2028b/2027-01-15.jsonl\n"
+    assert TARGETS["git-output"].accepts(dump(script))
+
+
+@pytest.mark.parametrize("seq", [255, 2**63])
+def test_a_damaged_seq_at_the_end_of_a_feed_does_not_stop_it(seq):
+    *lines, last = TARGETS["node-appended-feed"].seeds()[0].splitlines()
+    damaged = dump(json.loads(last) | {"seq": seq})
+    assert TARGETS["node-appended-feed"].check(b"\n".join([*lines, damaged, b""]))

@@ -12,7 +12,7 @@ from witness.core.ed25519 import PublicKey
 def spoil(name, runs):
     rng, target = Random(name), TARGETS[name]
     for _ in range(runs):
-        data = mutate(rng.choice(target.seeds()), rng)
+        data = mutate(rng.choice(target.starts()), rng)
         try:
             target.accepts(data)
         except Exception as fault:
@@ -24,6 +24,7 @@ def spoil(name, runs):
 def test_valid_input_is_accepted_and_spoiled_input_causes_no_fault(name):
     target = TARGETS[name]
     assert all(target.check(seed) for seed in target.seeds())
+    assert not any(map(target.accepts, target.refused))
     spoil(name, target.runs)
 
 
