@@ -72,7 +72,7 @@ class Listener(Protocol):
 
     def signer(self) -> Signer: ...
 
-    async def hear_evidence(self, evidence: Evidence) -> object: ...
+    async def hear_evidence(self, evidence: Evidence, peer: Peer | None) -> object: ...
 
     async def hear_heads(self, heads: Sequence[Head], peer: Peer | None, *, newest: bool) -> bool:
         """False if there was no room for some."""
@@ -112,7 +112,7 @@ class Exchange:
                 raise
             await self._take_reminder(answer, peer)
             have = await self._absorb(answer, peer, known.have)
-            await self._remember(peer, have, answer.have, None)
+            await self._remember(peer, known.pins, have, answer.have, None)
             unsent = any(
                 page.more or answer.have.get(name) != page.upto for name, page in request.pages.items()
             )
@@ -155,7 +155,7 @@ class Exchange:
         have = known.have if peer else {name: page.after for name, page in request.pages.items()}
         have = await self._absorb(request, peer, have)
         if peer and fresh:
-            await self._remember(peer, have, request.have, request.time)
+            await self._remember(peer, known.pins, have, request.have, request.time)
         return await self._compose(sender, have, request.have, peer, request.remind, messages.digest(body))
 
     async def _take_reminder(self, message: Message, peer: Peer) -> None:
@@ -164,21 +164,19 @@ class Exchange:
             self._reminded.add(peer.key)
 
     async def _contact(self, peer: Peer) -> Contact:
+        """With the pins as they are before the reading. They may grow during it."""
         known = await self._store.read(lambda tx: contact(tx, peer.key))
-        return (
-            known
-            if known.pins == self._listener.pins.fingerprint()
-            else msgspec.structs.replace(known, have={})
-        )
+        pins = self._listener.pins.fingerprint()
+        return known if known.pins == pins else msgspec.structs.replace(known, have={}, pins=pins)
 
     async def _remember(
-        self, peer: Peer, have: dict[str, int], acked: Mapping[str, int], time: int | None
+        self, peer: Peer, pins: str, have: dict[str, int], acked: Mapping[str, int], time: int | None
     ) -> None:
         def save(tx: Tx) -> None:
             before = contact(tx, peer.key)
             # A cursor that the peer leaves out is one that it does not keep, since we are a stranger to it.
             theirs = before.acked | {name: acked[name] for name in MAX_ITEMS if name in acked}
-            after = Contact(have, theirs, self._listener.pins.fingerprint(), tx.now, time or before.called_at)
+            after = Contact(have, theirs, pins, tx.now, time or before.called_at)
             tx.values.set(f"peer/{peer.key}", msgspec.to_builtins(after))
 
         await self._store.write(save)
@@ -250,7 +248,7 @@ class Exchange:
         match name:
             case "evidence":
                 for evidence in await _verified(page.items, partial(open_evidence, pins=pins)):
-                    await listener.hear_evidence(evidence)
+                    await listener.hear_evidence(evidence, peer)
             case "heads":
                 await listener.hear_heads(
                     await _verified(page.items, pins.open), peer, newest=peer is not None

@@ -329,6 +329,17 @@ async def test_only_growth_ends_a_silence(world, serve, log):
         assert await node.kinds() == silent
 
 
+async def test_a_halted_log_is_not_called_silent(world, serve, log):
+    node = await serve(entry(log, 'max_silence = "1h"'))
+    log.fork("fork")
+    assert (await node.push(log.request(0, log.grow(2)))).status == 200
+    refusal = await node.push(log.request(log.branches["main"].size, log.grow(2, "fork"), "fork"))
+    assert (refusal.status, b"halted by evidence" in refusal.body) == (422, True)
+    world.clock.advance(3601)
+    await node.run(Stage.UPKEEP)
+    assert await node.kinds() == ["split-view"]
+
+
 async def test_old_heads_are_trimmed_but_never_the_state(alice, log, monkeypatch):
     monkeypatch.setattr("witness.node.tlog.tlogs.KEPT_HEADS", 16)
     log.grow(31)

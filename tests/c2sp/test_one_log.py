@@ -129,6 +129,7 @@ async def test_halt_follows_a_log_to_its_registry(world, serve, notes):
     await node.push(notes.request(0))
     await node.push(notes.request(5, branch="other"))
     await reconfigure(node, noted)
+    world.registry.grow(1, LEDGER)
     await node.run()
     assert (await node.push(notes.request(5))).status == 422
     assert (await node.kinds(), node.day_file().exists()) == (["split-view"], False)

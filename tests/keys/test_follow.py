@@ -7,10 +7,12 @@ from witness.core.ed25519 import PrivateKey
 from witness.core.errors import BadSignature, LocalError, Outage
 from witness.evidence.pins import head_json
 from witness.f916.lines import REFUSED_FORK
+from witness.node import recovery
 from witness.node.registry import repinning
 from witness.node.registry.watch import watches
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, MAIN, SimRegistry, error
+from witness.store.logs import LogState
 from witness.store.sqlite import SqliteConnection
 
 
@@ -122,6 +124,24 @@ async def test_final_head_that_cannot_be_proved_is_an_outage(world, alice):
     world.history.rotate()
     world.registry.faults[CONSISTENCY] = lambda call, honest: error(500, "later")
     with pytest.raises(Outage, match="cannot check the final head"):
+        await follow(alice)
+
+
+async def test_rotation_is_not_followed_if_our_head_moves_while_it_is_checked(world, alice):
+    registry = world.registry
+    registry.fork("other")
+    theirs = registry.grow(3, branch="other")
+    registry.grow(2)
+    world.history.rotate()
+
+    async def sign_meanwhile(call, response):
+        await alice.ctx.store.write(
+            lambda tx: recovery.take_head(alice.ctx, tx, LogState(theirs, None, tx.now))
+        )
+        return response
+
+    registry.faults[CONSISTENCY] = sign_meanwhile
+    with pytest.raises(LocalError, match="changed meanwhile"):
         await follow(alice)
 
 

@@ -92,8 +92,10 @@ def test_overlapping_processes_sign_one_history(witnesses, node):
     assert [line["tree_size"] for line in checked_chain(node.day_files)] in ([3, 5], [3, 7])
 
 
-@pytest.mark.parametrize("room", [0, 33_000, 45_000])
-def test_on_a_full_disk_nothing_is_signed_or_lost(witnesses, node, room):
+@pytest.mark.parametrize(("room", "kinds"), [(0, []), (33_000, ["unreconciled"]), (45_000, ["unreconciled"])])
+def test_on_a_full_disk_nothing_is_signed_or_lost(witnesses, node, room, kinds):
+    """With some room it stores the head that it was shown, which the other branch then cannot explain."""
+
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
@@ -106,7 +108,7 @@ def test_on_a_full_disk_nothing_is_signed_or_lost(witnesses, node, room):
     assert checked_chain(node.day_files) == before
 
     witnesses.registry.show("other")
-    assert node("once").code == 0
+    assert [incident["kind"] for incident in node("once", "--json").json["incidents"]] == kinds
     assert [line["tree_size"] for line in checked_chain(node.day_files)] == [3, 7]
 
 

@@ -11,7 +11,7 @@ from witness.core.errors import LocalError
 from witness.core.judge import SplitView
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.node import forks, questions, resolutions
+from witness.node import forks, questions, relayed, resolutions
 from witness.node.lanes import Stage
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, answer
 from witness.store.heads import Standing
@@ -215,7 +215,9 @@ async def test_evidence_of_two_unknown_heads_waits_until_one_is_placed(world, di
     evidence = SplitView(
         smaller, larger, tree.root_at(leaves, 5), tree.consistency_proof(leaves, 5, larger.size)
     )
-    assert not await diverged.ctx.store.write(lambda tx: questions.take_evidence(diverged.ctx, tx, evidence))
+    assert (
+        await diverged.ctx.store.write(lambda tx: relayed.take(diverged.ctx, tx, evidence, STRANGER)) is None
+    )
     await diverged.run()
     assert await diverged.kinds() == (["split-view"] if grown == "other" else [])
 

@@ -85,7 +85,7 @@ def test_heads(tx):
     assert [tx.heads.first_seen_above(LOG, size) for size in (3, 5)] == [NOW, None]
     assert [tx.heads.pass_on(head(1)), tx.heads.pass_on(head(1))] == [True, False]
     tx.heads.keep_newest(LOG, 100)
-    tx.heads.keep_newest(LOG, 3)
+    tx.heads.keep_newest(LOG, 2)
     tx.heads.forget(head(5))
     assert [size for size in (1, 2, 3, 5) if tx.heads.standing(head(size)).ours] == [1, 3]
 
@@ -94,6 +94,13 @@ def test_heads(tx):
     tx.questions.close_log(LOG)
     tx.heads.withdraw_answers()
     assert tx.questions.passed_on(0, 10) == []
+
+
+def test_conflicting_heads_do_not_push_ours_out(tx):
+    for size in (1, 2, 8, 9):
+        tx.heads.add(head(size), Standing.SIGNED if size < 3 else Standing.CONFLICTS)
+    tx.heads.keep_newest(LOG, 1)
+    assert [size for size in (1, 2, 8, 9) if tx.heads.standing(head(size)) is not Standing.OPEN] == [2, 8, 9]
 
 
 def test_questions(tx):

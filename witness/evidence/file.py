@@ -61,6 +61,12 @@ def evidence_json(evidence: Evidence) -> Json:
     }
 
 
+def same_pair(one: Json, other: Json) -> bool:
+    """Whether two split views rest on the same two heads, in either order."""
+    pair = [one["smaller"], one["larger"]]
+    return [other["smaller"], other["larger"]] in (pair, pair[::-1])
+
+
 def open_evidence(value: object, pins: Pins) -> Evidence:
     """Verify an EVIDENCE under our own keys. Raises `Invalid`, saying which condition fails."""
     document = as_object(value, "evidence")

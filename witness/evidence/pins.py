@@ -25,7 +25,7 @@ class Pins:
     def __init__(self, registries: Iterable[RegistryPin] = (), logs: Iterable[LogPin] = ()) -> None:
         self.registries = {pin.origin: pin for pin in registries}
         self.logs: dict[str, tuple[VerifierKey, ...]] = {}  # by origin
-        self._noted: dict[str, tuple[RegistryPin, VerifierKey]] = {}  # by "<note_name>/"
+        self._noted: dict[str, tuple[RegistryPin, tuple[VerifierKey, ...]]] = {}  # by "<note_name>/"
         self._tree_head_keys: dict[bytes, str] = {}
         self._digest = 0
         for registry in self.registries.values():
@@ -86,6 +86,13 @@ class Pins:
                 continue
         return pins[-1].open(row)
 
+    def still_opens(self, head: Head) -> bool:
+        """For a stored head, which was verified under the pins of its time."""
+        try:
+            return self.open(head_json(head)) == head
+        except Invalid:
+            return False
+
     def open_note(self, note: SignedNote) -> Head:
         log, keys = self.locate(note.checkpoint.origin)
         head = open_head(note, log, keys)
@@ -97,10 +104,10 @@ class Pins:
         """The log of a note's origin, and the keys that may sign for it. Raises `UnknownLog`."""
         if keys := self.logs.get(origin):
             return LogId(origin), keys
-        for prefix, (registry, key) in self._noted.items():
+        for prefix, (registry, keys) in self._noted.items():
             if origin.startswith(prefix):
                 try:
-                    return LogId(registry.origin, read_log_name(read_origin(origin)[len(prefix) :])), (key,)
+                    return LogId(registry.origin, read_log_name(read_origin(origin)[len(prefix) :])), keys
                 except Invalid:
                     break
         raise UnknownLog(f"no key is pinned for the origin {quoted(origin)}")
@@ -120,7 +127,8 @@ class Pins:
         for taken, (other, _) in self._noted.items():
             if prefix.startswith(taken) or taken.startswith(prefix):
                 raise Invalid(f"the note_name of {pin.origin} overlaps that of {other.origin}; keep one")
-        self._noted[prefix] = pin, VerifierKey.of(pin.note_name, KeyType.ED25519, pin.key.raw)
+        keys = [pin.key, *(former.key for former in pin.retired if pin.own_records)]
+        self._noted[prefix] = pin, tuple(VerifierKey.of(pin.note_name, KeyType.ED25519, k.raw) for k in keys)
 
     @staticmethod
     def _is_note_of(registry: RegistryPin, pin: LogPin) -> bool:

@@ -13,11 +13,17 @@ from msgspec.structs import replace
 from witness.core.errors import Invalid
 from witness.core.findings import Kind
 from witness.core.head import Head
-from witness.core.jsontext import Json
 from witness.core.judge import Forks, judge
 from witness.evidence.chain import ChainBroken
-from witness.evidence.file import Evidence, evidence_json, heads_of, kind_of, open_evidence, summary
-from witness.evidence.pins import Pins, head_json
+from witness.evidence.file import (
+    Evidence,
+    evidence_json,
+    heads_of,
+    kind_of,
+    open_evidence,
+    same_pair,
+    summary,
+)
 from witness.node import daybook, incidents, resolutions
 from witness.node.context import Context
 from witness.node.lanes import Cue
@@ -29,8 +35,6 @@ from witness.store.store import Tx
 logger = structlog.get_logger()
 
 MAX_EVIDENCE = 4  # for each incident; as much again after its resolution
-
-_UNDECIDED = "undecided/"
 
 
 def halting(tx: Tx, origin: str) -> list[Incident]:
@@ -44,20 +48,23 @@ def check(ctx: Context, tx: Tx, head: Head, others: Iterable[Head]) -> Forks | N
     return next(iter([fork for fork in found[:MAX_EVIDENCE] if record(ctx, tx, fork.evidence)]), None)
 
 
-def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool:
-    """Take in evidence. True if it halts the registry: not if it is covered, or rests on an unpinned key."""
+def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool | None:
+    """Take in evidence. True if it halts the registry: not if it is covered, or rests on an unpinned key.
+
+    None: a resolution may cover it, depending on which of its heads is on our history.
+    """
     heads = heads_of(evidence)
-    news = _mark_conflict(ctx, tx, heads)
     # A head is stored under the key pinned at the time. Since then that key may have been given up as stolen.
     if unpinned := [head for head in heads if not _counts(ctx, tx, head)]:
-        for head in unpinned:
+        for head in unpinned:  # the other stays a question, for a later head of ours to answer
             tx.questions.close(head)
         return False
+    news = _mark_conflict(ctx, tx, heads)
     for resolution in reversed(resolutions.resolved(tx, heads[0].log, kind_of(evidence))):
-        if (covered := resolutions.covers(tx, resolution, evidence)) is not False:
-            if covered is None:
-                _postpone(tx, evidence)
-            elif news:
+        if (covered := resolutions.covers(tx, resolution, evidence)) is None:
+            return None
+        if covered:
+            if news:
                 _report_repeat(ctx, tx, resolution, evidence)
             return False
     _raise(ctx, tx, evidence)
@@ -89,28 +96,18 @@ def _raise(ctx: Context, tx: Tx, evidence: Evidence) -> None:
 
 def _keep(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence, limit: int) -> bool:
     kept, document = tx.incidents.evidence_of(incident.id), evidence_json(evidence)
-    if len(kept) >= limit or any(_alike(document, other) for other in kept):
+    if len(kept) >= limit or any(same_pair(document, other) for other in kept):
         return False
     tx.incidents.add_evidence(incident.id, document)
     ctx.cue(Cue.NEWS, tx)
     return True
 
 
-def _alike(one: Json, other: Json) -> bool:
-    """Whether two split views rest on the same two heads, in either order."""
-    pair = [one["smaller"], one["larger"]]
-    return [other["smaller"], other["larger"]] in (pair, pair[::-1])
-
-
-def _opens(pins: Pins, head: Head) -> bool:
-    with suppress(Invalid):
-        return pins.open(head_json(head)) == head
-    return False
-
-
 def _counts(ctx: Context, tx: Tx, head: Head) -> bool:
     """Under a pinned key; or on our own history, under a key that handed over to the pinned one."""
-    return _opens(ctx.pins, head) or (tx.heads.standing(head).ours and _opens(repinning.own_pins(ctx), head))
+    return ctx.pins.still_opens(head) or (
+        tx.heads.standing(head).ours and repinning.own_pins(ctx).still_opens(head)
+    )
 
 
 def _mark_conflict(ctx: Context, tx: Tx, heads: tuple[Head, ...]) -> bool:
@@ -119,7 +116,9 @@ def _mark_conflict(ctx: Context, tx: Tx, heads: tuple[Head, ...]) -> bool:
         if tx.heads.standing(ours).ours and tx.heads.standing(other) is Standing.OPEN:
             tx.heads.add(other, Standing.CONFLICTS)
             tx.questions.close(other)
-            if not _opens(ctx.pins, ours):  # peers would refuse the evidence, so they get the head to compare
+            if not ctx.pins.still_opens(
+                ours
+            ):  # peers would refuse the evidence, so they get the head to compare
                 tx.heads.pass_on(other)
             return True
     return False
@@ -133,23 +132,6 @@ def _report_repeat(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence)
         tx.after_commit(partial(logger.info, "incident repeated", id=incident.id, detail=summary(evidence)))
     else:
         incidents.announce(ctx, tx, repeated, "repeated")
-
-
-def _postpone(tx: Tx, evidence: Evidence) -> None:
-    name, document = f"{_UNDECIDED}{heads_of(evidence)[0].log}", evidence_json(evidence)
-    waiting = [other for other in tx.values.get(name, []) if not _alike(document, other)]
-    tx.values.set(name, [*waiting, document][-4 * MAX_EVIDENCE :], public=True)
-
-
-def take_postponed(ctx: Context, tx: Tx) -> list[Evidence]:
-    """The evidence that waits for one of its heads to be placed. The caller records it again."""
-    found = []
-    for log, documents in tx.values.under(_UNDECIDED).items():
-        tx.values.delete(_UNDECIDED + log)
-        for document in documents:
-            with suppress(Invalid):  # its key is no longer pinned
-                found.append(open_evidence(document, ctx.pins))
-    return found
 
 
 def refuse_today(ctx: Context, tx: Tx) -> None:

@@ -1,7 +1,7 @@
 """Running the node's work side by side, so that nothing slow holds up anything else."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -90,9 +90,13 @@ class Lanes:
         finally:
             del self._tasks[name]
 
-    async def idle(self) -> None:
-        while self._tasks:
-            await asyncio.wait(list(self._tasks.values()))
+    @property
+    def busy(self) -> set[str]:
+        return set(self._tasks)
+
+    async def idle(self, apart_from: Collection[str] = ()) -> None:
+        while tasks := [task for name, task in self._tasks.items() if name not in apart_from]:
+            await asyncio.wait(tasks)
 
     async def stop(self) -> None:
         self._stopped = True

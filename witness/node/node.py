@@ -60,11 +60,11 @@ class Node:
     async def run(self, *stages: Stage) -> None:
         """Run these stages to their end, one after another."""
         for stage in stages:
-            self._start(stage)
+            self.start(stage)
             # A mirror can take minutes to catch up, and what is signed must not wait for that.
             loop = asyncio.get_running_loop()
             early = (
-                loop.call_later(_PUBLISH_AFTER, self._start, Stage.PUBLISH) if stage is Stage.MIRROR else None
+                loop.call_later(_PUBLISH_AFTER, self.start, Stage.PUBLISH) if stage is Stage.MIRROR else None
             )
             try:
                 await self.ctx.lanes.idle()
@@ -72,7 +72,7 @@ class Node:
                 if early:
                     early.cancel()
 
-    def _start(self, stage: Stage) -> None:
+    def start(self, stage: Stage) -> None:
         for job in self.jobs:
             if job.stage is stage:
                 self.ctx.lanes.start(job.name, job.work)

@@ -91,6 +91,7 @@ class Offers:
             return signing.Raced()
         verdict = decision if isinstance(decision, Behind | Forks) else Unproven()
         standing = questions.place(ctx, tx, offered, verdict, REGISTRY, newest=True)
+        standing = Standing.CONFLICTS if isinstance(verdict, Forks) else standing  # under any key
         if last is None:  # halted before we signed anything of this log
             return decision
         if standing is not Standing.CONFLICTS and _trails_a_push(tx, last.head, offered):
@@ -119,6 +120,12 @@ class Offers:
             incidents.note(ctx, tx, _finding(accepted, unproved[0], Standing.OPEN, gone))
         if asked:
             ctx.cue(Cue.QUESTIONS, tx)
+
+
+def keep_shown(ctx: Context, tx: Tx, head: Head) -> None:
+    """Store a polled head as a question before its proof is asked for, which may hang or be cut short."""
+    if (last := tx.logs.get(head.log)) and head != last.head and not last.retired:
+        questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 
 
 def polled_size(tx: Tx, log: LogId) -> int | None:

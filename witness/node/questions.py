@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 from witness.core.head import Head
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
-from witness.evidence.file import Evidence, heads_of
 from witness.node import forks, resolutions
 from witness.node.context import Context
 from witness.node.lanes import Cue
@@ -102,14 +101,6 @@ def settle(ctx: Context, tx: Tx, head: Head, verdict: Verdict) -> Standing:
         forks.record(ctx, tx, verdict.evidence)
     forks.check(ctx, tx, head, rivals)
     return tx.heads.standing(head)
-
-
-def take_evidence(ctx: Context, tx: Tx, evidence: Evidence) -> bool:
-    """Evidence that somebody else made. True if it halts the registry."""
-    halts = forks.record(ctx, tx, evidence)
-    for head in heads_of(evidence):  # either may be on our history, or on a branch that no resolution covers
-        place(ctx, tx, head, Unproven(), STRANGER)
-    return halts
 
 
 def _ask(ctx: Context, tx: Tx, head: Head, asker: str, newest: bool, room: int) -> bool:

@@ -23,6 +23,7 @@ from witness.f916 import lines
 from witness.node import daybook, forks, questions
 from witness.node.context import Context
 from witness.node.public.state import State
+from witness.node.succession import superseded_keys
 from witness.store.heads import Standing
 from witness.store.lines import OURSELVES, Line
 from witness.store.logs import LogState
@@ -54,7 +55,7 @@ def read_line(fields: Json, text: bytes) -> Line:
         and isinstance(status, str)
         and type(seq) is int
         and 0 < seq < 2**53
-        and (named or status != lines.COUNTERSIGNED)
+        and (bool(name) if named else status != lines.COUNTERSIGNED)
         and f"{origin}{name}{status}".isprintable()
     ):
         raise Invalid("the line lacks a field that every day-file line has")
@@ -79,20 +80,6 @@ def signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[Sign
         except Invalid:
             continue
     return found[::-1]
-
-
-def superseded_keys(ctx: Context, tx: Tx) -> set[PublicKey]:
-    """Our keys from before one that has signed a line. They may have leaked since, so they move nothing."""
-    rotations = ctx.identity.rotations
-    used = (
-        {day.witness_key for origin in tx.lines.origins() for day in tx.lines.days(origin)}
-        if rotations
-        else ()
-    )
-    newest = max(
-        (count for count, rotation in enumerate(rotations, 1) if str(rotation.new) in used), default=0
-    )
-    return {rotation.old for rotation in rotations[:newest]}
 
 
 def keep_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine]) -> list[SignedLine]:

@@ -1,6 +1,7 @@
 """Running a node's jobs for good: on their intervals, with jitter, and at once on their cues."""
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC
 
 import structlog
@@ -40,11 +41,8 @@ class Schedule:
             timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None}
         )
         try:
-            opening = asyncio.create_task(self._node.run(Stage.PREPARE, Stage.GOSSIP))
-            try:
-                await asyncio.wait([opening], timeout=_HEAD_START)
-            finally:
-                opening.cancel()
+            await self._head_start(Stage.PREPARE)
+            await self._head_start(Stage.GOSSIP)
             self.ready.set()
             ctx.listeners.append(self._on_cue)
             for job in (self._leading | self._following).values():
@@ -59,6 +57,14 @@ class Schedule:
             if scheduler.running:
                 scheduler.shutdown(wait=False)
             await self._lanes.stop()
+
+    async def _head_start(self, stage: Stage) -> None:
+        """Each stage has its own time, so that a slow log list or resolver takes none from the peers."""
+        overdue = self._lanes.busy
+        self._node.start(stage)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HEAD_START):
+                await self._lanes.idle(apart_from=overdue)
 
     async def _take_role(self) -> None:
         if self._role is self._cluster.role:

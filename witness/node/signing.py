@@ -16,7 +16,7 @@ import structlog
 from witness.c2sp.checkpoint import Checkpoint
 from witness.core.head import Head, Note, Stamp
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
-from witness.node import daybook, forks
+from witness.node import daybook, forks, succession
 from witness.node.context import Context
 from witness.node.tlog import origins
 from witness.store.heads import Standing
@@ -29,7 +29,7 @@ logger = structlog.get_logger()
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
-    """The head is now our last. Whoever holds this may sign it."""
+    """The head is now our last."""
 
     state: LogState
     grew: bool
@@ -60,10 +60,9 @@ def decide(ctx: Context, tx: Tx, last: LogState | None, offered: Head, proof: Pr
             daybook.countersign_prefix(ctx, tx, offered)
         return verdict
 
-    cosigning = isinstance(offered.signed, Note) and cosigns(ctx)
-    if cosigning:
-        origins.claim(ctx, tx, offered.log)
-    if (accepted := _swap(tx, last, offered)) is None:
+    if not ctx.config.node.watch_only:
+        origins.claim(ctx, tx, offered)
+    if (accepted := _swap(ctx, tx, last, offered)) is None:
         return Raced()
     if accepted.grew:
         tx.heads.add(offered, Standing.SIGNED)
@@ -72,7 +71,7 @@ def decide(ctx: Context, tx: Tx, last: LogState | None, offered: Head, proof: Pr
 
     if isinstance(offered.signed, Stamp):
         _countersign(ctx, tx, accepted, offered.signed)
-    elif cosigning:
+    elif cosigns(ctx) and ctx.released is None:  # while lines are held back, our files may be an old copy
         return Accepted(accepted.state, accepted.grew, _cosign(ctx, tx, offered, offered.signed))
     return accepted
 
@@ -96,16 +95,24 @@ def _is_halted(ctx: Context, tx: Tx, last: LogState | None, offered: Head) -> bo
     return bool(halts or (last and last.retired))
 
 
-def _swap(tx: Tx, last: LogState | None, offered: Head) -> Accepted | None:
+def _swap(ctx: Context, tx: Tx, last: LogState | None, offered: Head) -> Accepted | None:
     if last is None or offered != last.head:
         proved_from = (last.head.size, last.head.root) if last and last.head.size else None
         accepted = Accepted(LogState(offered, proved_from, tx.now), grew=True)
     # A repeat keeps the original's claim of continuity: seeing a head twice proves nothing.
-    elif isinstance(last.head.signed, Note) and isinstance(offered.signed, Stamp):
-        accepted = Accepted(replace(last, head=offered), grew=False)  # the form that day files need
+    elif _is_better_signed(ctx, offered, last.head):
+        accepted = Accepted(replace(last, head=offered), grew=False)
+        tx.heads.replace_signature(offered)
     else:
         return Accepted(last, grew=False) if tx.logs.stands_at(offered) else None
     return accepted if tx.logs.advance(last.head if last else None, accepted.state, in_use=True) else None
+
+
+def _is_better_signed(ctx: Context, repeat: Head, stored: Head) -> bool:
+    """Day files need the JSON form, and evidence needs a key that is pinned now."""
+    if isinstance(stored.signed, Note) and isinstance(repeat.signed, Stamp):
+        return True
+    return repeat.signed != stored.signed and not ctx.pins.still_opens(stored)
 
 
 def _cosign(ctx: Context, tx: Tx, head: Head, note: Note) -> str:
@@ -113,6 +120,7 @@ def _cosign(ctx: Context, tx: Tx, head: Head, note: Note) -> str:
     checkpoint = Checkpoint(origin, head.size, head.root, tuple(extensions))
     lines = "".join([signer.cosign(checkpoint, tx.now // 1000) for signer in ctx.identity.cosigners(tx.now)])
     tx.logs.set_cosigned(head.log, note.text + lines)
+    succession.note_cosignature(ctx, tx)
     return lines
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from witness.core.findings import Kind, Level
 from witness.core.head import LogId
-from witness.node import forks, incidents, questions, recovery
+from witness.node import forks, incidents, recovery, relayed
 from witness.node.alerts import outbox
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
@@ -27,8 +27,7 @@ async def _keep_up(ctx: Context) -> None:
     healthy = not ctx.lanes.faults.keys() - {"upkeep"}
 
     def work(tx: Tx) -> None:
-        for evidence in forks.take_postponed(ctx, tx):
-            questions.take_evidence(ctx, tx, evidence)
+        relayed.review(ctx, tx)
         forks.refuse_today(ctx, tx)
         _review_incidents(ctx, tx)
         _review_day_files(ctx, tx)

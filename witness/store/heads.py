@@ -22,6 +22,10 @@ class Heads(Table):
         sql = f"INSERT INTO heads ({HEAD}, standing, seen_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         self._db.change(f"{sql} ON CONFLICT DO NOTHING", (*head_values(head), standing.value, self._now))
 
+    def replace_signature(self, head: Head) -> None:
+        sql = f"UPDATE heads SET created_at = ?, signed = ? WHERE {OF_HEAD}"
+        self._db.change(sql, (*head_values(head)[4:], *head_key(head)))
+
     def forget(self, head: Head) -> None:
         self._db.change(f"DELETE FROM heads WHERE {OF_HEAD}", head_key(head))
 
@@ -75,6 +79,7 @@ class Heads(Table):
 
     def keep_newest(self, log: LogId, count: int) -> None:
         """Forget older heads of our history, for a log whose heads are too many to keep."""
-        floor = f"SELECT size FROM heads WHERE {OF_LOG} ORDER BY size DESC LIMIT 1 OFFSET ?"
-        sql = f"DELETE FROM heads WHERE {OF_LOG} AND standing != 'conflicts' AND rev IS NULL AND size <= ({floor})"
+        ours = f"{OF_LOG} AND standing != 'conflicts'"
+        floor = f"SELECT size FROM heads WHERE {ours} ORDER BY size DESC LIMIT 1 OFFSET ?"
+        sql = f"DELETE FROM heads WHERE {ours} AND rev IS NULL AND size <= ({floor})"
         self._db.change(sql, (*log, *log, count))

@@ -43,7 +43,9 @@ async def submit_head(request: web.Request) -> web.Response:
 async def submit_evidence(request: web.Request) -> web.Response:
     ctx = context(request)
     evidence = open_evidence(await _submitted(request, "evidence"), ctx.pins)
-    halts = await ctx.part(Peers).hear_evidence(evidence)
+    halts = await ctx.part(Peers).hear_evidence(evidence, None)
+    if halts is None:
+        return json_answer({"result": "not compared", "proves": summary(evidence)}, 202)
     return json_answer({"result": "diverged" if halts else "resolved", "proves": summary(evidence)})
 
 

@@ -134,7 +134,13 @@ _POST = {
         "submitEvidence",
         "Hand in evidence of misbehaviour",
         _POSTED
-        | {200: _answer("It holds", record({"result": one_of("diverged", "resolved"), "proves": TEXT}))},
+        | {
+            200: _answer("It holds", record({"result": one_of("diverged", "resolved"), "proves": TEXT})),
+            202: _answer(
+                "It holds, and waits to be compared with a resolution",
+                record({"result": one_of("not compared"), "proves": TEXT}),
+            ),
+        },
         requestBody=_body(ref("Evidence")),
     ),
     messages.ROUTE: _operation(

@@ -31,6 +31,8 @@ async def add_checkpoint(request: web.Request) -> web.Response:
         raise Refusal(503, "the witness is starting", {"Retry-After": "5"})
     if not signing.cosigns(site.ctx):
         raise Refusal(503, "this node takes no pushes: it runs with watch_only or publish_first")
+    if site.ctx.released is not None:
+        raise Refusal(503, "the witness has lost its store, and must publish first", {"Retry-After": "30"})
     pushes = site.ctx.part(Pushes)
     answer = await _answer(pushes, body)
     pushes.answers[answer.status] += 1

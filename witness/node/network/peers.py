@@ -15,7 +15,7 @@ from witness.core.head import Head
 from witness.evidence.file import Evidence
 from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED
-from witness.node import incidents, questions, recovery
+from witness.node import incidents, questions, recovery, relayed
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
 from witness.node.network import discovering, following
@@ -128,13 +128,11 @@ class Peers:
     def signer(self) -> Signer:
         return self._ctx.identity.signer(self._ctx.clock.now())
 
-    async def hear_evidence(self, evidence: Evidence) -> bool:
-        """True if it halts the registry; False if a resolution covers it."""
-        return await self._ctx.store.write(lambda tx: questions.take_evidence(self._ctx, tx, evidence))
+    async def hear_evidence(self, evidence: Evidence, peer: Peer | None) -> bool | None:
+        return await self._ctx.store.write(lambda tx: relayed.take(self._ctx, tx, evidence, _asker(peer)))
 
     async def hear_heads(self, heads: Sequence[Head], peer: Peer | None, *, newest: bool) -> bool:
-        asker = str(peer.key) if peer else STRANGER
-        return not heads or None not in await questions.hear(self._ctx, heads, asker, newest=newest)
+        return not heads or None not in await questions.hear(self._ctx, heads, _asker(peer), newest=newest)
 
     async def hear_lines(self, texts: Sequence[str], peer: Peer) -> None:
         ctx = self._ctx
@@ -152,6 +150,10 @@ class Peers:
     async def hear_reminder(self, texts: Sequence[str]) -> None:
         ours = await _signed_lines(texts, self.keys)
         await recovery.take_reminder(self._ctx, [line.text.decode() for line in ours])
+
+
+def _asker(peer: Peer | None) -> str:
+    return str(peer.key) if peer else STRANGER
 
 
 async def _signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[Line]:

@@ -32,14 +32,18 @@ class DayFiles:
     async def read_back(self, *, newest: int = 0) -> None:
         """Take in the lines that the store lacks. With `newest`, look at only that many days."""
         origins = await self._ctx.store.read(lambda tx: {folder_of(o): o for o in tx.lines.origins()})
+        due, copies = [], []
         for folder in sorted(path for path in self._root.glob("*/") if any(path.glob("*.jsonl"))):
             origin, found = origins.get(folder.name, ""), [*_day_files(folder).items()][-newest:]
             sizes = {day.day: day.bytes for day in await self._days(origin)}
             for day, mark in found:
                 if day == found[-1][0] or mark.size != sizes.get(day):
-                    await self._take_in(folder / f"{day}.jsonl", origin, day)
+                    due.append((day, folder / f"{day}.jsonl", origin))
             if (folder / LATEST).exists():
-                await self._take_in(folder / LATEST, origin, max(sizes, default=""))
+                copies.append((max(sizes, default=""), folder / LATEST, origin))
+        # Oldest first across the registries, since a former key's lines stop counting at its successor's first.
+        for day, path, origin in (*sorted(due), *copies):
+            await self._take_in(path, origin, day)
 
     async def write(self) -> None:
         for origin in await self._ctx.store.read(lambda tx: tx.lines.origins()):

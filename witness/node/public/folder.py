@@ -11,6 +11,7 @@ from witness.node.context import Context
 from witness.node.public import state
 from witness.node.public.dayfiles import DayFiles
 from witness.node.public.feedfile import FeedFiles
+from witness.node.succession import superseded_keys
 from witness.system import files
 from witness.system.files import Mark, mark_of
 
@@ -71,7 +72,7 @@ class PublicFiles:
 
     async def _read_state(self, only_record: bool) -> state.Published | None:
         ctx, path = self._ctx, self._state
-        superseded = await ctx.store.read(lambda tx: recovery.superseded_keys(ctx, tx))
+        superseded = await ctx.store.read(lambda tx: superseded_keys(ctx, tx))
         try:
             return await ctx.blocking(lambda: state.read_state(path, ctx.identity.public_keys - superseded))
         except Invalid as error:

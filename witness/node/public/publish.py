@@ -47,10 +47,14 @@ class Publishing:
 
     async def _send_in_turn(self) -> None:
         """Our files may be an old copy. A git remote would refuse them then, so it is asked first."""
-        ctx, written = self._ctx, self._written
-        for publisher in sorted(self.publishers, key=lambda publisher: not publisher.is_git):
-            if not await self._send(publisher):
-                return
+        ctx = self._ctx
+        async with ctx.part(
+            PublicFiles
+        ).exclusive():  # so that none gets a line which the first has not taken
+            written = self._written
+            for publisher in sorted(self.publishers, key=lambda publisher: not publisher.is_git):
+                if not await self._send(publisher):
+                    return
         if self.publishers:
             gate = written if ctx.config.node.publish_first else None
             await ctx.store.write(lambda tx: tx.values.set(_RELEASED, gate))

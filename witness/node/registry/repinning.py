@@ -126,8 +126,8 @@ async def follow(
         raise LocalError(f"the rotation is not followed: {error}. Ask the registry's operator.") from None
 
     def accept(tx: Tx) -> None:
-        if pin_of(tx, section) != pin:
-            raise LocalError("the pinned key changed meanwhile. Run this again.")
+        if pin_of(tx, section) != pin or set(tx.logs.of(pin.origin)) != set(ours):
+            raise LocalError("the pinned key or a head of ours changed meanwhile. Run this again.")
         before = _accepted(tx, pin.origin) if pin.retired else leading_to(pin.key, history)
         _accept(tx, pin.origin, [*before, *rotations])
         for question in tx.questions.of(pin.origin):  # a thief of the old key could have signed these

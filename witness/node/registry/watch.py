@@ -16,7 +16,7 @@ from witness.node import incidents, questions
 from witness.node.context import Context
 from witness.node.frozen import frozen
 from witness.node.lanes import Job, Stage
-from witness.node.offers import Offers, polled_size
+from witness.node.offers import Offers, keep_shown, polled_size
 from witness.node.registry import repinning
 from witness.node.registry.mirroring import Mirrors
 from witness.store.logs import LogState
@@ -191,6 +191,8 @@ class RegistryWatch:
         ctx = self._ctx
         for head in reading.others:
             questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
+        for head in reading.heads.values():
+            keep_shown(ctx, tx, head)
         findings = [
             *reading.findings,
             *self._vanished(tx, reading),

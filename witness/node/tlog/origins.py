@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
-from witness.core.head import LogId
+from witness.core.head import Head, LogId, Note
 from witness.evidence.pins import head_json
 from witness.node import forks, recovery
 from witness.node.context import Context
@@ -18,29 +18,34 @@ from witness.store.store import Tx
 
 
 def halting(ctx: Context, tx: Tx, log: LogId) -> list[Incident]:
-    """The open forks that halt a log, with those found while it was a `[[log]]`."""
-    origin = ctx.pins.note_origin(log) if log.name else None
-    return forks.halting(tx, log.origin) + (forks.halting(tx, origin) if origin else [])
+    """The open forks that halt a log, with those found while any log of its registry was a `[[log]]`."""
+    halts, registry = forks.halting(tx, log.origin), ctx.pins.registries.get(log.origin)
+    if registry and registry.note_name:
+        prefix = f"{registry.note_name}/"
+        halts += [i for i in tx.incidents.diverged() if not i.closed_at and i.log.origin.startswith(prefix)]
+    return halts
 
 
-def claim(ctx: Context, tx: Tx, log: LogId) -> None:
-    """Raises `LocalError` if we have cosigned its origin from a state that `log` is not known to extend."""
-    if not log.name and not tx.values.any_under("noted/"):
+def claim(ctx: Context, tx: Tx, head: Head) -> None:
+    """Raises `LocalError` if we have signed for its origin from a state that it is not known to extend."""
+    log = head.log
+    if not (origin := ctx.pins.note_origin(log)) or not (log.name or tx.values.any_under("noted/")):
         return
-    origin = str(ctx.pins.note_origin(log))
     if (registry := tx.values.get(f"noted/{origin}")) and LogId(*registry) != log:
         raise LocalError(
-            f"we have cosigned {printable(origin)} as a log of the registry {registry[0]}. "
+            f"we have signed {printable(origin)} as a log of the registry {registry[0]}. "
             "To go on, give that [[registry]] its note_name again."
         )
-    if log.name and not registry:
-        former = tx.logs.get(LogId(origin))
-        if former and not tx.heads.standing(replace(former.head, log=log)).ours:
-            raise LocalError(
-                f"we have cosigned {printable(origin)} as a [[log]] ({former.head}). "
-                "It gets no cosignature until the registry links that head with its own."
-            )
+    if registry or not log.name:
+        return
+    former = tx.logs.get(LogId(origin))
+    if not former or tx.heads.standing(as_ours := replace(former.head, log=log)).ours:
         tx.values.set(f"noted/{origin}", log, public=True)
+    elif isinstance(head.signed, Note) or ctx.pins.still_opens(as_ours):  # else only the name is shared
+        raise LocalError(
+            f"we have cosigned {printable(origin)} as a [[log]] ({former.head}). "
+            "It gets no signature until the registry links that head with its own."
+        )
 
 
 def hand_over(ctx: Context, tx: Tx) -> None:

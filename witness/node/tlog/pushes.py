@@ -44,8 +44,6 @@ class OverQuota:
 
 Outcome = signing.Accepted | Conflict | Inconsistent | OverQuota
 
-_HALTED = Inconsistent("this log is retired, or halted by evidence of misbehaviour; see /v1/evidence")
-
 
 class Pushes:
     def __init__(self, ctx: Context) -> None:
@@ -86,8 +84,10 @@ class Pushes:
                     self._spend(tx, head)
                 return decision
             outcome = Inconsistent("the checkpoint is not proved to extend the one that we last signed")
-        if origins.halting(ctx, tx, head.log) or (last and last.retired):
-            outcome = _HALTED
+        if origins.halting(ctx, tx, head.log):
+            outcome = Inconsistent("this log is halted by evidence of misbehaviour; see /v1/evidence")
+        elif last and last.retired:
+            outcome = Inconsistent("this witness's operator has retired this log")
         self._compare(tx, request, head, last)
         return outcome
 

@@ -14,7 +14,7 @@ from witness.node import forks, incidents
 from witness.node.context import Context
 from witness.node.frozen import frozen
 from witness.node.lanes import Job, Stage
-from witness.node.offers import Offers
+from witness.node.offers import Offers, keep_shown
 from witness.store.store import Tx
 from witness.system.pace import Backoff, Pace
 
@@ -81,6 +81,7 @@ class TileWatch:
         ctx, origin = self._ctx, self._log.origin
         tx.values.set(POLLED + origin, tx.now)
         if isinstance(answer, Head):
+            keep_shown(ctx, tx, answer)
             incidents.restate(ctx, tx, origin, OF_THE_ANSWER, frozen(ctx, tx, origin, {self._log: answer}))
         elif answer.kind is Kind.UNREACHABLE:  # that does not end a suspicion
             incidents.note(ctx, tx, answer)

@@ -8,7 +8,7 @@ from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.core.findings import Finding, Kind
 from witness.core.head import LogId
-from witness.node import incidents
+from witness.node import forks, incidents
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
 from witness.node.tlog import loglists, monitoring, origins, tilewatch
@@ -113,7 +113,8 @@ class Tlogs:
             since = state.grown_at if state else tx.values.get(f"expected/{origin}", tx.now)
             if state is None:
                 tx.values.set(f"expected/{origin}", since, public=True)
-            if tx.now - since > limit * 1000 and not (state and state.retired):
+            refused = (state and state.retired) or forks.halting(tx, origin)  # then the silence is ours
+            if tx.now - since > limit * 1000 and not refused:
                 what = "it has not grown" if state else "we have had no head of it"
                 detail = f"{what} since {iso(since)}; its max_silence is {span(limit)}"
                 incidents.note(self._ctx, tx, Finding(Kind.LOG_SILENT, detail, log))

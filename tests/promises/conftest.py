@@ -1,0 +1,3 @@
+from tests.c2sp.conftest import log, serve  # noqa: F401
+from tests.c2sp.test_one_log import notes  # noqa: F401
+from tests.node.test_forks import diverged, node  # noqa: F401
