@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode
+from collections import defaultdict
 from itertools import combinations
 
 from witness.core.findings import Level
@@ -78,11 +79,16 @@ def of(head):
     return head.log.name, head.size, head.root.hex()
 
 
+async def _suspects(node):
+    return (await node.status())["level"] in ("suspect", "diverged")
+
+
 class Auditor:
     def __init__(self, world):
         self.world, self.truth = world, Truth(world.registry)
         self.visible = {}  # by node: the text of each line that has left it
         self.signed = {}  # by node and log: the largest head countersigned in those
+        self.shown = defaultdict(set)  # by node: each head that a poll brought it
 
     async def check(self):
         for node in self.world.nodes:
@@ -103,6 +109,7 @@ class Auditor:
                 await self._check_line(node, json.loads(text))
             seen |= texts
             await self._check_store(node)
+            self.shown[node.name] |= set(map(of, node.ctx.provers[self.world.registry.origin].shown.values()))
 
     async def _check_line(self, node, line):
         if "tree_size" not in line:
@@ -167,6 +174,10 @@ class Auditor:
             for incident in (await node.status())["incidents"]:
                 told = (node.name, incident["id"], incident["kind"]) in alerts
                 hold(told, "Nothing fails in silence", f"{node.name} never alerted {incident}")
+            for head in sorted(self.shown[node.name]):
+                if (last := await node.last(head[0])) and self.truth.conflict(head, of(last)):
+                    noticed = "split-view" in await proved(node, head[0]) or await _suspects(node)
+                    hold(noticed, "Every fork is proved", f"{node.name} forgot that it was shown {head}")
         for log in registry.branches["main"]:
             held = [(of(last), node) for node in nodes if (last := await node.last(log))]
             for (smaller, one), (larger, other) in combinations(sorted(held, key=lambda item: item[0]), 2):
@@ -187,9 +198,5 @@ class Auditor:
         readable = self._can_read(other, larger)
         for node in self.world.nodes if readable or smaller[1] == larger[1] else (one, other):
             found = "split-view" in await proved(node, log)
-            excused = (
-                not readable
-                and smaller[1] < larger[1]
-                and (await node.status())["level"] in ("suspect", "diverged")
-            )
+            excused = not readable and smaller[1] < larger[1] and await _suspects(node)
             hold(found or excused, "Every fork is proved", f"{node.name} misses {smaller} against {larger}")

@@ -53,8 +53,9 @@ class Scenario:
                 self.grow: 8, self.poll: 8, self.gossip: 5, self.round: 2, self.wait: 2, self.midnight: 1,
                 self.fork: 0 if self.honest else 3, self.switch: 1, self.roll_back: 1, self.fault: 2,
                 self.partition: 2, self.lie: 2, self.jump: 1, self.crash: 2, self.overlap: 2,
-                self.back_up: 1, self.restore: 2, self.resolve: 0 if self.honest else 0.5,
+                self.back_up: 1, self.restore: 2, self.interrupt: 2, self.resolve: 0 if self.honest else 0.5,
                 self.push: 6 if self.pushes else 0, self.break_chain: 0 if self.honest else 0.3,
+                self.flash: 0 if self.honest else 1.5,
             }  # fmt: skip
             for step in self.random.choices([*steps], [*steps.values()], k=STEPS):
                 node = self.random.choice(self.world.nodes)
@@ -130,6 +131,19 @@ class Scenario:
         self.registry.show(name, self.random.choice((node.name, "twin")))
         return at, self.registry.grow(self.random.randint(1, 6), log, name)
 
+    async def flash(self, node):
+        """A larger branch that leaves below the node's last head is offered once, and never again."""
+        registry, before, name = self.registry, self._shown(node), f"fork{len(self.trace)}"
+        size = last.size if (last := await node.last()) else 0
+        registry.fork(name, self.random.randrange(size or 1), EVENTS, before)
+        registry.show(name, node.name)
+        registry.grow(size + 1, EVENTS, name)
+        way = self.random.choice((self.poll, self.interrupt, self.push if self.pushes else self.interrupt))
+        await way(node)
+        await self.auditor.check()
+        registry.show(before, node.name)
+        return way.__name__
+
     async def break_chain(self, node):
         log, branch = self._log(), self._live_branch(node)
         self.registry.append(log, branch, prev_hash=self.random.randbytes(32).hex())
@@ -200,6 +214,15 @@ class Scenario:
         await machines.crash(node, fuse := self.random.randint(1, 30), node.node.once())
         return fuse
 
+    async def interrupt(self, node):
+        """A reload or a stop ends a poll's work wherever it stands."""
+        await node.ctx.provers[self.registry.origin].poll()
+        for _ in range(self.random.randrange(4)):
+            await asyncio.sleep(0)
+        await node.ctx.lanes.stop()
+        await self.auditor.check()
+        await node.start()
+
     async def overlap(self, node):
         await machines.overlap(node, "twin")
 
@@ -221,6 +244,7 @@ class Scenario:
             await node.run(Stage.GOSSIP)
         await self.backups[node.name].restore(files_too=files_too)
         if files_too:
+            self.auditor.shown[node.name].clear()
             await node.run(Stage.GOSSIP)  # as every start does, before the first poll
         return f"files too: {files_too}"
 

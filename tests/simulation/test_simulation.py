@@ -16,6 +16,7 @@ from witness.core.errors import Invalid
 from witness.core.head import Note
 from witness.node import signing
 from witness.node.mirror import reading
+from witness.node.registry import watch
 from witness.store.logs import Logs
 
 SEEDS, BATCH = 200, 20
@@ -72,6 +73,10 @@ def without_the_proof_of_a_push(monkeypatch):
     monkeypatch.setattr(signing, "judge", lax)
 
 
+def without_storing_a_head_before_its_proof(monkeypatch):
+    monkeypatch.setattr(watch, "keep_shown", lambda *_: None)
+
+
 def without_the_check_of_a_rows_link(monkeypatch):
     check = reading._flaw_of
     monkeypatch.setattr(
@@ -80,17 +85,18 @@ def without_the_check_of_a_rows_link(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("remove", "promise"),
+    ("remove", "promise", "first"),  # the search begins at a seed that is known to catch it, to save time
     [
-        (without_the_compare_and_swap, "One history"),
-        (without_the_check_of_a_heads_signature, "No false accusation"),
-        (without_the_size_0_rule, "No false accusation"),
-        (without_the_proof_of_a_push, "One history"),
-        (without_the_check_of_a_rows_link, "Every fork is proved"),
+        (without_the_compare_and_swap, "One history", 47),
+        (without_the_check_of_a_heads_signature, "No false accusation", 0),
+        (without_the_size_0_rule, "No false accusation", 0),
+        (without_the_proof_of_a_push, "One history", 41),
+        (without_storing_a_head_before_its_proof, "Every fork is proved", 142),
+        (without_the_check_of_a_rows_link, "Every fork is proved", 10),
     ],
 )
-def test_it_fails_when_a_safeguard_is_removed(monkeypatch, remove, promise):
+def test_it_fails_when_a_safeguard_is_removed(monkeypatch, remove, promise, first):
     start_logging(logging.CRITICAL)
     remove(monkeypatch)
-    outcomes = (play(seed)[1] for seed in range(SEEDS))
+    outcomes = (play(seed % SEEDS)[1] for seed in range(first, first + SEEDS))
     assert any(isinstance(outcome, Broken) and str(outcome).startswith(promise) for outcome in outcomes)

@@ -124,7 +124,7 @@ class Offers:
 
 def keep_shown(ctx: Context, tx: Tx, head: Head) -> None:
     """Store a polled head as a question before its proof is asked for, which may hang or be cut short."""
-    if (last := tx.logs.get(head.log)) and head != last.head and not last.retired:
+    if not (last := tx.logs.get(head.log)) or (head != last.head and not last.retired):
         questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 
 
