@@ -18,7 +18,7 @@ from witness.system.files import MAX_FILE, cause
 
 _SYSTEMD = {"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"}
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|URL|HOOK", re.IGNORECASE)
-_URL = re.compile(r"\b(\w{1,20}://)(?:[^\s/]*@)?([\w.:\[\]-]*)[^\s'\"]*")
+_URL = re.compile(r"(://)(?:[^\s/]*@)?([\w.:\[\]-]*)[^\s'\"]*")
 _GRACE = 2.0  # between SIGTERM, on which git removes its locks, and SIGKILL
 
 
