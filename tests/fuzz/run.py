@@ -84,9 +84,10 @@ def main(seconds="10", *patterns):
         redirect_stderr(io.StringIO()),
         atheris.instrument_imports(include=["witness", "gossip"], exclude=["witness.sim"]),
     ):
-        _import_everything()
+        from tests.fuzz.targets import TARGETS
+
+        _import_everything()  # only now, since the module `witness.cli.run` hides the function
     from tests.fuzz.table import empty_folder
-    from tests.fuzz.targets import TARGETS
     from witness.cli._logging import start_logging
 
     start_logging(logging.CRITICAL)
