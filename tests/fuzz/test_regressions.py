@@ -11,6 +11,7 @@ from tests.fuzz.scene import BOB, DOSSIER, SCENE, reference_feed
 from tests.fuzz.targets import TARGETS
 from witness.core.errors import LocalError
 from witness.keys.formats import key_text, parse_keys
+from witness.system.process import Finished
 
 LONG_HOST = "".join(map(chr, range(0x4E00, 0x4E00 + 2000))).encode()
 INFINITY = float("inf")  # `dump` writes it as 1e999
@@ -92,3 +93,8 @@ def test_a_damaged_seq_at_the_end_of_a_feed_does_not_stop_it(seq):
     *lines, last = TARGETS["node-appended-feed"].seeds()[0].splitlines()
     damaged = dump(json.loads(last) | {"seq": seq})
     assert TARGETS["node-appended-feed"].check(b"\n".join([*lines, damaged, b""]))
+
+
+def test_a_url_that_follows_a_long_word_loses_its_password_too():
+    said = Finished(1, "", "the_remote_repository_https://alice:hunter2@git.example/x").complaint()
+    assert said == "exit status 1: the_remote_repository_https://git.example"
