@@ -26,7 +26,7 @@ import witness.web.daemon  # noqa: F401  (these two, so that a forked life start
 from tests.endurance.parties import ForkingLog, ForkingRegistry
 from tests.support.dayfiles import checked_chain
 from tests.support.witnesses import Witnesses
-from witness.cli import run
+from witness.cli import execute
 from witness.core.errors import Outage
 from witness.sim.server import serving
 from witness.system.client import Client
@@ -56,7 +56,7 @@ class Nursery:
             if not (pid := os.fork()):
                 os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
                 try:
-                    os._exit(run(["--config", config, "run"]))
+                    os._exit(execute(["--config", config, "run"]))
                 finally:
                     traceback.print_exc()
                     os._exit(70)

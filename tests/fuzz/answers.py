@@ -41,7 +41,6 @@ from witness.core.jsontext import dumps, loads
 from witness.f916.client import RegistryClient
 from witness.f916.witness_rotation import Rotation, Statement
 from witness.keys import load_identity
-from witness.keys.formats import key_text
 from witness.keys.history import write_rotations
 from witness.keys.identity import Identity
 from witness.keys.listing import Registrar
@@ -55,6 +54,7 @@ from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.client import Client
 from witness.system.files import MAX_LINE
 from witness.system.http import Request, Response
+from witness.system.keytext import key_text
 from witness.system.pace import Pace
 from witness.system.process import Finished
 from witness.trail import Trail

@@ -34,7 +34,6 @@ from witness.core.jsontext import dumps
 from witness.core.merkle import leaf_hash
 from witness.f916.citizens import thumbprint
 from witness.f916.dossier import read_page
-from witness.keys.formats import key_text
 from witness.node import takeover
 from witness.seal import Policy
 from witness.seal.check import Question, check
@@ -45,6 +44,7 @@ from witness.sim.registry import EVENTS
 from witness.sim.world import SimNetwork
 from witness.system.clock import Clock
 from witness.system.http import Response
+from witness.system.keytext import key_text
 from witness.system.urls import base_url
 from witness.trail import Broken, Trail, disclose
 from witness.trail.event import Draft, read_line, write_line

@@ -52,7 +52,6 @@ from witness.f916.registry_rotation import RegistryRotation, read_history
 from witness.f916.rows import row_hash
 from witness.f916.seals import read_seal
 from witness.f916.witness_rotation import Rotation, Statement
-from witness.keys.formats import key_text, parse_keys
 from witness.node import recovery
 from witness.node.node import pins_of
 from witness.node.public.cursor import Cursor
@@ -62,6 +61,7 @@ from witness.system.clock import iso, read_duration, read_iso, span
 from witness.system.dns import read_domain
 from witness.system.files import decode_text
 from witness.system.http import Response
+from witness.system.keytext import key_text, parse_keys
 from witness.system.pace import Pace, Rate
 from witness.system.urls import base_url, canonical_origin, folder_of
 from witness.web.strangers import Strangers

@@ -19,12 +19,12 @@ from witness.core.errors import LocalError, WitnessError
 from witness.f916.witness_rotation import Rotation
 from witness.keys import load_identity
 from witness.keys.agent import AgentSigner
-from witness.keys.formats import key_text, parse_keys
 from witness.keys.history import ROTATIONS_FILE
 from witness.keys.listing import read_bearer
 from witness.seal import credentials
 from witness.seal.digest import read_digest_key
 from witness.store.pgsession import Address
+from witness.system.keytext import key_text, parse_keys
 from witness.system.urls import origin_of
 
 SEEDS = Path(__file__).parent / "seeds"  # Bob's key, encrypted in one round by ssh-keygen and openssl

@@ -86,7 +86,7 @@ def main(seconds="10", *patterns):
     ):
         from tests.fuzz.targets import TARGETS
 
-        _import_everything()  # only now, since the module `witness.cli.run` hides the function
+        _import_everything()
     from tests.fuzz.table import empty_folder
     from witness.cli._logging import start_logging
 

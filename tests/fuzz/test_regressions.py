@@ -10,7 +10,7 @@ from tests.fuzz.mutate import dump
 from tests.fuzz.scene import BOB, DOSSIER, SCENE, reference_feed
 from tests.fuzz.targets import TARGETS
 from witness.core.errors import LocalError
-from witness.keys.formats import key_text, parse_keys
+from witness.system.keytext import key_text, parse_keys
 from witness.system.process import Finished
 
 LONG_HOST = "".join(map(chr, range(0x4E00, 0x4E00 + 2000))).encode()

@@ -5,11 +5,11 @@ import pytest
 
 from tests.support.postgres import PASSWORD, server
 from witness.core.ed25519 import PrivateKey
-from witness.keys.formats import key_text
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CHECKPOINT, answer, error
 from witness.sim.tlog import SimLog
 from witness.system.http import Response
+from witness.system.keytext import key_text
 
 
 @pytest.fixture

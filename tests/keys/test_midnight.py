@@ -5,11 +5,10 @@ import shutil
 
 import pytest
 
-from witness.keys import read_key_file
-from witness.keys.formats import key_text
 from witness.sim.directory import SimDirectory
 from witness.sim.registry import EVENTS
 from witness.system.clock import Clock, read_iso
+from witness.system.keytext import key_text, read_key_file
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ from tests.support.outside import shared
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import Invalid, LocalError
 from witness.f916.witness_rotation import Rotation, Statement, chain_through
-from witness.keys import create_key, load_identity, read_key_file
-from witness.keys.formats import key_text
+from witness.keys import create_key, load_identity
 from witness.keys.history import write_rotations
 from witness.keys.rotate import rotate
 from witness.system.clock import read_iso
+from witness.system.keytext import key_text, read_key_file
 
 DAY = 86_400_000
 NOON = read_iso("2027-03-01T12:00:00Z", "noon")

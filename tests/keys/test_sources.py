@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.support.outside import program
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import LocalError
-from witness.keys import create_key, has_key, load_identity, read_key_file
-from witness.keys.formats import key_text
+from witness.keys import create_key, has_key, load_identity
+from witness.system.keytext import key_text, read_key_file
 
 KEY = PrivateKey.from_seed(b"\x11" * 32)
 PUBLIC = str(KEY.public_key)

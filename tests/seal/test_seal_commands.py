@@ -135,7 +135,7 @@ def test_existing_key_and_secret_are_read_as_people_save_them(enrolled):
         serialization.PrivateFormat.PKCS8,
         serialization.BestAvailableEncryption(b"x"),
     )
-    for content, cause in ((locked, "is encrypted"), (b"ssh-ed25519 AAAA", "not a private key")):
+    for content, cause in ((locked, "is encrypted"), (b"ssh-ed25519 AAAA", "holds a public key")):
         enrolled.key.write_bytes(content)
         assert cause in enrolled.create(b"more").err
 

@@ -9,7 +9,7 @@ import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 
-from witness.cli import run
+from witness.cli import execute
 
 WITNESS = [sys.executable, "-m", "witness"]
 
@@ -29,7 +29,7 @@ def witness(*arguments):
     """One command in this process, which is quick. Not for use inside a running event loop."""
     out, err = io.StringIO(), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
-        code = run([str(argument) for argument in arguments])
+        code = execute([str(argument) for argument in arguments])
     return Result(code, out.getvalue(), err.getvalue())
 
 

@@ -10,7 +10,7 @@ import os
 import signal
 import sys
 
-from witness.cli import run
+from witness.cli import execute
 from witness.store.sqlite import SqliteConnection
 
 
@@ -42,4 +42,4 @@ def arm(fatal):
 
 if __name__ == "__main__":
     arm(int(sys.argv[1]))
-    sys.exit(run(sys.argv[2:]))
+    sys.exit(execute(sys.argv[2:]))

@@ -58,7 +58,7 @@ def cli(ctx: click.Context, config: Path) -> None:
     ctx.obj = config
 
 
-def run(arguments: list[str]) -> int:
+def execute(arguments: list[str]) -> int:
     """The exit code of one command. No failure gives 1, which means `diverged`."""
     try:
         code = cli.main(arguments, "witness", standalone_mode=False)
@@ -84,6 +84,6 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     # A short command would spend a tenth of its time searching its own imports for garbage, twice.
     gc.set_threshold(200_000)
-    code = run(sys.argv[1:])
+    code = execute(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

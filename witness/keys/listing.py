@@ -12,11 +12,11 @@ from witness.f916 import directory
 from witness.f916.client import Refused, RegistryClient
 from witness.f916.directory import Listing
 from witness.f916.witness_rotation import Rotation, Statement
-from witness.keys.formats import read_secret
 from witness.keys.history import key_lock, write_rotations
 from witness.keys.identity import Identity
 from witness.keys.sources import refuse_public
 from witness.system.clock import iso
+from witness.system.keytext import read_secret
 from witness.system.urls import folder_of, origin_of
 
 _REMEDIES = {

@@ -13,8 +13,8 @@ from witness.config.schema import Config
 from witness.core.ed25519 import PrivateKey, PublicKey, Signer
 from witness.core.errors import LocalError
 from witness.keys.agent import AgentSigner
-from witness.keys.formats import key_text, parse_keys, read_secret
 from witness.system.files import write_atomic
+from witness.system.keytext import key_text, parse_keys, read_secret
 
 KEY_FILE = "witness-key.pem"
 KEY_VARIABLE = "WITNESS_KEY"

@@ -14,7 +14,6 @@ from witness.core.jsontext import Json, as_object, load_object
 from witness.core.judge import Unproven
 from witness.f916.heads import RegistryPin
 from witness.f916.lines import COUNTERSIGNED, countersigned_by, heads_in
-from witness.keys import read_key_file
 from witness.node import questions, recovery
 from witness.node.context import Context
 from witness.store.heads import Standing
@@ -22,6 +21,7 @@ from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
 from witness.system.files import read_lines, read_text
+from witness.system.keytext import read_key_file
 from witness.system.urls import canonical_origin
 
 FEED = "countersignatures.jsonl"

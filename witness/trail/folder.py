@@ -15,6 +15,7 @@ from witness.core.ed25519 import PrivateKey
 from witness.core.encoding import printable, quoted
 from witness.core.errors import Invalid, LocalError
 from witness.system.files import cause, read_text, sync_folder, write_atomic
+from witness.system.keytext import key_text, read_key_file
 from witness.system.urls import base_url
 from witness.trail.journal import EVENTS, Journal, holding
 
@@ -63,8 +64,6 @@ class Folder:
 
     @classmethod
     def create(cls, path: Path, origin: str | None, witnesses: Iterable[Witness]) -> Self:
-        from witness.keys.formats import key_text
-
         private = PrivateKey()
         name = f"trail/{secrets.token_hex(8)}" if origin is None else origin
         if not name.isprintable() or len(name.encode()) > MAX_NAME:
@@ -103,8 +102,6 @@ class Folder:
         return holding(self.path / "lock", flags=os.O_CREAT)
 
     def signer(self) -> NoteSigner:
-        from witness.keys.formats import read_key_file
-
         path = self.path / KEY
         if (signer := NoteSigner(self.key.name, read_key_file(path))).key != self.key:
             raise LocalError(

@@ -11,11 +11,11 @@ from witness.config.schema import Config
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import LocalError
 from witness.keys import Identity, load_identity
-from witness.keys.formats import parse_keys
 from witness.keys.sources import FileSource, passphrase_of, source_of
 from witness.node.checkup.results import KEY, PERMISSIONS, Result
 from witness.system.clock import iso
 from witness.system.files import cause
+from witness.system.keytext import parse_keys
 
 _LOW_DISK = 256 << 20
 _SECRET = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY|private_key_pkcs8_b64|1f916_sk_[0-9a-f]{64}")

@@ -20,9 +20,16 @@ _BLOCK = re.compile(r"-----BEGIN ([A-Z ]*PRIVATE KEY)-----(.*?)-----END \1-----"
 _BCRYPT_ROUNDS = 16  # as ssh-keygen
 
 
+class _Encrypted(LocalError):
+    """And there is no passphrase."""
+
+
 def read_key_file(path: Path) -> PrivateKey:
     """The newest key of a file that is not encrypted: PKCS#8 PEM, OpenSSH, or witness-key.json."""
-    return parse_keys(read_secret(path), str(path))[-1]
+    try:
+        return parse_keys(read_secret(path), str(path))[-1]
+    except _Encrypted:
+        raise LocalError(f"{path} is encrypted. Decrypt it with `openssl pkey` or `ssh-keygen -p`.") from None
 
 
 def read_secret(path: Path) -> str:
@@ -69,9 +76,8 @@ def _looks_like(text: str) -> str:
 
 def _load(label: str, body: str, where: str, passphrase: bytes | None) -> PrivateKey:
     lines = textwrap.wrap(re.sub(r"\s|\\[rn]", "", body), 64)
-    pem = "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""]).encode(
-        errors="replace"
-    )
+    block = "\n".join([f"-----BEGIN {label}-----", *lines, f"-----END {label}-----", ""])
+    pem = block.encode(errors="replace")
     openssh = label.startswith("OPENSSH")
     load = serialization.load_ssh_private_key if openssh else serialization.load_pem_private_key
     encrypted = False
@@ -81,7 +87,7 @@ def _load(label: str, body: str, where: str, passphrase: bytes | None) -> Privat
         except TypeError:
             encrypted = True
             if passphrase is None:
-                raise LocalError(
+                raise _Encrypted(
                     f"{where} is encrypted. Set passphrase_file under [key], or $WITNESS_KEY_PASSPHRASE."
                 ) from None
             key = load(pem, passphrase)
@@ -92,7 +98,7 @@ def _load(label: str, body: str, where: str, passphrase: bytes | None) -> Privat
             raise LocalError(f"the passphrase does not open {where}. Check the passphrase.") from None
         raise LocalError(f"{where} is damaged. Restore it from your copy of the key.") from None
     if not isinstance(key, Ed25519PrivateKey):
-        raise LocalError(f"{where} holds another kind of key; a witness needs an Ed25519 key.")
+        raise LocalError(f"{where} holds another kind of key; it must be an Ed25519 key.")
     return PrivateKey(key)
 
 
