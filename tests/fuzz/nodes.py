@@ -16,8 +16,8 @@ from witness.core.encoding import b64url
 from witness.core.errors import LocalError
 from witness.evidence.pins import head_json
 from witness.f916.receipts import receipt_payload
-from witness.node import recovery
 from witness.node.lanes import Stage
+from witness.node.signedlines import signed_lines
 from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS
 from witness.system.http import Response
@@ -182,7 +182,7 @@ def _own_file(name, pattern, **settings):
             if pattern.endswith(".jsonl"):
                 texts = text_of(path.read_bytes()).split("\n")
                 newest = await node.ctx.store.read(lambda tx: tx.lines.tip(SCENE.registry.origin))
-                assert newest.seq in [item.line.seq for item in recovery.signed_lines(texts, [ALICE])]
+                assert newest.seq in [item.line.seq for item in signed_lines(texts, [ALICE])]
             return True
 
     spoil.__name__ = name

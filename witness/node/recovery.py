@@ -5,81 +5,31 @@ Nothing here signs, and nothing here moves a log backwards.
 """
 
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
 import structlog
 
-from witness.core.ed25519 import PublicKey
-from witness.core.encoding import read_hash
-from witness.core.errors import Invalid
-from witness.core.head import LogId
-from witness.core.jsontext import Json, canonical, load_object
 from witness.core.judge import Unproven
 from witness.f916 import lines
 from witness.node import daybook, forks, questions
 from witness.node.context import Context
 from witness.node.public.state import State
+from witness.node.signedlines import SignedLine, signed_lines
 from witness.node.succession import superseded_keys
 from witness.store.heads import Standing
 from witness.store.lines import OURSELVES, Line
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
-from witness.system.clock import day_of, read_iso
+from witness.system.clock import day_of
 from witness.system.files import write_atomic
 
 logger = structlog.get_logger()
 
 CLASH = "clashing-lines/"  # a value for each origin, set when our key turns out to have written two chains
-
-
-@dataclass(frozen=True, slots=True)
-class SignedLine:
-    line: Line
-    fields: Json
-    key: PublicKey
-
-
-def read_line(fields: Json, text: bytes) -> Line:
-    """A line whose `line_sig` has been verified. Raises `Invalid`: its signer may be a lying peer."""
-    origin, name, seq, status = (fields.get(name) for name in ("registry", "log", "seq", "status"))
-    size, root = fields.get("tree_size"), fields.get("root")
-    named = type(size) is int and 0 <= size < 2**53
-    if not (
-        isinstance(origin, str)
-        and isinstance(name, str | None)
-        and isinstance(status, str)
-        and type(seq) is int
-        and 0 < seq < 2**53
-        and (bool(name) if named else status != lines.COUNTERSIGNED)
-        and f"{origin}{name}{status}".isprintable()
-    ):
-        raise Invalid("the line lacks a field that every day-file line has")
-    size, root = (size, read_hash(root, "root")) if named else (None, None)
-    return Line(LogId(origin, name or ""), seq, read_iso(fields.get("at"), "at"), status, size, root, text)
-
-
-def signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[SignedLine]:
-    """Those that one of `keys` signed, in the order given. A signed line vouches for the chain before it."""
-    by_name, vouched, found = {str(key): key for key in keys}, None, []
-    for text in reversed(texts):
-        try:
-            fields, raw = load_object(text, "a line"), text.encode()
-            if not (key := by_name.get(str(fields.get("witness_public_key")))):
-                continue
-            if lines.line_hash(raw) != vouched:
-                if not lines.line_signed_by(fields, key):
-                    continue
-                raw = canonical(fields)
-            found.append(SignedLine(read_line(fields, raw), fields, key))
-            vouched = fields.get("prev")
-        except Invalid:
-            continue
-    return found[::-1]
 
 
 def keep_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine]) -> list[SignedLine]:

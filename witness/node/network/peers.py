@@ -19,6 +19,7 @@ from witness.node import incidents, questions, recovery, relayed
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
 from witness.node.network import discovering, following
+from witness.node.signedlines import signed_lines
 from witness.store.lines import Line
 from witness.store.questions import STRANGER
 from witness.store.store import Tx
@@ -161,6 +162,6 @@ async def _signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> li
     found = []
     for text in dict.fromkeys(texts):
         if len(text) <= _LONGEST_LINE:
-            found += [item.line for item in recovery.signed_lines([text], keys)]
+            found += [item.line for item in signed_lines([text], keys)]
             await asyncio.sleep(0)
     return found

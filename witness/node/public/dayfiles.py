@@ -12,6 +12,7 @@ from pathlib import Path
 from witness.core.errors import Invalid
 from witness.node import recovery
 from witness.node.context import Context
+from witness.node.signedlines import signed_lines
 from witness.store.lines import Day
 from witness.system import files
 from witness.system.files import Mark, mark_of
@@ -86,7 +87,7 @@ class DayFiles:
         strange = await ctx.blocking(
             lambda: [text or "?" for _, text in files.read_lines(path) if text not in held]
         )
-        if found := recovery.signed_lines(strange, ctx.identity.public_keys):
+        if found := signed_lines(strange, ctx.identity.public_keys):
             await ctx.store.write(lambda tx: recovery.take_lines(ctx, tx, found))
             held = {text.decode() for text in await self._texts(origin, day)}
         return not held.issuperset(strange)

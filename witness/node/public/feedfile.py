@@ -15,6 +15,7 @@ from witness.core.jsontext import load_object
 from witness.f916.lines import countersigned_by, heads_in
 from witness.node import recovery
 from witness.node.context import Context
+from witness.node.signedlines import signed_lines
 from witness.node.succession import superseded_keys
 from witness.store.lines import Line
 from witness.store.logs import LogState
@@ -54,7 +55,7 @@ class FeedFiles:
 
 def _take_in(ctx: Context, origin: str, texts: list[str], tx: Tx) -> None:
     keys = ctx.identity.public_keys - superseded_keys(ctx, tx)
-    recovery.take_unknown_lines(ctx, tx, recovery.signed_lines(texts, keys), "a feed")
+    recovery.take_unknown_lines(ctx, tx, signed_lines(texts, keys), "a feed")
     for text in texts:  # what `witness.mjs` wrote, should it have run once more
         with suppress(Invalid, StopIteration):
             line = {} if '"line_sig"' in text else load_object(text, "a line")
@@ -80,7 +81,7 @@ def _end_of(path: Path, origin: str, keys: Collection[PublicKey]) -> tuple[int, 
     for last in (_END, None):
         whole, torn = _read(path, last)
         for text in reversed(whole):
-            ours = b'"line_sig"' in text and recovery.signed_lines([text.decode(errors="replace")], keys)
+            ours = b'"line_sig"' in text and signed_lines([text.decode(errors="replace")], keys)
             if ours and ours[0].line.log.origin == origin:
                 return ours[0].line.seq, torn
     return 0, torn

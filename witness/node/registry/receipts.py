@@ -19,8 +19,8 @@ from witness.f916.receipts import Declined, push
 from witness.node import forks, incidents
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
-from witness.node.recovery import read_line
 from witness.node.registry.watch import watches
+from witness.node.signedlines import read_line
 from witness.store.lines import OURSELVES
 from witness.store.store import Tx
 from witness.system.clock import day_of
