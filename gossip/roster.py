@@ -60,6 +60,7 @@ class FeedRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     heard_at: int | None = None
     other_key: str | None = None  # of its last countersignature, if that is not the pinned one
     rewritten_at: int | None = None
+    pins: str = ""  # the registries' keys under which it was read: with others, other lines count
 
 
 def discovery(tx: Tx, domain: str) -> Discovery | None:

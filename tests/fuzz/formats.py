@@ -52,9 +52,9 @@ from witness.f916.registry_rotation import RegistryRotation, read_history
 from witness.f916.rows import row_hash
 from witness.f916.seals import read_seal
 from witness.f916.witness_rotation import Rotation, Statement
+from witness.node import signedlines
 from witness.node.node import pins_of
 from witness.node.public.cursor import Cursor
-from witness.node.signedlines import signed_lines
 from witness.sim.registry import EVENTS, LEDGER
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.clock import iso, read_duration, read_iso, span
@@ -374,6 +374,6 @@ def feed_lines(data, honest=True):
 
 @target(lambda: [day_file()], refusals=(), resign=resign.by_the_witness, runs=60)
 def signed_lines(data, honest=True):
-    found = signed_lines(text_of(data).split("\n"), [BOB.public_key])
+    found = signedlines.signed_lines(text_of(data).split("\n"), [BOB.public_key])
     assert {item.line.text for item in found} <= set(day_file().split(b"\n")) or not honest
     return found

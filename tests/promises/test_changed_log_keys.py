@@ -5,10 +5,13 @@ import pytest
 from tests.c2sp.test_one_log import NOTED, reconfigure
 from tests.keys.test_follow import follow
 from tests.node.test_key_changes import NO_MIRROR, pin_by_hand
+from tests.promises.support import command_context, hang_proofs, hours_pass
 from witness.config.logs import LogSection, Vkey
 from witness.core.ed25519 import PrivateKey
 from witness.f916.lines import heads_in
 from witness.node import questions
+from witness.node.registry import repinning
+from witness.node.registry.watch import watches
 from witness.sim.directory import SimKeyHistory
 from witness.sim.tlog import SimLog
 
@@ -78,4 +81,59 @@ async def test_a_head_that_we_accepted_counts_after_a_followed_rotation(world, s
     await questions.hear(node.ctx, [registry.grow(2, branch="other")], "bob", newest=True)
     registry.grow()
     await node.run()
+    assert await node.kinds() == ["split-view"]
+
+
+async def follow_by_command(node):
+    ctx = command_context(node)
+    [watch] = ctx.part(watches).values()
+    await repinning.follow(ctx, watch.section, watch.client, node.world.registry.key.public_key)
+
+
+async def test_a_note_under_a_key_that_was_given_up_is_not_cosigned_and_frames_nobody(world, serve, notes):
+    node, registry = await serve(registry=NOTED), world.registry
+    history = SimKeyHistory(registry)
+    await node.run()
+    history.rotate()  # `notes` keeps the old key, as its thief does
+    await follow_by_command(node)
+    registry.grow(2, branch="other")
+    pushed = await node.push(notes.request(3, branch="other"))
+    registry.grow(2)
+    await node.run()
+    assert (pushed.status == 200, await node.kinds()) == (False, [])
+
+
+async def test_a_head_whose_proof_outlasts_its_key_is_not_signed_and_frames_nobody(world):
+    node, registry = await world.node("alice", registry=NO_MIRROR), world.registry
+    history = SimKeyHistory(registry)
+    registry.grow(3)
+    await node.run()
+    registry.fork("stolen")
+    stolen = registry.grow(2, branch="stolen")
+    registry.show("stolen")
+    asked, release = hang_proofs(registry)
+    await node.ctx.part(watches)[registry.origin].poll()
+    await asked.wait()
+    registry.show("main")
+    history.rotate()
+    await follow(node)  # even the daemon's own pins have moved
+    release.set()
+    await node.ctx.lanes.idle()
+    registry.grow(2)
+    await node.run()
+    assert (await node.last() == stolen, await node.kinds()) == (False, [])
+
+
+async def test_a_question_that_the_new_key_signs_again_counts_under_that_key(world):
+    node, registry = await world.node("alice"), world.registry
+    registry.grow(3)
+    registry.fork("other")
+    await node.run()
+    await questions.hear(node.ctx, [registry.grow(3, branch="other")], "bob", newest=True)
+    registry.key = PrivateKey()
+    registry.history(branch="other").stamps.clear()
+    registry.grow(6)
+    await pin_by_hand(node)
+    await questions.hear(node.ctx, [registry.stamp(branch="other")], "bob", newest=True)
+    await hours_pass(world, node)
     assert await node.kinds() == ["split-view"]

@@ -2,9 +2,14 @@
 
 import pytest
 
+from tests.keys.test_follow import follow
+from tests.promises.support import hours_pass
+from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import rounds
 from witness.node import questions
 from witness.node.lanes import Stage
+from witness.sim.directory import SimKeyHistory
+from witness.sim.nodes import key_of
 from witness.system.http import Response
 
 
@@ -41,3 +46,20 @@ async def test_evidence_is_read_again_when_its_log_is_pinned(world, log, when):
     await rounds(world, 3)
     assert log.origin in alice.ctx.pins.logs
     assert await alice.kinds() == ["split-view"]
+
+
+async def test_a_feed_is_read_again_after_a_followed_rotation(world):
+    host, registry = FileHost(), world.registry
+    world.hosts["https://feed.example"] = host.handle
+    history = SimKeyHistory(registry)
+    node = await world.node("alice", more='[[feed]]\nurl = "https://feed.example/c.jsonl"')
+    host.files["/c.jsonl"] = feed_line(registry.grow(3), key_of("bob"), world.clock.now())
+    registry.fork("other")
+    await node.run()
+    history.rotate()
+    registry.grow(2)
+    host.files["/c.jsonl"] += feed_line(registry.grow(2, branch="other"), key_of("bob"), world.clock.now())
+    await node.run()  # before the operator has confirmed the new key
+    await follow(node)
+    await hours_pass(world, node)
+    assert await node.kinds() == ["split-view"]

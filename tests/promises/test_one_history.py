@@ -1,7 +1,6 @@
 """The key signs no second history while a record of the first survives."""
 
 import asyncio
-import shutil
 from contextlib import suppress
 
 import pytest
@@ -19,68 +18,11 @@ from witness.node import node as nodes
 from witness.node import recovery, schedule
 from witness.node.lanes import Stage
 from witness.node.public.publish import Publishing
-from witness.node.registry.watch import watches
 from witness.sim.registry import SimRegistry
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
 from witness.system.clock import iso
 from witness.system.http import Response
-
-
-async def test_an_old_clone_lets_no_cosignature_out_while_its_push_is_refused(world, serve, log):
-    more = f'[[log]]\nvkey = "{log.vkey}"\n[[publish]]\ncommand = ["test", "!", "-e", "refused"]'
-    node = await serve(more)
-    log.grow(3)
-    log.fork("other")
-    log.grow(2)
-    log.grow(2, "other")
-    assert (await node.push(log.request(0, 3))).status == 200
-    await node.run()
-    old = shutil.copytree(node.config.node.public_dir, world.folder / "old-public")
-    assert (await node.push(log.request(3))).status == 200
-    await node.run()  # size 5 is published
-
-    roll_back_files(node, old)
-    (world.folder / "alice" / "refused").touch()
-    await restart_with(node, SqliteConnection(None))
-    await node.run()
-    assert (node.ctx.released is not None, await node.kinds()) == (True, ["publish-failed"])
-    assert (await node.push(log.request(3, branch="other"))).status == 503
-
-    (world.folder / "alice" / "refused").unlink()
-    world.clock.advance(300)
-    await node.run()
-    assert (await node.push(log.request(3))).status == 200
-
-
-async def test_a_later_publisher_gets_no_line_that_the_first_has_not_taken(world):
-    home = world.folder / "alice"
-    first = "cp -rT {public_dir} first; touch copied; until [ -e go ]; do sleep 0.02; done"
-    more = f"""
-        [[publish]]
-        command = ["sh", "-c", "{first}"]
-        [[publish]]
-        command = ["cp", "-rT", "{{public_dir}}", "second"]
-    """
-    node = await world.node("alice", node="publish_first = true", registry=NO_MIRROR, more=more)
-    world.registry.grow(3)
-    await node.run(Stage.POLL)
-    await node.ctx.part(Publishing).run()
-    while not (home / "copied").exists():
-        await asyncio.sleep(0.01)
-
-    newer = world.registry.grow(2)  # a daemon polls and writes its files while the first is slow
-    await node.ctx.part(watches)[world.registry.origin].poll()
-    while await node.last() != newer:
-        await asyncio.sleep(0)
-    writing = asyncio.create_task(node.ctx.part(Publishing).write_files())
-    for _ in range(100):  # a simulated node has no threads, so this is all that the write can use
-        await asyncio.sleep(0)
-    (home / "go").touch()
-    await node.ctx.lanes.idle()
-    await writing
-    first, second = [(home / to / "registry.example/latest.jsonl").read_text() for to in ("first", "second")]
-    assert first.count("\n") >= second.count("\n")
 
 
 @pytest.mark.parametrize("log_list", ["answers", "hangs"])

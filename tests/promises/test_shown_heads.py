@@ -1,23 +1,14 @@
 """A signed head that a poll showed is compared, whatever becomes of the request for a proof."""
 
-import asyncio
+import pytest
 
 from tests.c2sp.test_one_log import NOTED
+from tests.node.test_key_changes import NO_MIRROR
+from tests.promises.support import hang_proofs, hours_pass
 from witness.node.lanes import Stage
 from witness.node.registry.watch import watches
 from witness.sim.registry import CONSISTENCY, error
-
-
-def hang_proofs(registry):
-    asked, release = asyncio.Event(), asyncio.Event()
-
-    async def hang(call, response):
-        asked.set()
-        await release.wait()
-        return response
-
-    registry.faults[CONSISTENCY] = hang
-    return asked, release
+from witness.store import questions as stored
 
 
 async def test_a_head_shown_while_a_proof_hangs_is_still_compared(world, node):
@@ -69,3 +60,43 @@ async def test_a_polled_head_that_loses_every_race_to_pushes_is_still_a_question
     registry.faults[CONSISTENCY] = push_and_refuse
     await node.run(Stage.POLL)
     assert await node.ctx.store.read(lambda tx: tx.questions.about(shown))
+
+
+async def test_a_poll_of_many_logs_reads_each_question_only_a_few_times(world, monkeypatch):
+    node, read, count = await world.node("alice", registry=NO_MIRROR), [], 200
+    for _ in range(2):
+        for number in range(count):
+            world.registry.grow(1, f"log_{number}")
+        read.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(stored, "_question", lambda row, make=stored._question: read.append(1) or make(row))
+            await node.run(Stage.POLL)
+    assert len(read) <= 10 * count
+
+
+@pytest.mark.parametrize("proof", ["answers", "is cut short"])
+async def test_going_back_for_good_from_a_shown_head_is_suspect(world, proof):
+    node, registry = await world.node("alice", registry=NO_MIRROR), world.registry
+    registry.grow(3)
+    await node.run()
+    larger = registry.grow(2)
+    asked, release = hang_proofs(registry)
+    await node.ctx.part(watches)[registry.origin].poll()
+    await asked.wait()
+    if proof == "answers":
+        release.set()
+        await node.ctx.lanes.idle()
+    await node.ctx.lanes.stop()
+    del registry.faults[CONSISTENCY]
+    checkpoint = registry.routes["GET /api/checkpoint"]
+
+    def older(call):
+        stamps = registry.history().stamps
+        del stamps[larger.size]
+        answer, stamps[larger.size] = checkpoint(call), larger
+        return answer
+
+    registry.routes["GET /api/checkpoint"] = older
+    await node.start()
+    await hours_pass(world, node)
+    assert await node.kinds() == (["rollback"] if proof == "answers" else ["frozen"])

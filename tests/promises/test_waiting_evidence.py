@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.node.test_forks import resolve
+from tests.promises.support import hours_pass
 from tests.support.gossip import tell
 from witness.config.values import Listen
 from witness.core import tree
@@ -42,12 +43,6 @@ async def resolved_at_size_six(world, settings=""):
     await resolve(node)
     registry.grow(3, branch="other")
     return node, split(registry, head_at(registry, 5, "main"), "other", 9)
-
-
-async def hours_pass(world, node):
-    for _ in range(4):
-        await node.run()
-        world.clock.advance(3600)
 
 
 async def test_evidence_that_cannot_be_decided_reaches_the_operator(world):

@@ -105,9 +105,9 @@ def _keep(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence, limit: i
 
 def _counts(ctx: Context, tx: Tx, head: Head) -> bool:
     """Under a pinned key; or on our own history, under a key that handed over to the pinned one."""
-    return ctx.pins.still_opens(head) or (
-        tx.heads.standing(head).ours and repinning.own_pins(ctx).still_opens(head)
-    )
+    if ctx.pins.still_opens(head) and not repinning.is_given_up(ctx, tx, head):
+        return True
+    return tx.heads.standing(head).ours and repinning.own_pins(ctx).still_opens(head)
 
 
 def _mark_conflict(ctx: Context, tx: Tx, heads: tuple[Head, ...]) -> bool:

@@ -17,7 +17,7 @@ from witness.node.alerts.channels import channels
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
 from witness.node.network import peers
-from witness.node.public import pagefile, publish, subscribers
+from witness.node.public import gate, pagefile, publish, subscribers
 from witness.node.public.folder import PublicFiles
 from witness.node.registry import receipts, repinning, watch
 from witness.node.tlog import tlogs
@@ -124,11 +124,11 @@ async def recover(ctx: Context) -> None:
 
         def adopt(tx: Tx) -> None:
             tx.values.set(OWNER, str(key))
-            publish.hold_back(ctx, tx)
+            gate.hold_back(ctx, tx)
 
         await ctx.store.write(adopt)
         logger.info("there was no store; going on from the published files")
-    ctx.released = await ctx.store.read(lambda tx: publish.released(ctx, tx))
+    ctx.released = await ctx.store.read(lambda tx: gate.released(ctx, tx))
 
 
 def no_record(config: Config) -> LocalError:

@@ -11,6 +11,7 @@ from witness.f916.heads import head_row
 from witness.node import forks, incidents, questions, signing
 from witness.node.context import Context, Prover
 from witness.node.lanes import Cue
+from witness.node.registry import repinning
 from witness.store.heads import Standing
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
@@ -103,13 +104,13 @@ class Offers:
 
     def _clear_findings(self, tx: Tx, accepted: Head) -> None:
         ctx, log = self._ctx, accepted.log
-        asked = tx.questions.of(log.origin)
+        asked = tx.questions.of_log(log)
         incidents.clear(ctx, tx, (Kind.STALE, Kind.PROOF_INVALID), log)
         # Going back to an older head is no proof of the larger one that it showed.
         unproved = [
             question.head
             for question in asked
-            if (question.asker, question.head.log) == (REGISTRY, log)
+            if question.asker == REGISTRY
             and question.head.size > accepted.size
             and not question.extends(accepted)
         ]
@@ -124,7 +125,8 @@ class Offers:
 
 def keep_shown(ctx: Context, tx: Tx, head: Head) -> None:
     """Store a polled head as a question before its proof is asked for, which may hang or be cut short."""
-    if not (last := tx.logs.get(head.log)) or (head != last.head and not last.retired):
+    is_new = not (last := tx.logs.get(head.log)) or (head != last.head and not last.retired)
+    if is_new and not repinning.is_given_up(ctx, tx, head):
         questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 
 

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 
 from witness.core.head import Head
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
+from witness.f916.heads import MAX_LOGS
 from witness.node import forks, resolutions
 from witness.node.context import Context
 from witness.node.lanes import Cue
+from witness.node.registry import repinning
 from witness.store.heads import Standing
-from witness.store.questions import STRANGER, Question
+from witness.store.questions import REGISTRY, STRANGER, Question
 from witness.store.store import Tx
 
 PEER_QUOTA = 1024  # open questions of one peer or feed about one origin
@@ -104,8 +106,15 @@ def settle(ctx: Context, tx: Tx, head: Head, verdict: Verdict) -> Standing:
 
 
 def _ask(ctx: Context, tx: Tx, head: Head, asker: str, newest: bool, room: int) -> bool:
+    if asker == REGISTRY:
+        room += MAX_LOGS  # each polled head is a question for a moment
+    elif repinning.is_given_up(ctx, tx, head):
+        return True
     # Heads that a resolution covers may never be provable, and must not age into a new suspicion.
     hearsay, asked = asker == STRANGER or resolutions.may_cover(tx, head), tx.questions.about(head)
+    signed_otherwise = [question.head for question in asked if question.head.signed != head.signed]
+    if not all(map(ctx.pins.still_opens, signed_otherwise)) and ctx.pins.still_opens(head):
+        tx.questions.replace_signature(head)
     if any(question.asker == asker or hearsay for question in asked):
         return True
     if asker == STRANGER:

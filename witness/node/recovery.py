@@ -115,7 +115,8 @@ def take_logs(ctx: Context, state: State, further: bool, tx: Tx) -> None:
     for published in state.log_states():
         log = published.head.log
         stored = tx.logs.get(log)
-        if stored is None or (published.head != stored.head and published.head.size >= stored.head.size):
+        passed = stored and published.head.size <= stored.head.size and tx.heads.standing(published.head).ours
+        if not passed:
             take_head(ctx, tx, published)
         if further and stored and published.retired != stored.retired:
             tx.logs.set_retired(log, published.retired)

@@ -5,7 +5,7 @@ Invariants:
   Only `recovery.take_head` also moves it: forward, to a head that we have signed already.
 - A signature is made only after that swap, in the same transaction, or for a proved prefix of the head
   at which the log stands. `Store.write` gives nothing back before the commit.
-- A diverged registry gets no signature on any of its logs.
+- A diverged registry gets no signature on any of its logs, nor does a key that we have given up.
 """
 
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from witness.core.head import Head, Note, Stamp
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
 from witness.node import daybook, forks, succession
 from witness.node.context import Context
+from witness.node.registry import repinning
 from witness.node.tlog import origins
 from witness.store.heads import Standing
 from witness.store.logs import LogState
@@ -43,7 +44,7 @@ class Halted:
 
 @dataclass(frozen=True, slots=True)
 class Raced:
-    """Somebody else moved the log since `last` was read. Nothing was signed."""
+    """Somebody else moved the log, or its pinned key, since it was read. Nothing was signed."""
 
 
 Decision = Accepted | Behind | Forks | Halted | Raced | Unproven
@@ -51,6 +52,8 @@ Decision = Accepted | Behind | Forks | Halted | Raced | Unproven
 
 def decide(ctx: Context, tx: Tx, last: LogState | None, offered: Head, proof: Proof | None) -> Decision:
     """`proof` links `last`, which the caller read earlier, with `offered`."""
+    if repinning.is_given_up(ctx, tx, offered):
+        return Raced()
     known = tx.heads.at_size(offered.log, offered.size)
     verdict = _find_forks(ctx, tx, judge(last.head if last else None, offered, proof), offered, known)
     if _is_halted(ctx, tx, last, offered):

@@ -48,6 +48,9 @@ class Questions(Table):
     def of(self, origin: str) -> list[Question]:
         return self._select("origin = ?", (origin,))
 
+    def of_log(self, log: LogId) -> list[Question]:
+        return self._select(OF_LOG, log)
+
     def about(self, head: Head) -> list[Question]:
         return self._select(OF_HEAD, head_key(head))
 
@@ -67,6 +70,11 @@ class Questions(Table):
         values = (*head_values(question.head), question.asker, int(question.hearsay), question.asked_at)
         sql = f"INSERT INTO questions ({_COLUMNS}, rev) VALUES ({', '.join('?' * 15)}) ON CONFLICT DO NOTHING"
         self._db.change(sql, (*values, *question.progress, rev if pass_on else None))
+
+    def replace_signature(self, head: Head) -> None:
+        """Peers get it again, since the signature that they have may no longer count."""
+        sql = f"UPDATE questions SET created_at = ?, signed = ?, rev = ? WHERE {OF_HEAD}"
+        self._db.change(sql, (*head_values(head)[4:], self._revisions.next(), *head_key(head)))
 
     def record_try(self, head: Head, size: int, *, linked: bool) -> None:
         self._revisions.next()

@@ -132,7 +132,7 @@ MEANINGS = {
         "Ask the registry's operator. If the log has really ended, run `witness registry retire`.",
     ),
     Kind.FROZEN: Meaning(
-        "For longer than `patience`, the registry has kept from this node a newer head that peers hold.",
+        "For longer than `patience`, the registry has kept from this node a newer head that it has signed.",
         _OUR_WORD,
         "That this node is being singled out: a stuck cache does the same.",
         _ASK_ELSEWHERE,

@@ -11,6 +11,7 @@ from gossip.roster import Feed, FeedRecord
 from gossip.sightings import Sightings
 from witness.core.findings import Kind
 from witness.core.head import Head, LogId
+from witness.evidence.pins import Pins
 from witness.node import incidents, questions
 from witness.node.context import Context
 from witness.node.lanes import Job, Stage
@@ -45,6 +46,8 @@ class Follower:
         ctx, section = self._ctx, self._feed.section
         while len(self._backlog) < MAX_HEADS:
             record = self._ahead or await ctx.store.read(partial(roster.feed_record, feed=self._feed))
+            if record.pins != (pins := Pins(ctx.pins.registries.values()).fingerprint()):
+                record = FeedRecord(heard_at=record.heard_at, rewritten_at=record.rewritten_at, pins=pins)
             seen = Sightings(ctx.pins, section.key)
             reading = await read_feed(ctx.http, section.url, record.cursor, seen, ctx.clock.now())
             if newest := self._newest(seen):
@@ -99,9 +102,8 @@ class Follower:
     def _report(self, record: FeedRecord, reading: Reading, behind: bool, tx: Tx) -> None:
         ctx, name, section = self._ctx, self._feed.name, self._feed.section
         old = roster.feed_record(tx, self._feed)
-        self._save(
-            replace(record, cursor=old.cursor, lines=old.lines, unused=old.unused) if behind else record, tx
-        )
+        held_back = replace(record, cursor=old.cursor, lines=old.lines, unused=old.unused, pins=old.pins)
+        self._save(held_back if behind else record, tx)
 
         silence = reading.problem
         if not silence and record.heard_at is None:

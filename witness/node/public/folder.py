@@ -8,7 +8,7 @@ from functools import partial
 from witness.core.errors import Invalid, LocalError
 from witness.node import recovery, signing
 from witness.node.context import Context
-from witness.node.public import state
+from witness.node.public import gate, state
 from witness.node.public.dayfiles import DayFiles
 from witness.node.public.feedfile import FeedFiles
 from witness.node.succession import superseded_keys
@@ -62,6 +62,8 @@ class PublicFiles:
                 )
             await self._days.read_back()
         else:
+            if not only_record:
+                await ctx.store.read(lambda tx: gate.refuse_if_outrun(ctx, tx, published.state))
             further = published.rev > await ctx.store.read(lambda tx: tx.revisions.current)
             await ctx.store.write(partial(recovery.take_state, ctx, published.state, published.rev, further))
             await self._days.read_back(newest=_RUNNER_DAYS if ctx.config.node.publish_first else 0)

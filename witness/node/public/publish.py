@@ -1,5 +1,6 @@
 """Writing the public files, handing them to the publishers, and reporting when either fails."""
 
+from contextlib import nullcontext
 from functools import partial
 
 from witness.config.outputs import names_of
@@ -8,6 +9,7 @@ from witness.core.findings import NO_LOG, Kind
 from witness.node import incidents
 from witness.node.context import Context
 from witness.node.lanes import Cue, Job, Stage
+from witness.node.public import gate
 from witness.node.public.folder import PublicFiles
 from witness.node.public.publishers import Publisher, publishers
 from witness.store.store import Tx
@@ -17,7 +19,6 @@ from witness.system.pace import Backoff
 FILES = "public_dir"  # as the subject of an incident
 
 _RETRY = 10.0
-_RELEASED = "released"
 
 
 def jobs(ctx: Context) -> list[Job]:
@@ -48,17 +49,14 @@ class Publishing:
     async def _send_in_turn(self) -> None:
         """Our files may be an old copy. A git remote would refuse them then, so it is asked first."""
         ctx = self._ctx
-        async with ctx.part(
-            PublicFiles
-        ).exclusive():  # so that none gets a line which the first has not taken
+        # The files stand still meanwhile, so that no publisher gets a line which the first has not taken.
+        async with ctx.part(PublicFiles).exclusive() if len(self.publishers) > 1 else nullcontext():
             written = self._written
             for publisher in sorted(self.publishers, key=lambda publisher: not publisher.is_git):
                 if not await self._send(publisher):
                     return
         if self.publishers:
-            gate = written if ctx.config.node.publish_first else None
-            await ctx.store.write(lambda tx: tx.values.set(_RELEASED, gate))
-            ctx.released = gate
+            ctx.released = await ctx.store.write(lambda tx: gate.release(ctx, tx, written))
             ctx.cue(Cue.RELEASED)
 
     async def write_files(self) -> bool:
@@ -83,20 +81,6 @@ class Publishing:
         backoff.record(worked=trouble is None)
         await report_delivery(ctx, publisher.name, trouble)
         return trouble is None
-
-
-def hold_back(ctx: Context, tx: Tx) -> None:
-    """The store was rebuilt from the files. What it holds now is public; what follows must be published first."""
-    if not ctx.config.node.store:  # in a cluster only the leader publishes, so a follower would wait for good
-        tx.values.set(_RELEASED, tx.revisions.current)
-
-
-def released(ctx: Context, tx: Tx) -> int | None:
-    """For `Context.released`. It is stored, so that a second start does not open the gate."""
-    gate: int | None = tx.values.get(_RELEASED)
-    if ctx.config.node.publish_first:
-        return gate or 0
-    return gate if ctx.config.publish else None
 
 
 async def report_delivery(ctx: Context, subject: str, trouble: str | None) -> None:

@@ -42,6 +42,15 @@ def pin_of(tx: Tx, section: RegistrySection) -> RegistryPin:
     return followed(section.pin, _accepted(tx, section.origin))
 
 
+def is_given_up(ctx: Context, tx: Tx, head: Head) -> bool:
+    """Whether its key was left since it was verified. A command does that in the store, at any time."""
+    origin = head.log.origin
+    if not head.log.name or not tx.values.get(f"registry-keys/{origin}"):
+        return False
+    pins = Pins(pin_of(tx, section) for section in ctx.config.registry if section.origin == origin)
+    return not pins.still_opens(head)
+
+
 async def load_pins(ctx: Context, *sections: RegistrySection) -> None:
     """Bring `ctx.pins` up to the store: for these registries, or for all."""
     chosen = sections or ctx.config.registry

@@ -1,0 +1,144 @@
+"""Signatures that wait for the publishers leave only once those have taken them."""
+
+import asyncio
+import shutil
+
+import pytest
+
+from tests.node.test_key_changes import NO_MIRROR
+from tests.node.test_recovery import restart_with, roll_back_files, signed_past_a_fork_point
+from tests.promises.support import command_context, hours_pass
+from witness.c2sp.checkpoint import origin_hash
+from witness.core.errors import LocalError
+from witness.node import node as nodes
+from witness.node.lanes import Stage
+from witness.node.public.publish import Publishing
+from witness.node.registry.watch import watches
+from witness.store.sqlite import SqliteConnection
+
+REFUSING = '[[publish]]\ncommand = ["test", "!", "-e", "refused"]'
+
+
+async def test_an_old_clone_lets_no_cosignature_out_while_its_push_is_refused(world, serve, log):
+    more = f'[[log]]\nvkey = "{log.vkey}"\n[[publish]]\ncommand = ["test", "!", "-e", "refused"]'
+    node = await serve(more)
+    log.grow(3)
+    log.fork("other")
+    log.grow(2)
+    log.grow(2, "other")
+    assert (await node.push(log.request(0, 3))).status == 200
+    await node.run()
+    old = shutil.copytree(node.config.node.public_dir, world.folder / "old-public")
+    assert (await node.push(log.request(3))).status == 200
+    await node.run()  # size 5 is published
+
+    roll_back_files(node, old)
+    (world.folder / "alice" / "refused").touch()
+    await restart_with(node, SqliteConnection(None))
+    await node.run()
+    assert (node.ctx.released is not None, await node.kinds()) == (True, ["publish-failed"])
+    assert (await node.push(log.request(3, branch="other"))).status == 503
+
+    (world.folder / "alice" / "refused").unlink()
+    world.clock.advance(300)
+    await node.run()
+    assert (await node.push(log.request(3))).status == 200
+
+
+async def test_a_later_publisher_gets_no_line_that_the_first_has_not_taken(world):
+    home = world.folder / "alice"
+    first = "cp -rT {public_dir} first; touch copied; until [ -e go ]; do sleep 0.02; done"
+    more = f"""
+        [[publish]]
+        command = ["sh", "-c", "{first}"]
+        [[publish]]
+        command = ["cp", "-rT", "{{public_dir}}", "second"]
+    """
+    node = await world.node("alice", node="publish_first = true", registry=NO_MIRROR, more=more)
+    world.registry.grow(3)
+    await node.run(Stage.POLL)
+    await node.ctx.part(Publishing).run()
+    while not (home / "copied").exists():
+        await asyncio.sleep(0.01)
+
+    newer = world.registry.grow(2)  # a daemon polls and writes its files while the first is slow
+    await node.ctx.part(watches)[world.registry.origin].poll()
+    while await node.last() != newer:
+        await asyncio.sleep(0)
+    writing = asyncio.create_task(node.ctx.part(Publishing).write_files())
+    for _ in range(100):  # a simulated node has no threads, so this is all that the write can use
+        await asyncio.sleep(0)
+    (home / "go").touch()
+    await node.ctx.lanes.idle()
+    await writing
+    first, second = [(home / to / "registry.example/latest.jsonl").read_text() for to in ("first", "second")]
+    assert first.count("\n") >= second.count("\n")
+
+
+async def test_a_log_polled_from_an_old_clone_gets_no_cosignature_once_the_newer_files_are_back(
+    world, serve, log
+):
+    node = await serve(f'[[log]]\nvkey = "{log.vkey}"\nurl = "https://log.example"\n{REFUSING}')
+    public, refused = node.config.node.public_dir, world.folder / "alice" / "refused"
+    log.grow(3)
+    log.fork("other")
+    await node.run()
+    old = shutil.copytree(public, world.folder / "old-public")
+    log.grow(2)
+    await node.run()  # size 5 is cosigned and published
+    newest = shutil.copytree(public, world.folder / "newest-public")
+
+    log.grow(4, "other")
+    log.show("other")
+    roll_back_files(node, old)
+    refused.touch()
+    await restart_with(node, SqliteConnection(None))
+    await node.run()
+    assert await node.kinds() == ["publish-failed"]
+
+    roll_back_files(node, newest)  # git pull
+    refused.unlink()
+    with pytest.raises(LocalError, match="never published"):
+        await node.start()
+    await restart_with(node, SqliteConnection(None))
+    await hours_pass(world, node)
+    served = await node.get(f"/{origin_hash(log.origin)}/checkpoint")
+    cosigned = served.body.startswith(log.note(branch="other").encode())
+    assert (cosigned, await node.kinds()) == (False, ["split-view"])
+
+
+@pytest.mark.parametrize("first", ["false", "true"])
+async def test_a_line_held_back_in_an_old_clone_is_not_published_once_the_newer_files_are_back(world, first):
+    node = await world.node("alice", node=f"publish_first = {first}", registry=NO_MIRROR, more=REFUSING)
+    public, refused = node.config.node.public_dir, world.folder / "alice" / "refused"
+    _, old, _, theirs = await signed_past_a_fork_point(world, node)
+    newest = shutil.copytree(public, world.folder / "newest-public")
+    roll_back_files(node, old)
+    refused.touch()
+    await restart_with(node, SqliteConnection(None))
+    await node.run()
+    assert await node.kinds() == ["publish-failed"]
+
+    roll_back_files(node, newest)  # git pull
+    refused.unlink()
+    with pytest.raises(LocalError, match="never published"):
+        await node.start()
+    await restart_with(node, SqliteConnection(None))
+    await node.run()
+    signed = [line["root"] for line in node.lines() if "witness_sig" in line]
+    assert theirs.root.hex() not in signed  # the publisher has taken these files
+
+
+async def test_a_command_can_open_the_node_while_a_publisher_hangs(world):
+    home = world.folder / "alice"
+    more = '[[publish]]\ncommand = ["sh", "-c", "touch begun; until [ -e go ]; do sleep 0.02; done"]'
+    node = await world.node("alice", node="publish_first = true", registry=NO_MIRROR, more=more)
+    await node.ctx.part(Publishing).run()
+    while not (home / "begun").exists():
+        await asyncio.sleep(0.01)
+    try:
+        async with asyncio.timeout(60):
+            await nodes.recover(command_context(node))  # as `witness incidents resolve` does first
+    finally:
+        (home / "go").touch()
+        await node.ctx.lanes.idle()
