@@ -1,6 +1,8 @@
 """The second process that verifies the signatures of a crowd of pushes."""
 
 import asyncio
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -64,7 +66,6 @@ async def test_answer_to_another_question_confirms_nothing_and_ends_the_process(
     await processes[0].wait()
 
 
-async def test_process_ends_with_its_input(world, log, processes):
-    await until_confirmed(Checker(world.clock), log)
-    processes[0].stdin.close()
-    assert await processes[0].wait() == 0
+def test_process_ends_with_its_input():
+    ended = subprocess.run([sys.executable, "-m", "witness.c2sp.checker"], input=b"", capture_output=True)
+    assert (ended.returncode, ended.stdout) == (0, frame([]))

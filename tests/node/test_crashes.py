@@ -6,6 +6,8 @@ import shutil
 import signal
 import subprocess
 import sys
+from itertools import count
+from subprocess import PIPE
 
 import pytest
 
@@ -44,26 +46,19 @@ def signed_sizes(node):
 
 def test_killed_around_each_write_it_never_signs_two_histories(witnesses, node):
     clean, outcomes = shutil.copytree(node.folder, witnesses.folder / "clean"), set()
+    command = [sys.executable, "-m", "tests.support.crashing", "--config", node.config, "once"]
+    runs = witnesses.enter_context(subprocess.Popen(command, cwd=ROOT, stdin=PIPE, stdout=PIPE, text=True))
 
     def once_killed_at(boundary):
         shutil.rmtree(node.folder)
         shutil.copytree(clean, node.folder)
         witnesses.registry.show("main")
-        command = [
-            sys.executable,
-            "-m",
-            "tests.support.crashing",
-            str(boundary),
-            "--config",
-            node.config,
-            "once",
-        ]
-        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
+        print(boundary, file=runs.stdin, flush=True)
+        return int(runs.stdout.readline())
 
-    boundaries = int(once_killed_at(0).stdout.split()[-1])
-    assert boundaries >= 10
-    for boundary in range(1, boundaries + 1):
-        assert once_killed_at(boundary).returncode == -signal.SIGKILL
+    for boundary in count(1):
+        if (code := once_killed_at(boundary)) != -signal.SIGKILL:
+            break
         visible = signed_sizes(node)
         checked_chain(node.day_files)
         witnesses.registry.show("other")
@@ -73,6 +68,7 @@ def test_killed_around_each_write_it_never_signs_two_histories(witnesses, node):
         assert visible <= signed
         assert not list(node.public.rglob("*.tmp"))
         outcomes |= signed
+    assert (code, boundary > 10) == (0, True)
     assert outcomes == {5, 7}  # so the kills fell on both sides of the commit
 
 

@@ -6,7 +6,6 @@ from collections import defaultdict
 from itertools import combinations
 
 from witness.core.findings import Level
-from witness.core.head import LogId
 from witness.f916.rows import GENESIS
 from witness.sim.nodes import key_of
 from witness.store.views import Agreement
@@ -151,21 +150,24 @@ class Auditor:
         levels = await node.ctx.store.read(lambda tx: [incident.level for incident in tx.incidents.open()])
         hold(evidence or Level.DIVERGED not in levels, "No false accusation", f"{node.name} has no evidence")
 
-        for log in self.world.registry.branches["main"]:
-            last = await node.last(log)
-            for name in [*(peer.name for peer in self.world.nodes), "mallory"] if last else ():
-                key, id = str(key_of(name).public_key), LogId(self.world.registry.origin, log)
-                view = await node.ctx.store.read(lambda tx, key=key, id=id: tx.views.get(key, id))
-                if view and view.agreement is not Agreement.NOT_COMPARED:
-                    head = of(view.head)
-                    right = self.truth.rows(*head) is not None and (
-                        self.truth.is_forked(head)
-                        if view.agreement is Agreement.DIFFERS
-                        else not self.truth.conflict(head, of(last))
-                    )
-                    hold(
-                        right, "Nothing fails in silence", f"{node.name} says {name} {view.agreement}: {head}"
-                    )
+        for name, last, view in await node.ctx.store.read(self._compared):
+            head = of(view.head)
+            right = self.truth.rows(*head) is not None and (
+                self.truth.is_forked(head)
+                if view.agreement is Agreement.DIFFERS
+                else not self.truth.conflict(head, of(last))
+            )
+            hold(right, "Nothing fails in silence", f"{node.name} says {name} {view.agreement}: {head}")
+
+    def _compared(self, tx):
+        """Each peer's head of which a node says that it agrees or differs, with the node's own."""
+        return [
+            (name, state.head, view)
+            for state in tx.logs.all()
+            for name in (*(peer.name for peer in self.world.nodes), "mallory")
+            if (view := tx.views.get(str(key_of(name).public_key), state.head.log))
+            and view.agreement is not Agreement.NOT_COMPARED
+        ]
 
     async def check_outcome(self, alerts):
         """Once the network has healed, and every round has had its time."""

@@ -1,15 +1,18 @@
-"""`python -m tests.support.crashing N ARGS` is `witness ARGS`, killed with SIGKILL at its Nth write boundary.
+"""`python -m tests.support.crashing ARGS` runs `witness ARGS` once for each number N on standard input.
 
+Each run is a process of its own, killed with SIGKILL at its Nth write boundary, and its exit code is printed.
 The boundaries are just before and just after each commit that changes the store, and each file replacement.
-With N = 0 it is not killed, and prints how many there were.
 """
 
-import atexit
 import itertools
 import os
 import signal
 import sys
 
+import witness.node.cluster
+import witness.node.node
+import witness.page
+import witness.system.client  # noqa: F401  (these, so that a forked run starts at once)
 from witness.cli import execute
 from witness.store.sqlite import SqliteConnection
 
@@ -37,9 +40,16 @@ def arm(fatal):
 
     SqliteConnection.commit = around(SqliteConnection.commit, changed)
     os.replace = around(os.replace)
-    atexit.register(lambda: print(next(count) - 1))
+
+
+def run_until(boundary, arguments):
+    if not (pid := os.fork()):
+        os.dup2(2, 1)
+        arm(boundary)
+        os._exit(execute(arguments))
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 if __name__ == "__main__":
-    arm(int(sys.argv[1]))
-    sys.exit(execute(sys.argv[2:]))
+    for line in sys.stdin:
+        print(run_until(int(line), sys.argv[1:]), flush=True)
