@@ -8,8 +8,10 @@ from tests.node.test_key_changes import NO_MIRROR, pin_by_hand
 from tests.promises.support import command_context, hang_proofs, hours_pass
 from witness.config.logs import LogSection, Vkey
 from witness.core.ed25519 import PrivateKey
+from witness.f916.heads import head_row
 from witness.f916.lines import heads_in
 from witness.node import questions
+from witness.node.lanes import Stage
 from witness.node.registry import repinning
 from witness.node.registry.watch import watches
 from witness.sim.directory import SimKeyHistory
@@ -137,3 +139,29 @@ async def test_a_question_that_the_new_key_signs_again_counts_under_that_key(wor
     await questions.hear(node.ctx, [registry.stamp(branch="other")], "bob", newest=True)
     await hours_pass(world, node)
     assert await node.kinds() == ["split-view"]
+
+
+async def test_two_rows_under_a_key_given_up_during_the_poll_raise_nothing(world, monkeypatch):
+    node, registry = await world.node("alice", registry=NO_MIRROR), world.registry
+    history = SimKeyHistory(registry)
+    registry.grow(3)
+    await node.run()
+    registry.fork("stolen")
+    smaller = registry.grow(50, branch="stolen")
+    larger = registry.grow(2, branch="stolen")
+    watch = node.ctx.part(watches)[registry.origin]
+    read = watch._read
+
+    async def read_then_follow(answer, known):
+        answer.rows[:] = [head_row(smaller), head_row(larger)]
+        reading = await read(answer, known)
+        history.rotate()
+        await follow_by_command(node)
+        return reading
+
+    with monkeypatch.context() as patch:
+        patch.setattr(watch, "_read", read_then_follow)
+        await node.run(Stage.POLL)
+    registry.grow(2)
+    await hours_pass(world, node)
+    assert await node.kinds() == []

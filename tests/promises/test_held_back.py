@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.node.test_key_changes import NO_MIRROR
-from tests.node.test_recovery import restart_with, roll_back_files, signed_past_a_fork_point
+from tests.node.test_recovery import backup_of, restart_with, roll_back_files, signed_past_a_fork_point
 from tests.promises.support import command_context, hours_pass
 from witness.c2sp.checkpoint import origin_hash
 from witness.core.errors import LocalError
@@ -107,26 +107,97 @@ async def test_a_log_polled_from_an_old_clone_gets_no_cosignature_once_the_newer
     assert (cosigned, await node.kinds()) == (False, ["split-view"])
 
 
-@pytest.mark.parametrize("first", ["false", "true"])
-async def test_a_line_held_back_in_an_old_clone_is_not_published_once_the_newer_files_are_back(world, first):
-    node = await world.node("alice", node=f"publish_first = {first}", registry=NO_MIRROR, more=REFUSING)
+async def signed_a_fork_in_an_old_clone(world, *, first="false", peers=()):
+    """The node, a pull that brings its newest files back, and the head whose line is held back."""
+    node = await world.node(
+        "alice", peers, node=f"publish_first = {first}", registry=NO_MIRROR, more=REFUSING
+    )
+    others = [await world.node(name, ["alice"], registry=NO_MIRROR) for name in peers]
     public, refused = node.config.node.public_dir, world.folder / "alice" / "refused"
     _, old, _, theirs = await signed_past_a_fork_point(world, node)
     newest = shutil.copytree(public, world.folder / "newest-public")
     roll_back_files(node, old)
     refused.touch()
+    node.network.cut |= {other.url for other in others}
     await restart_with(node, SqliteConnection(None))
     await node.run()
-    assert await node.kinds() == ["publish-failed"]
+    assert await node.last() == theirs and "publish-failed" in await node.kinds()
+    node.network.cut.clear()
+    world.clock.advance(3600)
 
-    roll_back_files(node, newest)  # git pull
-    refused.unlink()
+    def pull():
+        roll_back_files(node, newest)
+        refused.unlink(missing_ok=True)
+
+    return node, pull, theirs
+
+
+async def assert_stopped_until_its_store_is_moved_aside(node, pull, held_back):
     with pytest.raises(LocalError, match="never published"):
         await node.start()
+    pull()
     await restart_with(node, SqliteConnection(None))
     await node.run()
     signed = [line["root"] for line in node.lines() if "witness_sig" in line]
-    assert theirs.root.hex() not in signed  # the publisher has taken these files
+    assert held_back.root.hex() not in signed  # the publisher has taken these files
+
+
+@pytest.mark.parametrize("first", ["false", "true"])
+@pytest.mark.parametrize("state", ["whole", "missing", "in conflict"])
+async def test_a_line_held_back_in_an_old_clone_is_not_published_once_the_newer_files_are_back(
+    world, first, state
+):
+    node, pull, held_back = await signed_a_fork_in_an_old_clone(world, first=first)
+    pull()
+    path = node.config.node.public_dir / "state.json"
+    if state == "missing":
+        path.unlink()
+    elif state == "in conflict":
+        path.write_text("<<<<<<< HEAD\n" + path.read_text())
+    await assert_stopped_until_its_store_is_moved_aside(node, pull, held_back)
+
+
+@pytest.mark.parametrize("first", ["false", "true"])
+async def test_nor_when_a_peer_has_reminded_the_node_of_its_newer_head(world, first):
+    node, pull, held_back = await signed_a_fork_in_an_old_clone(world, first=first, peers=["bob"])
+    with pytest.raises(LocalError, match="never published"):
+        await node.run()
+    pull()
+    await assert_stopped_until_its_store_is_moved_aside(node, pull, held_back)
+
+
+async def test_nor_when_the_day_files_alone_come_back_to_a_running_node(world):
+    node, pull, _ = await signed_a_fork_in_an_old_clone(world)
+    pull()
+    (node.config.node.public_dir / "state.json").unlink()
+    before = node.lines()
+    with pytest.raises(LocalError, match="never published"):
+        await node.ctx.part(Publishing).run()
+    assert node.lines() == before
+
+
+async def test_nor_when_the_pull_comes_between_writing_the_files_and_sending_them(world):
+    node, pull, held_back = await signed_a_fork_in_an_old_clone(world)
+    await node.ctx.part(Publishing).run()
+    pull()
+    await node.ctx.lanes.idle()
+    assert node.ctx.released is not None
+    await assert_stopped_until_its_store_is_moved_aside(node, pull, held_back)
+
+
+async def test_a_backup_taken_between_signing_and_publishing_goes_on_from_the_newer_files(world):
+    node = await world.node("alice", node="publish_first = true", registry=NO_MIRROR, more=REFUSING)
+    world.registry.grow(3)
+    await node.run()
+    world.registry.grow(2)
+    await node.run(Stage.POLL)
+    backup = backup_of(node)
+    await node.run()
+    newest = world.registry.grow(2)
+    await node.run()
+    await restart_with(node, backup)
+    await node.run()
+    assert (await node.last(), await node.kinds()) == (newest, [])
 
 
 async def test_a_command_can_open_the_node_while_a_publisher_hangs(world):

@@ -16,6 +16,7 @@ from witness.core.judge import Unproven
 from witness.f916 import lines
 from witness.node import daybook, forks, questions
 from witness.node.context import Context
+from witness.node.public import gate
 from witness.node.public.state import State
 from witness.node.signedlines import SignedLine, signed_lines
 from witness.node.succession import superseded_keys
@@ -41,6 +42,7 @@ def keep_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine]) -> list[Signed
             current.append(item)
             if not _is_held(tx, line) and not daybook.keep(ctx, tx, line, item.key):
                 tx.values.set(CLASH + line.log.origin, {"seq": line.seq, "at": tx.now}, public=True)
+                gate.note_unlinked(ctx, tx)
         elif (
             (tip := tx.lines.tip(line.log.origin))
             and line.seq < tip.seq
@@ -75,9 +77,12 @@ def take_head(ctx: Context, tx: Tx, state: LogState) -> None:
         forks.check(ctx, tx, head, rivals)
         if last and last.head.size and state.proved_from != (last.head.size, last.head.root):
             # The store may have gone its own way meanwhile, so its head has to be linked like any other.
+            gate.note_unlinked(ctx, tx)
             tx.heads.forget(last.head)
             questions.place(ctx, tx, last.head, Unproven(), REGISTRY, newest=True)
     elif head != last.head:
+        if not tx.heads.standing(head).ours:
+            gate.note_unlinked(ctx, tx)
         questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 
 

@@ -18,6 +18,7 @@ from witness.core.head import Head, Note, Stamp
 from witness.core.judge import Behind, Extends, Forks, Proof, Unproven, Verdict, judge
 from witness.node import daybook, forks, succession
 from witness.node.context import Context
+from witness.node.public import gate
 from witness.node.registry import repinning
 from witness.node.tlog import origins
 from witness.store.heads import Standing
@@ -69,6 +70,7 @@ def decide(ctx: Context, tx: Tx, last: LogState | None, offered: Head, proof: Pr
         return Raced()
     if accepted.grew:
         tx.heads.add(offered, Standing.SIGNED)
+        gate.note_growth(ctx, tx)
         if known:
             tx.questions.close(offered)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from witness.core.errors import Invalid
 from witness.node import recovery
 from witness.node.context import Context
+from witness.node.public import gate
 from witness.node.signedlines import signed_lines
 from witness.store.lines import Day
 from witness.system import files
@@ -89,6 +90,7 @@ class DayFiles:
         )
         if found := signed_lines(strange, ctx.identity.public_keys):
             await ctx.store.write(lambda tx: recovery.take_lines(ctx, tx, found))
+            await gate.refuse_if_outrun(ctx)
             held = {text.decode() for text in await self._texts(origin, day)}
         return not held.issuperset(strange)
 

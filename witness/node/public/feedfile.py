@@ -15,6 +15,7 @@ from witness.core.jsontext import load_object
 from witness.f916.lines import countersigned_by, heads_in
 from witness.node import recovery
 from witness.node.context import Context
+from witness.node.public import gate
 from witness.node.signedlines import signed_lines
 from witness.node.succession import superseded_keys
 from witness.store.lines import Line
@@ -43,6 +44,7 @@ class FeedFiles:
     async def write(self) -> None:
         ctx = self._ctx
         await self.read_back()
+        await gate.refuse_if_outrun(ctx)
         for origin, path in self._feeds:
             seq, torn = await ctx.blocking(partial(_end_of, path, origin, ctx.identity.public_keys))
             while lines := await ctx.store.read(partial(_after, origin, seq)):

@@ -62,13 +62,12 @@ class PublicFiles:
                 )
             await self._days.read_back()
         else:
-            if not only_record:
-                await ctx.store.read(lambda tx: gate.refuse_if_outrun(ctx, tx, published.state))
             further = published.rev > await ctx.store.read(lambda tx: tx.revisions.current)
             await ctx.store.write(partial(recovery.take_state, ctx, published.state, published.rev, further))
             await self._days.read_back(newest=_RUNNER_DAYS if ctx.config.node.publish_first else 0)
             await ctx.store.write(partial(recovery.take_logs, ctx, published.state, further))
         await self._feeds.read_back()
+        await gate.refuse_if_outrun(ctx)
         self._mark, self._digest, self._rev = mark, published.digest if published else b"", None
         return published is not None or await ctx.store.read(recovery.has_lines)
 
@@ -86,12 +85,21 @@ class PublicFiles:
             recovery.set_aside(ctx, path, str(error))
             return None
 
+    async def catch_up(self) -> None:
+        """Take in what another process, or a pull, has written since we last did."""
+        async with self.exclusive():
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
+        if mark_of(self._state) != self._mark:
+            await self._read_back(only_record=False)
+        await gate.refuse_if_outrun(self._ctx)  # a peer may have reminded us
+
     async def write(self) -> int:
         """Make the files match the store, up to at least the revision that it gives. Raises `OSError`."""
         ctx = self._ctx
         async with self.exclusive():
-            if mark_of(self._state) not in (None, self._mark):  # another process, or a pull, wrote it
-                await self._read_back(only_record=False)
+            await self._catch_up()
             self._state.parent.mkdir(parents=True, exist_ok=True)
             rev = await self._write_state()
             await self._days.write()

@@ -6,11 +6,12 @@ The gate is a revision: what was committed after it must not leave. `Context.rel
 
 from witness.core.errors import LocalError
 from witness.node.context import Context
-from witness.node.public.state import State
 from witness.store.connect import store_name
 from witness.store.store import Tx
 
 _RELEASED = "released"  # stored, so that a second start does not open the gate
+_GROWN = "grown-held-back"  # the revision at which a log last grew behind the gate
+_OUTRUN = "outrun"
 
 
 def hold_back(ctx: Context, tx: Tx) -> None:
@@ -32,13 +33,25 @@ def released(ctx: Context, tx: Tx) -> int | None:
     return gate if ctx.config.publish else None
 
 
-def refuse_if_outrun(ctx: Context, tx: Tx, published: State) -> None:
-    """What is held back extends only the heads that the store knows, so it must never join any others."""
-    if (gate := released(ctx, tx)) is None or not tx.logs.changed(gate, 1):
-        return
-    if unknown := [log.head for log in published.log_states() if not tx.heads.standing(log.head).ours]:
+def note_growth(ctx: Context, tx: Tx) -> None:
+    if ctx.released is not None:
+        tx.values.set(_GROWN, tx.revisions.current)
+
+
+def note_unlinked(ctx: Context, tx: Tx) -> None:
+    """Something that our key once signed has turned up, and nothing links it with the store's history.
+
+    What is held back extends only the heads that the store knew, so it must then never leave.
+    """
+    if (gate := released(ctx, tx)) is not None and tx.values.get(_GROWN, 0) > gate:
+        tx.values.set(_OUTRUN, True)
+
+
+async def refuse_if_outrun(ctx: Context) -> None:
+    if await ctx.store.read(lambda tx: tx.values.get(_OUTRUN)):
         raise LocalError(
-            f"the published files hold a head of {unknown[0].log} that the store never knew, and the store "
-            "holds signatures that were never published. Together they could be two histories. Move "
-            f"{store_name(ctx.config)} and its -wal file aside; the node then goes on from the files."
+            "our key has signed something that the store never knew, and the store holds signatures that, as "
+            "far as it knows, were never published. Together they could be two histories. Make "
+            f"{ctx.config.node.public_dir} the same as the public copy, and move {store_name(ctx.config)} "
+            "and its -wal file aside; the node then goes on from the files."
         )

@@ -56,6 +56,7 @@ class Publishing:
                 if not await self._send(publisher):
                     return
         if self.publishers:
+            await ctx.part(PublicFiles).catch_up()  # a pull may be why they took the files
             ctx.released = await ctx.store.write(lambda tx: gate.release(ctx, tx, written))
             ctx.cue(Cue.RELEASED)
 

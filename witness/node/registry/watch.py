@@ -190,7 +190,8 @@ class RegistryWatch:
     def _record(self, reading: _Reading, tx: Tx) -> None:
         ctx = self._ctx
         for head in reading.others:
-            questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
+            if not repinning.is_given_up(ctx, tx, head):
+                questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
         for head in reading.heads.values():
             keep_shown(ctx, tx, head)
         findings = [
