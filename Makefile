@@ -7,7 +7,7 @@ BENCHMARKS := add_checkpoint many_logs mirror network convergence flood verify t
 # Tests and benchmarks start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint package bench soak fuzz
+.PHONY: demo test lint package simulate bench soak fuzz
 
 demo: $(RUN)/.ready
 	$(RUN)/bin/witness demo
@@ -23,6 +23,9 @@ lint: $(DEV)/.ready
 
 package: $(DEV)/.ready
 	.ci/package
+
+simulate: $(DEV)/.ready
+	$(DEV)/bin/python -m tests.simulation.soak 200 --first 50
 
 bench: $(DEV)/.ready
 	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(DEV)/bin/python -m benchmarks.$$name; done

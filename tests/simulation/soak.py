@@ -34,6 +34,7 @@ def failure(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("count", type=int, nargs="?", default=10_000)
+    parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--seed", type=int)
     arguments = parser.parse_args()
     if arguments.seed is not None:
@@ -44,9 +45,9 @@ def main():
             raise outcome
         print(outcome)
         return 0
-    failed = 0
+    failed, seeds = 0, range(arguments.first, arguments.first + arguments.count)
     with ProcessPoolExecutor() as pool:
-        for found in filter(None, pool.map(failure, range(arguments.count), chunksize=10)):
+        for found in filter(None, pool.map(failure, seeds, chunksize=10)):
             failed += 1
             print(found, flush=True)
     print(f"{arguments.count - failed} passed, {failed} failed")

@@ -19,7 +19,8 @@ from witness.node.mirror import reading
 from witness.node.registry import watch
 from witness.store.logs import Logs
 
-SEEDS, BATCH = 200, 20
+SEEDS, BATCH = 50, 10  # `make simulate` goes on from here
+SEARCHED = 200
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
@@ -98,5 +99,5 @@ def without_the_check_of_a_rows_link(monkeypatch):
 def test_it_fails_when_a_safeguard_is_removed(monkeypatch, remove, promise, first):
     start_logging(logging.CRITICAL)
     remove(monkeypatch)
-    outcomes = (play(seed % SEEDS)[1] for seed in range(first, first + SEEDS))
+    outcomes = (play(seed)[1] for seed in range(first, first + SEARCHED))
     assert any(isinstance(outcome, Broken) and str(outcome).startswith(promise) for outcome in outcomes)
