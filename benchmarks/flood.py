@@ -1,10 +1,10 @@
 """How long a real daemon takes to countersign while strangers replay genuine old heads at it.
 
-    python -m benchmarks.flood [HEADS]
+    python -m benchmarks.flood [CONNECTIONS]
 
-Another process sends HEADS (default 30,000) to its own daemon on loopback, over 16 connections: one at a
-time to /v1/heads, and in full pages to the exchange. Each request claims another address through a trusted
-proxy, so that only the allowance of all strangers together holds them back.
+For 20 s another process replays 30,000 heads at its own daemon on loopback, over CONNECTIONS (default 64),
+as fast as it is answered: one at a time to /v1/heads, and in full pages to the exchange. Each request claims
+another address through a trusted proxy, so that only the allowance of all strangers together holds them back.
 """
 
 import asyncio
@@ -30,14 +30,16 @@ from witness.system.client import Client
 from witness.system.clock import Clock
 from witness.system.http import Request
 
-POLL, CONNECTIONS, PAGE, SLACK = 0.2, 16, 256, 1.0
+POLL, HEADS, SECONDS, PAGE, SLACK = 0.2, 30_000, 20, 256, 1.0
 
 
-async def replay(url: str, key: str, heads: list[Json]) -> Counter[int]:
+async def replay(url: str, key: str, heads: list[Json], connections: int) -> Counter[int]:
     stranger, numbers, statuses = PrivateKey(), count(), Counter[int]()
+    end = time.monotonic() + SECONDS
 
     async def send(http: Client) -> None:
-        while (number := next(numbers)) < len(heads):
+        while time.monotonic() < end:
+            number = next(numbers) % len(heads)
             claimed = {"X-Forwarded-For": f"192.0.2.{number % 250}"}
             requests = [Request(f"{url}/v1/heads", "POST", dumps(heads[number]), claimed)]
             if number % PAGE == 0:
@@ -47,12 +49,12 @@ async def replay(url: str, key: str, heads: list[Json]) -> Counter[int]:
                 statuses[(await http.fetch(request)).status] += 1
 
     async with Client() as http:
-        await asyncio.gather(*(send(http) for _ in range(CONNECTIONS)))
+        await asyncio.gather(*(send(http) for _ in range(connections)))
     return statuses
 
 
-def flood(url: str, key: str, heads: list[Json]) -> Counter[int]:
-    return asyncio.run(replay(url, key, heads))
+def flood(url: str, key: str, heads: list[Json], connections: int) -> Counter[int]:
+    return asyncio.run(replay(url, key, heads, connections))
 
 
 def delay(registry: SimRegistry, node: Witness) -> float:
@@ -62,16 +64,16 @@ def delay(registry: SimRegistry, node: Witness) -> float:
     return time.monotonic() - began
 
 
-def main(heads: int = 30_000) -> int:
+def main(connections: int = 64) -> int:
     with TemporaryDirectory(prefix="witness-bench-") as folder, Witnesses(Path(folder)) as witnesses:
         registry = witnesses.registry
-        old = [head_json(registry.grow(1, EVENTS)) for _ in range(heads)]
+        old = [head_json(registry.grow(1, EVENTS)) for _ in range(HEADS)]
         node = witnesses.add(node='trusted_proxies = ["127.0.0.1"]', registry=f'poll = "{POLL}s"').start()
-        wait_for(lambda: [log["mirror"]["size"] for log in node.get("/v1/status")["logs"]] == [heads])
+        wait_for(lambda: [log["mirror"]["size"] for log in node.get("/v1/status")["logs"]] == [HEADS])
         quiet, flooded = [delay(registry, node) for _ in range(20)], []
         with ProcessPoolExecutor(1, get_context("spawn")) as other:
             other.submit(int).result()  # its start is no part of the flood
-            running = other.submit(flood, node.url, node.key, old)
+            running = other.submit(flood, node.url, node.key, old, connections)
             while not running.done():
                 flooded.append(delay(registry, node))
         status = node.get("/v1/status")

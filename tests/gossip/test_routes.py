@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 import tomllib
 
 from gossip.directory import suggestions
@@ -15,6 +16,7 @@ from witness.config.load import parse
 from witness.core.ed25519 import PrivateKey
 from witness.evidence.pins import head_json
 from witness.sim.registry import answer
+from witness.web.app import PAUSE
 from witness.web.strangers import BURST, CROWD, RATE, Strangers
 
 
@@ -37,7 +39,12 @@ def test_anybody_can_have_a_head_checked_and_hand_the_evidence_on(witnesses):
             assert alice.post(route, body).status == 400
     assert alice.post("/v1/heads", b"", {"Content-Length": str(2 << 20)}).status == 413
     flood = message(PrivateKey(), alice.key, registry.clock.now(), heads=[old] * 256, lines=["x" * 200_000])
-    wait_for(lambda: alice.post(ROUTE, *flood).status == 429, "a refusal")
+
+    def refused():
+        began = time.monotonic()
+        return alice.post(ROUTE, *flood).status == 429 and time.monotonic() - began
+
+    assert wait_for(refused, "a refusal") >= PAUSE / 2  # which slows a caller who will not wait
     assert alice.get("/v1/status")["level"] == "ok"
 
     forked = head_json(registry.grow(2, branch="other"))

@@ -1,5 +1,7 @@
 """The web application: every route, and the one place where errors become statuses."""
 
+import asyncio
+
 import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -9,6 +11,8 @@ from witness.web import hearing, metrics, openapi, page, public, reports, subscr
 from witness.web.site import SITE, Refusal, Site, json_answer
 
 logger = structlog.get_logger()
+
+PAUSE = 0.5
 
 _ROUTES = (page, reports, metrics, openapi, hearing, subscriptions, public, tlog)
 
@@ -27,12 +31,15 @@ async def _answer_errors(request: web.Request, handler: Handler) -> web.StreamRe
     try:
         return await handler(request)
     except Refusal as refusal:
-        return json_answer({"error": str(refusal)}, refusal.status, refusal.headers)
+        answer = json_answer({"error": str(refusal)}, refusal.status, refusal.headers)
     except Invalid as error:
         return json_answer({"error": str(error)}, 400)
     except LocalError as error:  # its text names our files, which are not the caller's business
         logger.error("cannot answer a request", cause=str(error))
         return json_answer({"error": "the witness cannot use its store or its key"}, 503)
+    if answer.status == 429:  # a caller who ignores Retry-After would keep the loop busy refusing
+        await asyncio.sleep(PAUSE)
+    return answer
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
