@@ -11,7 +11,9 @@ from tests.promises.support import command_context, hours_pass
 from witness.c2sp.checkpoint import origin_hash
 from witness.core.errors import LocalError
 from witness.node import node as nodes
+from witness.node import recovery
 from witness.node.lanes import Stage
+from witness.node.public.folder import _RUNNER_DAYS
 from witness.node.public.publish import Publishing
 from witness.node.registry.watch import watches
 from witness.store.sqlite import SqliteConnection
@@ -213,3 +215,21 @@ async def test_a_command_can_open_the_node_while_a_publisher_hangs(world):
     finally:
         (home / "go").touch()
         await node.ctx.lanes.idle()
+
+
+async def test_a_peer_that_recalls_a_line_older_than_a_runner_reads_does_not_stop_it(world):
+    node = await world.node("alice", node="publish_first = true", registry=NO_MIRROR, more=REFUSING)
+    world.registry.grow(3)
+    await node.run()
+    old = node.day_file().read_text().splitlines()
+    for _ in range(_RUNNER_DAYS + 1):
+        world.clock.advance(86400)
+        world.registry.grow(1)
+        await node.run()
+    await restart_with(node, SqliteConnection(None))
+    newest = world.registry.grow(2)
+    await node.run(Stage.POLL)
+    await recovery.take_reminder(node.ctx, old)
+    await node.run()
+    assert newest.root.hex() in [line["root"] for line in node.lines()]
+    assert await node.kinds() == []

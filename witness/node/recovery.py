@@ -42,7 +42,7 @@ def keep_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine]) -> list[Signed
             current.append(item)
             if not _is_held(tx, line) and not daybook.keep(ctx, tx, line, item.key):
                 tx.values.set(CLASH + line.log.origin, {"seq": line.seq, "at": tx.now}, public=True)
-                gate.note_unlinked(ctx, tx)
+                gate.note_unlinked(ctx, tx, line)
         elif (
             (tip := tx.lines.tip(line.log.origin))
             and line.seq < tip.seq
@@ -60,13 +60,13 @@ def take_lines(ctx: Context, tx: Tx, found: Sequence[SignedLine]) -> None:
             continue
         head = lines.head_of(fields)
         if line.status == lines.COUNTERSIGNED:
-            take_head(ctx, tx, LogState(head, lines.proved_from(fields), line.at))
+            take_head(ctx, tx, LogState(head, lines.proved_from(fields), line.at), line)
         elif tx.incidents.get(fields["incident"]) is None:  # a refusal is all that is left of its fork
             questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 
 
-def take_head(ctx: Context, tx: Tx, state: LogState) -> None:
-    """Take in a head that we once signed."""
+def take_head(ctx: Context, tx: Tx, state: LogState, line: Line | None = None) -> None:
+    """Take in a head that we once signed, perhaps in that `line`."""
     head, last = state.head, tx.logs.get(state.head.log)
     if last is None or head.size > last.head.size:
         rivals = tx.heads.at_size(head.log, head.size)
@@ -82,7 +82,7 @@ def take_head(ctx: Context, tx: Tx, state: LogState) -> None:
             questions.place(ctx, tx, last.head, Unproven(), REGISTRY, newest=True)
     elif head != last.head:
         if not tx.heads.standing(head).ours:
-            gate.note_unlinked(ctx, tx)
+            gate.note_unlinked(ctx, tx, line)
         questions.place(ctx, tx, head, Unproven(), REGISTRY, newest=True)
 
 

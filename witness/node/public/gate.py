@@ -7,6 +7,7 @@ The gate is a revision: what was committed after it must not leave. `Context.rel
 from witness.core.errors import LocalError
 from witness.node.context import Context
 from witness.store.connect import store_name
+from witness.store.lines import Line
 from witness.store.store import Tx
 
 _RELEASED = "released"  # stored, so that a second start does not open the gate
@@ -38,12 +39,15 @@ def note_growth(ctx: Context, tx: Tx) -> None:
         tx.values.set(_GROWN, tx.revisions.current)
 
 
-def note_unlinked(ctx: Context, tx: Tx) -> None:
+def note_unlinked(ctx: Context, tx: Tx, line: Line | None = None) -> None:
     """Something that our key once signed has turned up, and nothing links it with the store's history.
 
-    What is held back extends only the heads that the store knew, so it must then never leave.
+    What is held back extends only the heads that the store knew, so it must then never leave. A `line` that
+    the published chain has passed shows no such thing: a runner reads only its last days.
     """
-    if (gate := released(ctx, tx)) is not None and tx.values.get(_GROWN, 0) > gate:
+    if (gate := released(ctx, tx)) is None or tx.values.get(_GROWN, 0) <= gate:
+        return
+    if not (line and tx.lines.after(line.log.origin, line.seq - 1, 1, gate)):
         tx.values.set(_OUTRUN, True)
 
 
