@@ -61,13 +61,19 @@ async def test_peers_are_asked_before_the_first_signature_however_slow_a_log_lis
     assert theirs.root.hex() not in [line["root"] for line in node.lines() if "witness_sig" in line]
 
 
-async def test_plain_log_does_not_resume_its_old_state_after_polls_under_a_registry(world, serve, notes):
+async def cosigned_as_a_plain_log(world, serve, notes):
+    """The node, its former configuration, its `[[log]]` entries, and the main branch's head."""
     node = await serve(registry=NOTED)
     noted, plain = node.config, (LogSection(vkey=Vkey(notes.pin.key), origin=notes.origin),)
     main = world.registry.grow(2)
     world.registry.grow(2, branch="other")
     await reconfigure(node, noted, registry=(), log=plain)
     assert (await node.push(notes.request(0, 3))).status == 200
+    return node, noted, plain, main
+
+
+async def test_plain_log_does_not_resume_its_old_state_after_polls_under_a_registry(world, serve, notes):
+    node, noted, plain, main = await cosigned_as_a_plain_log(world, serve, notes)
     await reconfigure(node, noted)
     await node.run()
     assert node.lines()[-1]["root"] == main.root.hex()
@@ -77,12 +83,7 @@ async def test_plain_log_does_not_resume_its_old_state_after_polls_under_a_regis
 
 async def test_registry_countersigns_no_fork_of_what_an_older_configuration_cosigns(world, serve, notes):
     """As when `witness once` reads the edited file while the daemon has not reloaded it."""
-    node = await serve(registry=NOTED)
-    noted, plain = node.config, (LogSection(vkey=Vkey(notes.pin.key), origin=notes.origin),)
-    main = world.registry.grow(2)
-    world.registry.grow(2, branch="other")
-    await reconfigure(node, noted, registry=(), log=plain)
-    assert (await node.push(notes.request(0, 3))).status == 200
+    node, noted, _, main = await cosigned_as_a_plain_log(world, serve, notes)
     daemon = node.ctx
     await reconfigure(node, noted)
     once, node.ctx = node.ctx, daemon

@@ -116,9 +116,8 @@ def _mark_conflict(ctx: Context, tx: Tx, heads: tuple[Head, ...]) -> bool:
         if tx.heads.standing(ours).ours and tx.heads.standing(other) is Standing.OPEN:
             tx.heads.add(other, Standing.CONFLICTS)
             tx.questions.close(other)
-            if not ctx.pins.still_opens(
-                ours
-            ):  # peers would refuse the evidence, so they get the head to compare
+            # Peers would refuse evidence under a key that is not pinned, so they get the head to compare.
+            if not ctx.pins.still_opens(ours):
                 tx.heads.pass_on(other)
             return True
     return False
