@@ -1,9 +1,15 @@
 import pytest
+import uvloop
 
 from tests.support.witnesses import Witnesses
 from witness.cli._logging import start_logging
 from witness.sim.nodes import World
 from witness.sim.server import reserved_port
+
+
+def pytest_asyncio_loop_factories(config, item):
+    """The daemon's own event loop, which differs from asyncio's in how it starts programs."""
+    return {"uvloop": uvloop.new_event_loop}
 
 
 @pytest.fixture(autouse=True)

@@ -65,3 +65,22 @@ def test_the_daemon_reports_to_systemd_and_reloads_only_a_good_configuration(wit
     node.process.send_signal(signal.SIGTERM)
     hear("STOPPING=1")
     assert node.process.wait(60) == 0
+
+
+def test_the_daemon_runs_programs_that_exit_at_once(witnesses):
+    registry, heads = witnesses.registry, 20
+    registry.grow(1)
+    publisher = '[[publish]]\ncommand = ["true"]\nmin_interval = "1ms"'
+    node = witnesses.add(registry='poll = "20ms"\nmirror = false', more=publisher)
+    for number in range(heads):
+        node.configure(f'[[alert]]\ncommand = ["mktemp", "alerted-{number}.XXXXXX"]')
+    node.start()
+    for _ in range(heads):
+        size = registry.grow().size
+        wait_for(lambda size=size: size in [line["tree_size"] for line in node.lines()])
+    registry.fork("other", at=heads)
+    registry.grow(branch="other")
+    registry.show("other")
+    wait_for(lambda: (status := node.get("/v1/status"))["level"] == "diverged" and not status["alerts_owed"])
+    assert "job failed" not in node.log.read_text()
+    assert len([*node.folder.glob("alerted-*")]) == heads

@@ -25,6 +25,8 @@ def command(keep: bool, folder: Path | None) -> None:
     import signal
     import tempfile
 
+    import uvloop
+
     from witness.cli._logging import start_logging
     from witness.sim.demo import staged
 
@@ -50,7 +52,7 @@ def command(keep: bool, folder: Path | None) -> None:
 
     with (place / "nodes.log").open("w") as log:
         start_logging(to=log)
-        asyncio.run(main())
+        uvloop.run(main())
 
 
 def _events(status: Json) -> Json:

@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 import signal
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from witness.core.encoding import printable
 from witness.core.errors import Outage
@@ -56,20 +56,21 @@ class Launcher:
         withheld = self.withheld | _SYSTEMD
         inherited = {key: value for key, value in os.environ.items() if key not in withheld}
         try:
-            # Files, not pipes: something that the program leaves running would hold a pipe open.
-            with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            # Files, not pipes: a program that exits at once closes a pipe before we have written to it,
+            # and something that it leaves running holds one open.
+            with _memory_file(stdin) as given, _memory_file() as output, _memory_file() as errors:
                 process = await asyncio.create_subprocess_exec(
                     *words,
                     cwd=self.folder,
                     env=inherited | dict(variables or {}),
-                    stdin=asyncio.subprocess.PIPE,
+                    stdin=given,
                     stdout=output,
                     stderr=errors,
                     start_new_session=True,
                 )
                 try:
                     async with asyncio.timeout(self.deadline):
-                        await process.communicate(stdin)
+                        await process.wait()
                 finally:
                     if process.returncode is None:
                         await _end(process)
@@ -89,6 +90,14 @@ class Launcher:
         """Raises `Outage` unless `run` would find that program."""
         if not shutil.which(self.folder.absolute() / name if "/" in name else name):
             raise Outage(f"{printable(name)} is not installed, or is not executable")
+
+
+def _memory_file(content: bytes = b"") -> BinaryIO:
+    """It needs no room on a disk, and leaves no secret on one."""
+    file = os.fdopen(os.memfd_create("witness"), "w+b")
+    file.write(content)
+    file.seek(0)
+    return file
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
