@@ -84,6 +84,7 @@ class Launcher:
         except TimeoutError:
             raise Outage(f"{name} did not finish within {span(self.deadline)}") from None
         except OSError as error:
+            error.filename = error.filename or words[0]  # uvloop leaves it out
             raise Outage(f"cannot run {cause(error)}") from None
 
     def find(self, name: str) -> None:
