@@ -25,7 +25,7 @@ from witness.core.head import Head
 from witness.core.judge import SplitView
 from witness.evidence.file import evidence_json, open_evidence
 from witness.evidence.pins import Pins, head_json
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.nodes import SimNode, World, key_of
 from witness.sim.registry import CONSISTENCY, EVENTS, SimRegistry, error
 from witness.system.http import Request, Response

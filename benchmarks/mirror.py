@@ -22,7 +22,7 @@ from witness.core.tree import Frontier
 from witness.f916.client import RegistryClient
 from witness.f916.paging import PAGE_ROWS
 from witness.f916.rows import GENESIS, row_hash, row_leaf
-from witness.node.mirror import Mirror, Reproduced
+from witness.mirror import Mirror, Reproduced
 from witness.sim.server import serving_in_thread
 from witness.system.client import Client
 from witness.system.clock import Clock

@@ -29,7 +29,8 @@ from witness.config.load import load
 from witness.core import tree
 from witness.core.judge import Proof
 from witness.keys import load_identity
-from witness.node import node, signing
+from witness.node import node
+from witness.signer import signing
 from witness.sim.registry import CHECKPOINT, EVENTS, LEDGER, SimRegistry
 from witness.sim.server import serving_in_thread
 from witness.sim.world import SimNetwork, VirtualClock

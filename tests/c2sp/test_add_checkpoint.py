@@ -18,11 +18,11 @@ from witness.core import tree
 from witness.core.errors import LocalError
 from witness.core.merkle import node_hash
 from witness.evidence.offline import check
+from witness.intake.pushes import Pushes
 from witness.keys import Identity
 from witness.node import node as nodes
-from witness.node.lanes import Stage
-from witness.node.signing import Accepted
-from witness.node.tlog.pushes import Pushes
+from witness.runtime.jobs import Stage
+from witness.signer.signing import Accepted
 from witness.sim.tlog import SimLog
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
@@ -341,7 +341,7 @@ async def test_a_halted_log_is_not_called_silent(world, serve, log):
 
 
 async def test_old_heads_are_trimmed_but_never_the_state(alice, log, monkeypatch):
-    monkeypatch.setattr("witness.node.tlog.tlogs.KEPT_HEADS", 16)
+    monkeypatch.setattr("witness.intake.tlogs.KEPT_HEADS", 16)
     log.grow(31)
     for old in range(5, 40):
         await alice.push(log.request(old, old + 1))

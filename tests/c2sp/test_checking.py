@@ -10,9 +10,9 @@ import pytest
 from witness.c2sp.checker import frame
 from witness.core.errors import BadSignature
 from witness.evidence.pins import Pins
-from witness.node.signing import Accepted
-from witness.node.tlog.checking import Checker
-from witness.node.tlog.pushes import Pushes
+from witness.intake.checking import Checker
+from witness.intake.pushes import Pushes
+from witness.signer.signing import Accepted
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def processes(monkeypatch):
         return started[-1]
 
     monkeypatch.setattr(asyncio, "create_subprocess_exec", record)
-    monkeypatch.setattr("witness.node.tlog.checking._SILENCE", 60)
+    monkeypatch.setattr("witness.intake.checking._SILENCE", 60)
     return started
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from witness.compare import questions
 from witness.core.errors import LocalError
-from witness.node import questions
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER
 from witness.store.questions import STRANGER
 from witness.store.sqlite import SqliteConnection

@@ -1,6 +1,6 @@
 import pytest
 
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.tlog import SimLog
 from witness.store.sqlite import SqliteConnection
 from witness.system.http import Response

@@ -71,7 +71,7 @@ async def test_bad_answer_is_the_feeds_fault_and_no_agreement(serve, served, log
 
 
 async def test_many_logs_take_turns_across_restarts(serve, served, log, monkeypatch):
-    monkeypatch.setattr("witness.node.tlog.monitoring.MAX_REQUESTS", 2)
+    monkeypatch.setattr("witness.compare.monitoring.MAX_REQUESTS", 2)
     quiet = [SimLog(f"quiet{number}") for number in range(4)]
     node = await serve("".join(f'[[log]]\nvkey = "{each.vkey}"\n' for each in quiet) + config(log))
     served[log.origin] = cosigned(log)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from witness.c2sp.checkpoint import origin_hash
 from witness.config.logs import LogSection, Vkey
 from witness.evidence.offline import check
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.registry import EVENTS, LEDGER, answer
 from witness.sim.tlog import SimLog
 

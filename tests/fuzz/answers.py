@@ -35,6 +35,8 @@ from tests.fuzz.sockets import speaking
 from tests.fuzz.table import empty_folder, saved, target
 from tests.support.feeds import feed_line
 from tests.support.gossip import message
+from witness.admin.doctor.remote import Probes
+from witness.admin.doctor.results import Verdict
 from witness.c2sp.keys import NoteSigner
 from witness.core.errors import LocalError, Outage
 from witness.core.jsontext import dumps, loads
@@ -44,9 +46,7 @@ from witness.keys import load_identity
 from witness.keys.history import write_rotations
 from witness.keys.identity import Identity
 from witness.keys.listing import Registrar
-from witness.node.checkup.remote import Probes
-from witness.node.checkup.results import Verdict
-from witness.node.public.git import GitRemote
+from witness.publish.git import GitRemote
 from witness.seal import Policy, credentials
 from witness.seal.memory import Memory
 from witness.seal.write import create, enrol

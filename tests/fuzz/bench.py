@@ -13,7 +13,7 @@ from tests.fuzz.scene import HONEST, Scene
 from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.jsontext import dumps
 from witness.evidence.file import open_evidence
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim import nodes
 from witness.store.sqlite import SqliteConnection
 

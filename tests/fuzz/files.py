@@ -28,13 +28,13 @@ from tests.fuzz.scene import (
 )
 from tests.fuzz.table import empty_folder, saved, target
 from tests.support.command import witness
+from witness.admin import takeover
 from witness.c2sp.keys import NoteSigner
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.jsontext import dumps
 from witness.core.merkle import leaf_hash
 from witness.f916.citizens import thumbprint
 from witness.f916.dossier import read_page
-from witness.node import takeover
 from witness.seal import Policy
 from witness.seal.check import Question, check
 from witness.seal.credentials import read_key

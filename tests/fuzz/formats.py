@@ -52,9 +52,9 @@ from witness.f916.registry_rotation import RegistryRotation, read_history
 from witness.f916.rows import row_hash
 from witness.f916.seals import read_seal
 from witness.f916.witness_rotation import Rotation, Statement
-from witness.node import signedlines
 from witness.node.node import pins_of
-from witness.node.public.cursor import Cursor
+from witness.publish.cursor import Cursor
+from witness.signer import signedlines
 from witness.sim.registry import EVENTS, LEDGER
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.clock import iso, read_duration, read_iso, span

@@ -16,8 +16,8 @@ from witness.core.encoding import b64url
 from witness.core.errors import LocalError
 from witness.evidence.pins import head_json
 from witness.f916.receipts import receipt_payload
-from witness.node.lanes import Stage
-from witness.node.signedlines import signed_lines
+from witness.runtime.jobs import Stage
+from witness.signer.signedlines import signed_lines
 from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS
 from witness.system.http import Response

@@ -9,9 +9,9 @@ from gossip.discovery import Record
 from tests.support.dns import name_server
 from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import has_evidence, rounds, rows
+from witness.compare import feeds
+from witness.compare.peers import Peers
 from witness.config.peers import PeerSection
-from witness.node.network import following
-from witness.node.network.peers import Peers
 from witness.sim.nodes import key_of
 from witness.sim.registry import CONSISTENCY, error
 from witness.sim.server import serving
@@ -66,7 +66,7 @@ async def test_a_feed_on_a_larger_branch_is_proved_once_our_log_has_grown_past_i
 async def test_a_fork_deep_in_a_feeds_past_is_not_lost_to_the_quota(
     world, registry, cron, mirror, monkeypatch
 ):
-    monkeypatch.setattr(following, "_ROOM", 4)
+    monkeypatch.setattr(feeds, "_ROOM", 4)
     alice = await world.node("alice", registry=f"mirror = {mirror}", more=FEED)
     registry.fork("other")
     cron.publish(registry.grow(1, branch="other"))

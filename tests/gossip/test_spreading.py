@@ -11,7 +11,7 @@ from gossip.messages import Message
 from tests.support.gossip import chain, has_evidence, post, rounds, rows
 from witness.core.ed25519 import PrivateKey
 from witness.keys import Identity
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.nodes import World, key_of
 from witness.sim.registry import CONSISTENCY, LEDGER, error
 from witness.store.sqlite import SqliteConnection

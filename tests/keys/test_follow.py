@@ -7,9 +7,9 @@ from witness.core.ed25519 import PrivateKey
 from witness.core.errors import BadSignature, LocalError, Outage
 from witness.evidence.pins import head_json
 from witness.f916.lines import REFUSED_FORK
-from witness.node import recovery
-from witness.node.registry import repinning
-from witness.node.registry.watch import watches
+from witness.intake import registry_keys
+from witness.intake.registry_poll import watches
+from witness.signer import recovery
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, MAIN, SimRegistry, error
 from witness.store.logs import LogState
@@ -29,7 +29,7 @@ async def alice(world):
 async def follow(node, key=None):
     [watch] = node.ctx.part(watches).values()
     key = key or node.world.registry.key.public_key
-    return await repinning.follow(node.ctx, watch.section, watch.client, key)
+    return await registry_keys.follow(node.ctx, watch.section, watch.client, key)
 
 
 async def detail(node):

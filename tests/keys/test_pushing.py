@@ -3,7 +3,7 @@ import json
 import pytest
 
 from witness.core.ed25519 import PrivateKey
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.directory import SimDirectory
 from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS, LEDGER, answer, error

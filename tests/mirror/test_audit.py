@@ -10,8 +10,8 @@ from witness.core.ed25519 import PrivateKey
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
 from witness.f916.client import RegistryClient
-from witness.node.mirror import Reproduced
-from witness.node.mirror.audit import Auditor
+from witness.mirror import Reproduced
+from witness.mirror.audit import Auditor
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CHECKPOINT, LEDGER, error
 from witness.sim.server import serving_in_thread

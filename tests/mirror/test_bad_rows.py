@@ -12,7 +12,7 @@ from witness.core.jsontext import dumps, loads
 from witness.evidence.file import evidence_json, open_evidence
 from witness.evidence.pins import Pins
 from witness.f916.rows import row_hash
-from witness.node.mirror import Broken, Mismatch, Reproduced
+from witness.mirror import Broken, Mismatch, Reproduced
 from witness.sim.registry import EVENTS, LEDGER
 
 WRONG = "f" * 64

@@ -12,7 +12,7 @@ import pytest
 from tests.support.mirror import ROWS
 from tests.support.outside import ROOT
 from witness.core import tree
-from witness.node.mirror import Broken, Reproduced, Unavailable, shelf
+from witness.mirror import Broken, Reproduced, Unavailable, folder
 from witness.sim.server import serving
 
 
@@ -74,7 +74,7 @@ async def test_a_write_that_fails_halfway_is_unavailable_and_loses_nothing(bench
 
 
 async def test_the_last_of_the_disk_is_left_to_the_store(bench, registry, monkeypatch):
-    monkeypatch.setattr(shelf, "RESERVED_DISK", 1 << 60)
+    monkeypatch.setattr(folder, "RESERVED_DISK", 1 << 60)
     assert "the disk has less than" in (await bench.mirror().follow(registry.grow(3))).detail
     assert not bench.trees()
 
@@ -96,7 +96,7 @@ FOLLOWER = """
 import asyncio, pathlib, sys
 from witness.core.head import Head, LogId
 from witness.f916.client import RegistryClient
-from witness.node.mirror import Mirror
+from witness.mirror import Mirror
 from witness.system.client import Client
 from witness.system.clock import Clock
 from witness.system.pace import Pace

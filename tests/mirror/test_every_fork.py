@@ -16,8 +16,8 @@ from tests.support.mirror import refuse_proofs
 from witness.core.judge import Forks, judge
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.node.lanes import Stage
-from witness.node.mirror import Reproduced
+from witness.mirror import Reproduced
+from witness.runtime.jobs import Stage
 from witness.sim.nodes import World
 
 SIZES = range(1, 41)

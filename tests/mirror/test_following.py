@@ -13,7 +13,7 @@ from witness.core.ed25519 import PublicKey
 from witness.core.judge import Extends, Forks, judge
 from witness.f916.client import RegistryClient
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
-from witness.node.mirror import Mirror, Mismatch, Reproduced, Unavailable
+from witness.mirror import Mirror, Mismatch, Reproduced, Unavailable
 from witness.sim.registry import EVENTS, LEDGER, MAIN, answer, error
 from witness.system.client import Client
 from witness.system.clock import Clock

@@ -6,11 +6,11 @@ import shutil
 import pytest
 
 from tests.support.mirror import ROWS, refuse_proofs, spoil
+from witness.compare import resolutions
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.node import resolutions
-from witness.node.lanes import Stage
-from witness.node.registry import mirroring
+from witness.intake import mirroring
+from witness.runtime.jobs import Stage
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, MAIN, error
 
 WRONG = "f" * 64
@@ -88,7 +88,7 @@ async def test_rows_that_hang_delay_no_countersignature(alice, registry):
             await asked.wait()
             while await alice.last() != head:
                 await asyncio.sleep(0)
-    await alice.ctx.lanes.stop()
+    await alice.ctx.workers.stop()
 
 
 async def test_a_stale_head_is_placed_on_our_history_without_a_request(alice, registry):

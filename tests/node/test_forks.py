@@ -6,13 +6,13 @@ import json
 import pytest
 
 from tests.support.dayfiles import checked_chain, verdict
+from witness.compare import forks, questions, received_evidence, resolutions
 from witness.core import tree
 from witness.core.errors import LocalError
 from witness.core.judge import SplitView
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.node import forks, questions, relayed, resolutions
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, answer
 from witness.store.heads import Standing
 from witness.store.questions import STRANGER
@@ -216,7 +216,10 @@ async def test_evidence_of_two_unknown_heads_waits_until_one_is_placed(world, di
         smaller, larger, tree.root_at(leaves, 5), tree.consistency_proof(leaves, 5, larger.size)
     )
     assert (
-        await diverged.ctx.store.write(lambda tx: relayed.take(diverged.ctx, tx, evidence, STRANGER)) is None
+        await diverged.ctx.store.write(
+            lambda tx: received_evidence.take(diverged.ctx, tx, evidence, STRANGER)
+        )
+        is None
     )
     await diverged.run()
     assert await diverged.kinds() == (["split-view"] if grown == "other" else [])

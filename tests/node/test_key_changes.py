@@ -5,13 +5,14 @@ from msgspec.structs import replace
 
 from tests.keys.test_follow import follow
 from tests.support.dayfiles import verdict
+from witness.compare import questions
 from witness.core.ed25519 import PrivateKey
 from witness.core.head import Head, Stamp
 from witness.f916 import lines
 from witness.f916.witness_rotation import UNLISTED, Rotation, Statement
 from witness.keys.sources import Keyring
-from witness.node import questions, recovery
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
+from witness.signer import recovery
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import EVENTS
 from witness.store.questions import STRANGER

@@ -10,8 +10,8 @@ from tests.support.command import witness
 from tests.support.dayfiles import checked_chain
 from tests.support.outside import shared
 from witness.config.load import load
-from witness.node.lanes import Stage
 from witness.node.node import Node, opened
+from witness.runtime.jobs import Stage
 from witness.system.http import Request
 
 

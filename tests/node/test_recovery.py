@@ -9,7 +9,7 @@ from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain, verdict
 from tests.support.witnesses import http
 from witness.core.errors import LocalError
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.registry import CONSISTENCY, LEDGER, error
 from witness.store.sqlite import SqliteConnection
 from witness.system.http import Response

@@ -1,9 +1,9 @@
 import asyncio
 from types import SimpleNamespace
 
-from witness.node.lanes import Job, Stage
 from witness.node.node import Node
 from witness.node.schedule import Schedule
+from witness.runtime.jobs import Job, Stage
 from witness.system.clock import Clock
 
 

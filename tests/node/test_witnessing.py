@@ -10,7 +10,7 @@ from witness.core.ed25519 import PrivateKey
 from witness.core.encoding import b64url
 from witness.core.merkle import EMPTY_ROOT
 from witness.f916.heads import MAX_LOGS, head_row
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.registry import CHECKPOINT, CONSISTENCY, EVENTS, LEDGER, answer, error
 from witness.sim.world import VirtualClock
 from witness.system.http import Response

@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from tests.ops.support import Receiver, clone, git, remote_in
+from witness.compare import resolutions
 from witness.core.errors import LocalError
-from witness.node import resolutions
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.registry import CHECKPOINT
 from witness.system.clock import read_iso
 from witness.system.http import Response
@@ -89,7 +89,7 @@ async def test_a_node_whose_work_fails_stops_pinging(world, hook):
     async def broken():
         raise LocalError("the disk is full")
 
-    node.ctx.lanes.start("poll of something", broken)
+    node.ctx.workers.start("poll of something", broken)
     with pytest.raises(LocalError):
         await node.run()
     assert hook.requests == []

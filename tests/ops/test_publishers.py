@@ -5,7 +5,7 @@ import pytest
 from tests.ops.support import clone, config_in, git, remote_in
 from tests.support.outside import program
 from witness.core.errors import Outage
-from witness.node.public.publishers import publishers
+from witness.publish.publishers import publishers
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.files import write_atomic
 from witness.system.http import Response

@@ -12,7 +12,7 @@ from cryptography.exceptions import InvalidSignature
 
 from tests.ops.support import Receiver
 from tests.support.outside import ROOT
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.registry import SimRegistry
 from witness.web import subscriptions
 from witness.web.app import application

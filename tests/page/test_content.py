@@ -25,7 +25,7 @@ async def test_a_node_that_has_seen_nothing_does_not_look_well(serve):
 
 async def test_failing_work_is_named_but_not_its_cause(serve):
     node = await serve()
-    node.ctx.lanes.faults["poll https://registry.example"] = OSError("/var/lib/witness is full")
+    node.ctx.workers.faults["poll https://registry.example"] = OSError("/var/lib/witness is full")
     page = await text(node)
     assert "own work is failing: poll." in page
     assert "/var/lib" not in page

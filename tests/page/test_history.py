@@ -1,11 +1,11 @@
 """Growth, gaps and their cost."""
 
 from tests.support.page import fill_year, shown
+from witness.compare import resolutions
 from witness.core.head import LogId
-from witness.node import resolutions
-from witness.node.lanes import Stage
-from witness.node.report import history
 from witness.page.plot import draw
+from witness.report import history
+from witness.runtime.jobs import Stage
 from witness.sim.registry import EVENTS
 from witness.store.history import accepted
 

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.gossip import rounds
 from tests.support.outside import ROOT, program
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.sim.registry import EVENTS
 
 RULES = ROOT / "config" / "alert-rules.yml"

@@ -6,14 +6,14 @@ from tests.c2sp.test_one_log import NOTED, reconfigure
 from tests.keys.test_follow import follow
 from tests.node.test_key_changes import NO_MIRROR, pin_by_hand
 from tests.promises.support import command_context, hang_proofs, hours_pass
+from witness.compare import questions
 from witness.config.logs import LogSection, Vkey
 from witness.core.ed25519 import PrivateKey
 from witness.f916.heads import head_row
 from witness.f916.lines import heads_in
-from witness.node import questions
-from witness.node.lanes import Stage
-from witness.node.registry import repinning
-from witness.node.registry.watch import watches
+from witness.intake import registry_keys
+from witness.intake.registry_poll import watches
+from witness.runtime.jobs import Stage
 from witness.sim.directory import SimKeyHistory
 from witness.sim.tlog import SimLog
 
@@ -89,7 +89,7 @@ async def test_a_head_that_we_accepted_counts_after_a_followed_rotation(world, s
 async def follow_by_command(node):
     ctx = command_context(node)
     [watch] = ctx.part(watches).values()
-    await repinning.follow(ctx, watch.section, watch.client, node.world.registry.key.public_key)
+    await registry_keys.follow(ctx, watch.section, watch.client, node.world.registry.key.public_key)
 
 
 async def test_a_note_under_a_key_that_was_given_up_is_not_cosigned_and_frames_nobody(world, serve, notes):
@@ -120,7 +120,7 @@ async def test_a_head_whose_proof_outlasts_its_key_is_not_signed_and_frames_nobo
     history.rotate()
     await follow(node)  # even the daemon's own pins have moved
     release.set()
-    await node.ctx.lanes.idle()
+    await node.ctx.workers.idle()
     registry.grow(2)
     await node.run()
     assert (await node.last() == stolen, await node.kinds()) == (False, [])

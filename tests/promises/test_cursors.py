@@ -6,8 +6,8 @@ from tests.keys.test_follow import follow
 from tests.promises.support import hours_pass
 from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import rounds
-from witness.node import questions
-from witness.node.lanes import Stage
+from witness.compare import questions
+from witness.runtime.jobs import Stage
 from witness.sim.directory import SimKeyHistory
 from witness.sim.nodes import key_of
 from witness.system.http import Response

@@ -10,12 +10,12 @@ from tests.node.test_recovery import backup_of, restart_with, roll_back_files, s
 from tests.promises.support import command_context, hours_pass
 from witness.c2sp.checkpoint import origin_hash
 from witness.core.errors import LocalError
+from witness.intake.registry_poll import watches
 from witness.node import node as nodes
-from witness.node import recovery
-from witness.node.lanes import Stage
-from witness.node.public.folder import _RUNNER_DAYS
-from witness.node.public.publish import Publishing
-from witness.node.registry.watch import watches
+from witness.publish.folder import _RUNNER_DAYS
+from witness.publish.publishing import Publishing
+from witness.runtime.jobs import Stage
+from witness.signer import recovery
 from witness.store.sqlite import SqliteConnection
 
 REFUSING = '[[publish]]\ncommand = ["test", "!", "-e", "refused"]'
@@ -71,7 +71,7 @@ async def test_a_later_publisher_gets_no_line_that_the_first_has_not_taken(world
     for _ in range(100):  # a simulated node has no threads, so this is all that the write can use
         await asyncio.sleep(0)
     (home / "go").touch()
-    await node.ctx.lanes.idle()
+    await node.ctx.workers.idle()
     await writing
     first, second = [(home / to / "registry.example/latest.jsonl").read_text() for to in ("first", "second")]
     assert first.count("\n") >= second.count("\n")
@@ -182,7 +182,7 @@ async def test_nor_when_the_pull_comes_between_writing_the_files_and_sending_the
     node, pull, held_back = await signed_a_fork_in_an_old_clone(world)
     await node.ctx.part(Publishing).run()
     pull()
-    await node.ctx.lanes.idle()
+    await node.ctx.workers.idle()
     assert node.ctx.released is not None
     await assert_stopped_until_its_store_is_moved_aside(node, pull, held_back)
 
@@ -214,7 +214,7 @@ async def test_a_command_can_open_the_node_while_a_publisher_hangs(world):
             await nodes.recover(command_context(node))  # as `witness incidents resolve` does first
     finally:
         (home / "go").touch()
-        await node.ctx.lanes.idle()
+        await node.ctx.workers.idle()
 
 
 async def test_a_peer_that_recalls_a_line_older_than_a_runner_reads_does_not_stop_it(world):

@@ -15,9 +15,10 @@ from witness.f916 import lines
 from witness.f916.witness_rotation import UNLISTED, Rotation, Statement
 from witness.keys.sources import Keyring
 from witness.node import node as nodes
-from witness.node import recovery, schedule
-from witness.node.lanes import Stage
-from witness.node.public.publish import Publishing
+from witness.node import schedule
+from witness.publish.publishing import Publishing
+from witness.runtime.jobs import Stage
+from witness.signer import recovery
 from witness.sim.registry import SimRegistry
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
@@ -54,7 +55,7 @@ async def test_peers_are_asked_before_the_first_signature_however_slow_a_log_lis
     await daemon.ready.wait()
     while not node.ctx.provers[world.registry.origin].reachable:
         await asyncio.sleep(0.01)
-    await node.ctx.lanes.idle(apart_from=["lists"])
+    await node.ctx.workers.idle(apart_from=["lists"])
     await node.ctx.part(Publishing).write_files()
     running.cancel()
     await asyncio.wait([running])

@@ -5,8 +5,8 @@ import pytest
 from tests.c2sp.test_one_log import NOTED
 from tests.node.test_key_changes import NO_MIRROR
 from tests.promises.support import hang_proofs, hours_pass
-from witness.node.lanes import Stage
-from witness.node.registry.watch import watches
+from witness.intake.registry_poll import watches
+from witness.runtime.jobs import Stage
 from witness.sim.registry import CONSISTENCY, error
 from witness.store import questions as stored
 
@@ -33,7 +33,7 @@ async def test_a_head_whose_proof_hangs_is_not_forgotten_at_a_reload(world, node
     registry.show("other")
     await node.ctx.part(watches)[registry.origin].poll()
     await asked.wait()
-    await node.ctx.lanes.stop()  # as SIGHUP and SIGTERM do
+    await node.ctx.workers.stop()  # as SIGHUP and SIGTERM do
 
     del registry.faults[CONSISTENCY]
     registry.show("main")
@@ -85,8 +85,8 @@ async def test_going_back_for_good_from_a_shown_head_is_suspect(world, proof):
     await asked.wait()
     if proof == "answers":
         release.set()
-        await node.ctx.lanes.idle()
-    await node.ctx.lanes.stop()
+        await node.ctx.workers.idle()
+    await node.ctx.workers.stop()
     del registry.faults[CONSISTENCY]
     checkpoint = registry.routes["GET /api/checkpoint"]
 

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from tests.node.test_forks import resolve
 from tests.promises.support import hours_pass
 from tests.support.gossip import tell
+from witness.compare import questions, received_evidence
 from witness.config.values import Listen
 from witness.core import tree
 from witness.core.jsontext import dumps, loads
 from witness.core.judge import SplitView
 from witness.evidence.file import evidence_json
-from witness.node import questions, relayed
 from witness.sim.registry import CONSISTENCY, EVENTS, error
 from witness.system.client import Client
 from witness.system.http import Request
@@ -62,7 +62,7 @@ async def test_strangers_questions_do_not_keep_a_peers_evidence_waiting(world, m
     assert await node.kinds() == ["split-view"]
 
 
-@pytest.mark.parametrize("count", [1, relayed.MAX_WAITING])
+@pytest.mark.parametrize("count", [1, received_evidence.MAX_WAITING])
 async def test_pairs_from_the_resolved_fork_do_not_push_out_waiting_evidence(world, count):
     (node, evidence), registry = await resolved_at_size_six(world), world.registry
     await tell(node, "bob", evidence=[evidence_json(evidence)])

@@ -5,7 +5,7 @@ import copy
 import shutil
 from contextlib import suppress
 
-from witness.node.lanes import Stage
+from witness.runtime.jobs import Stage
 from witness.store.sqlite import SqliteConnection
 from witness.system.clock import Clock
 

@@ -5,8 +5,8 @@ from witness.c2sp.keys import NoteSigner
 from witness.c2sp.protocol import AddCheckpoint
 from witness.core import tree
 from witness.core.errors import Invalid
-from witness.node.signing import Accepted
-from witness.node.tlog.pushes import Conflict, Pushes
+from witness.intake.pushes import Conflict, Pushes
+from witness.signer.signing import Accepted
 
 NOTE_NAME = "registry.example"
 

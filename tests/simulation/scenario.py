@@ -8,8 +8,8 @@ from random import Random
 from tests.simulation import liar, machines, pusher
 from tests.simulation.promises import Auditor, hold, of
 from tests.support.dayfiles import verdict
-from witness.node import forks, resolutions
-from witness.node.lanes import Stage
+from witness.compare import forks, resolutions
+from witness.runtime.jobs import Stage
 from witness.sim.nodes import World, key_of
 from witness.sim.registry import CHECKPOINT, CONSISTENCY, EVENTS, LEDGER, answer, error
 from witness.system.http import Response
@@ -219,7 +219,7 @@ class Scenario:
         await node.ctx.provers[self.registry.origin].poll()
         for _ in range(self.random.randrange(4)):
             await asyncio.sleep(0)
-        await node.ctx.lanes.stop()
+        await node.ctx.workers.stop()
         await self.auditor.check()
         await node.start()
 

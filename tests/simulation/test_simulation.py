@@ -14,9 +14,9 @@ from witness.cli._logging import start_logging
 from witness.core import ed25519, judge, merkle
 from witness.core.errors import Invalid
 from witness.core.head import Note
-from witness.node import signing
-from witness.node.mirror import reading
-from witness.node.registry import watch
+from witness.intake import registry_poll
+from witness.mirror import reading
+from witness.signer import signing
 from witness.store.logs import Logs
 
 SEEDS, BATCH = 50, 10  # `make simulate` goes on from here
@@ -75,7 +75,7 @@ def without_the_proof_of_a_push(monkeypatch):
 
 
 def without_storing_a_head_before_its_proof(monkeypatch):
-    monkeypatch.setattr(watch, "keep_shown", lambda *_: None)
+    monkeypatch.setattr(registry_poll, "keep_shown", lambda *_: None)
 
 
 def without_the_check_of_a_rows_link(monkeypatch):

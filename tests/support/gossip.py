@@ -4,7 +4,7 @@ from gossip import messages
 from gossip.messages import Message, Page
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.node.report.comparison import peer_rows
+from witness.report.comparison import peer_rows
 from witness.sim.nodes import key_of
 from witness.system.http import Request
 

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from witness.core.head import Head, LogId, Note, Stamp
 from witness.f916.lines import COUNTERSIGNED
-from witness.node.report import overview
+from witness.report import overview
 from witness.store.heads import Standing
 from witness.store.lines import OURSELVES, Line
 from witness.store.logs import LogState

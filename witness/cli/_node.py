@@ -8,7 +8,7 @@ from typing import TypeVar
 from witness.cli._logging import start_logging
 from witness.config.schema import Config
 from witness.node import node
-from witness.node.context import Context
+from witness.runtime.context import Context
 from witness.store.connect import open_store, store_exists
 from witness.store.store import Tx
 from witness.system.clock import Clock

@@ -12,7 +12,7 @@ from witness.core.jsontext import Json
 
 if TYPE_CHECKING:
     from witness.config.schema import Config
-    from witness.node.alerts.channels import Channel
+    from witness.incidents.channels import Channel
 
 
 @click.group()
@@ -43,8 +43,8 @@ def test(only: str | None, as_json: bool) -> int:
 async def _drill(config: "Config", only: str | None) -> list[Json]:
     import asyncio
 
-    from witness.node.alerts.channels import channels
-    from witness.node.alerts.wording import drill
+    from witness.incidents.channels import channels
+    from witness.incidents.wording import drill
     from witness.system.client import Client
     from witness.system.clock import Clock, iso
 

@@ -20,7 +20,7 @@ from witness.system.urls import origin_of
 
 if TYPE_CHECKING:
     from witness.evidence.chain import ChainBroken
-    from witness.node.mirror.audit import Audited
+    from witness.mirror.audit import Audited
 
 _Target = tuple[RegistryPin, str, Rate | None]  # with the URL to fetch from, and the pace
 
@@ -76,7 +76,7 @@ def _targets(url: str | None, key: PublicKey | None) -> tuple[list[_Target], flo
 
 async def _replay(targets: list[_Target], logs: tuple[str, ...], deadline: float) -> list["Audited"]:
     from witness.cli._progress import progress_bars
-    from witness.node.mirror.audit import Auditor
+    from witness.mirror.audit import Auditor
     from witness.system.client import Client
     from witness.system.clock import Clock
 
@@ -91,7 +91,7 @@ async def _replay(targets: list[_Target], logs: tuple[str, ...], deadline: float
 
 def _report(audited: "Audited", out: Path) -> Json:
     from witness.evidence.file import evidence_json
-    from witness.node.mirror import Broken, Mismatch, Reproduced
+    from witness.mirror import Broken, Mismatch, Reproduced
 
     head, outcome = audited.head, audited.outcome
     report: Json = {"registry": audited.log.origin, "log": audited.log.name or None}

@@ -16,7 +16,7 @@ def command(file: Path, with_key: bool, as_json: bool) -> None:
     To restore, stop the node and unpack `state/` and `public/` into empty folders. If the published
     files still exist anywhere, use those: they are newer.
     """
-    from witness.node.backup import back_up
+    from witness.admin.backup import back_up
 
     config = load_config()
     names = back_up(config, file, with_key=with_key)

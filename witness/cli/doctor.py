@@ -7,7 +7,7 @@ from witness.cli._options import config_path, json_option, load_config
 from witness.cli._output import say, say_json
 
 if TYPE_CHECKING:
-    from witness.node.checkup.results import Result
+    from witness.admin.doctor.results import Result
 
 _LEVELS = {"ok": "ok", "warning": "outage", "unreached": "outage", "fault": "diverged"}  # for their colours
 
@@ -22,8 +22,8 @@ def command(as_json: bool) -> int:
     """
     import asyncio
 
-    from witness.node.checkup import examine
-    from witness.node.checkup.results import Verdict
+    from witness.admin.doctor import examine
+    from witness.admin.doctor.results import Verdict
     from witness.system.client import Client
     from witness.system.clock import Clock
 

@@ -34,7 +34,7 @@ def list_incidents(closed_too: bool, as_json: bool) -> None:
     """List the open incidents, gravest first."""
     from witness.cli._node import read_store
     from witness.cli._report import about
-    from witness.node.incidents import incident_json
+    from witness.incidents import incident_json
 
     def collect(tx: "Tx") -> list[Json]:
         closed = [*tx.incidents.closed(_CLOSED), *tx.incidents.diverged()] if closed_too else []
@@ -65,8 +65,8 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
     from witness.cli._node import read_store
     from witness.cli._report import about
     from witness.core.findings import Kind
-    from witness.node.alerts.wording import MEANINGS
-    from witness.node.incidents import incident_json
+    from witness.incidents import incident_json
+    from witness.incidents.wording import MEANINGS
     from witness.system.files import write_atomic
 
     incident = read_store(
@@ -107,10 +107,10 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
 def resolve(id: str, words: str, as_json: bool) -> None:
     """End a diverged incident. The node then signs again, but only what extends its own last head."""
     from witness.cli._node import with_node
-    from witness.node import forks, resolutions
-    from witness.node.context import Context
-    from witness.node.incidents import incident_json
-    from witness.node.public.publish import Publishing
+    from witness.compare import forks, resolutions
+    from witness.incidents import incident_json
+    from witness.publish.publishing import Publishing
+    from witness.runtime.context import Context
 
     async def work(ctx: Context) -> tuple[Json, int]:
         incident = await ctx.store.write(lambda tx: resolutions.resolve(ctx, tx, id, words))

@@ -59,10 +59,10 @@ def command(
     import asyncio
     import logging
 
+    from witness.admin import init
+    from witness.admin.takeover import FEED, read_folder
     from witness.cli._logging import start_logging
     from witness.config.load import load, parse
-    from witness.node import founding
-    from witness.node.takeover import FEED, read_folder
     from witness.system.files import write_atomic
 
     start_logging(logging.WARNING)
@@ -98,7 +98,7 @@ def command(
             raise click.UsageError(str(error)) from None
         path.parent.mkdir(parents=True, exist_ok=True)
 
-    key = asyncio.run(founding.found(config, takeover))
+    key = asyncio.run(init.found(config, takeover))
     if text:
         write_atomic(path, text.encode(), overwrite=False)
     node = config.node

@@ -18,19 +18,19 @@ def command(as_json: bool) -> int:
     from witness.cli._progress import progress_bars
     from witness.cli._report import report
     from witness.core.jsontext import Json
+    from witness.intake.mirroring import PROGRESS
     from witness.node import cluster
-    from witness.node.context import Context
     from witness.node.node import Node
-    from witness.node.public.publish import Publishing
-    from witness.node.registry.mirroring import PROGRESS
-    from witness.node.report.status import snapshot
+    from witness.publish.publishing import Publishing
+    from witness.report.status import snapshot
+    from witness.runtime.context import Context
 
     async def work(ctx: Context) -> Json:
         round = asyncio.create_task(cluster.once(Node(ctx)))
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, round.cancel)
         await asyncio.wait([round])
         if round.cancelled():
-            await ctx.lanes.stop()
+            await ctx.workers.stop()
             await ctx.part(Publishing).write_files()
             raise click.Abort
         round.result()

@@ -26,7 +26,7 @@ def command(ctx: click.Context, as_json: bool) -> None:
         return
     from witness.cli._node import read_store
     from witness.cli._report import ago
-    from witness.node.report.status import snapshot
+    from witness.report.status import snapshot
 
     config = load_config()
     status = read_store(config, lambda tx: snapshot(config, tx))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from witness.core.head import Head
     from witness.f916.registry_rotation import RegistryRotation
-    from witness.node.context import Context
+    from witness.runtime.context import Context
     from witness.store.store import Tx
 
 registry_option = click.option("--registry", "origin", type=ORIGIN, help="Which one, if you watch several.")
@@ -37,14 +37,14 @@ def follow(key: PublicKey, origin: str | None, as_json: bool) -> None:
     A running node follows from its next poll.
     """
     from witness.cli._node import with_node
-    from witness.node.public.publish import Publishing
-    from witness.node.registry import repinning
+    from witness.intake import registry_keys
+    from witness.publish.publishing import Publishing
 
     config = load_config()
     section = choose_registry(config, origin)
 
     async def work(ctx: "Context") -> "Sequence[RegistryRotation]":
-        rotations = await repinning.follow(ctx, section, section.client(ctx.http, ctx.clock), key)
+        rotations = await registry_keys.follow(ctx, section, section.client(ctx.http, ctx.clock), key)
         await ctx.part(Publishing).write_files()
         return rotations
 
@@ -71,9 +71,9 @@ def retire(name: str, origin: str | None, undo: bool, as_json: bool) -> None:
 
     LOG is the name of a registry's log, or a C2SP origin.
     """
+    from witness.admin import retiring
     from witness.cli._node import with_node
-    from witness.node import retiring
-    from witness.node.public.publish import Publishing
+    from witness.publish.publishing import Publishing
 
     def change(ctx: "Context", tx: "Tx") -> "Head":
         head = _find(tx, name, origin)

@@ -20,7 +20,7 @@ def command() -> None:
     from witness.cli._logging import start_logging
     from witness.cli._progress import progress_bars
     from witness.config.load import load
-    from witness.node.registry.mirroring import PROGRESS
+    from witness.intake.mirroring import PROGRESS
     from witness.web.daemon import Daemon
 
     path = config_path()

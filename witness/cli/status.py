@@ -12,7 +12,7 @@ def command(as_json: bool) -> int:
     """
     from witness.cli._node import read_store
     from witness.cli._report import report
-    from witness.node.report.status import snapshot
+    from witness.report.status import snapshot
 
     config = load_config()
     return report(read_store(config, lambda tx: snapshot(config, tx)), as_json)

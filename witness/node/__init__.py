@@ -1,1 +1,1 @@
-"""Internal. What a running node does: watch, mirror, compare, publish, alert and schedule."""
+"""Internal. Wiring and the schedule."""

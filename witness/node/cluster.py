@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from witness.compare.pinned import load_pins
 from witness.core.errors import Invalid, LocalError
-from witness.node.context import Context
-from witness.node.lanes import Cue, Job, Stage
-from witness.node.public import publish
-from witness.node.public.folder import PublicFiles
-from witness.node.registry.repinning import load_pins
+from witness.publish import publishing
+from witness.publish.folder import PublicFiles
+from witness.runtime.context import Context
+from witness.runtime.jobs import Cue, Job, Stage
 from witness.store.connect import shared_address
 from witness.system.files import cause
 
@@ -93,7 +93,7 @@ class Cluster:
     async def _beat(self, seat: "Seat") -> None:
         words, self._unsaid = self._unsaid, set()
         try:
-            if self.trouble or (self.leads and self._ctx.lanes.faults):
+            if self.trouble or (self.leads and self._ctx.workers.faults):
                 await self._ctx.store.read(lambda tx: None)  # a node that cannot use the store must not lead
             leads, heard = await asyncio.wrap_future(self._thread.submit(seat.beat, words))
         except LocalError as error:
@@ -130,7 +130,11 @@ def following(node: "Node") -> list[Job]:
         *(job for job in node.jobs if job.on_every_node),
         Job("keys", Stage.UPKEEP, 1, partial(_refresh_keys, ctx)),
         Job(
-            "files", Stage.PUBLISH, publish.beat(ctx), partial(_write_files, ctx), (Cue.LINES, Cue.INCIDENTS)
+            "files",
+            Stage.PUBLISH,
+            publishing.beat(ctx),
+            partial(_write_files, ctx),
+            (Cue.LINES, Cue.INCIDENTS),
         ),
     ]
 

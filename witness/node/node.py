@@ -6,21 +6,21 @@ from contextlib import asynccontextmanager
 
 import structlog
 
+from witness.compare import peers, pinned, reconcile
 from witness.config.schema import Config
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.evidence.pins import Pins
+from witness.incidents import outbox
+from witness.incidents.channels import channels
+from witness.intake import registry_poll, tlogs
 from witness.keys import Identity, load_identity
-from witness.node import reconcile, upkeep
-from witness.node.alerts import outbox
-from witness.node.alerts.channels import channels
-from witness.node.context import Context
-from witness.node.lanes import Job, Stage
-from witness.node.network import peers
-from witness.node.public import gate, pagefile, publish, subscribers
-from witness.node.public.folder import PublicFiles
-from witness.node.registry import receipts, repinning, watch
-from witness.node.tlog import tlogs
+from witness.node import upkeep
+from witness.publish import pagefile, publishing, receipts, subscribers
+from witness.publish.folder import PublicFiles
+from witness.runtime.context import Context
+from witness.runtime.jobs import Job, Stage
+from witness.signer import gate
 from witness.store.connect import open_store, store_exists, store_name
 from witness.store.store import Store, Tx
 from witness.system.clock import Clock
@@ -31,13 +31,13 @@ logger = structlog.get_logger()
 OWNER = "witness_key"  # the value that says whose store it is; only `init` and a recovery set it
 
 _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
-    watch.jobs,
+    registry_poll.jobs,
     tlogs.jobs,
     peers.jobs,
     reconcile.jobs,
     upkeep.jobs,
     pagefile.jobs,  # before `publish`, so that the page goes out with the rest
-    publish.jobs,
+    publishing.jobs,
     outbox.jobs,
     receipts.jobs,
     subscribers.jobs,
@@ -67,7 +67,7 @@ class Node:
                 loop.call_later(_PUBLISH_AFTER, self.start, Stage.PUBLISH) if stage is Stage.MIRROR else None
             )
             try:
-                await self.ctx.lanes.idle()
+                await self.ctx.workers.idle()
             finally:
                 if early:
                     early.cancel()
@@ -75,14 +75,14 @@ class Node:
     def start(self, stage: Stage) -> None:
         for job in self.jobs:
             if job.stage is stage:
-                self.ctx.lanes.start(job.name, job.work)
+                self.ctx.workers.start(job.name, job.work)
 
     async def once(self) -> None:
         """One whole round. A local fault is raised at its end, so that all that can be published is."""
         faults: list[Exception] = []
         for stage in _ROUND:
             await self.run(stage)
-            faults += self.ctx.lanes.faults.values()
+            faults += self.ctx.workers.faults.values()
         if faults:
             raise faults[0]
 
@@ -112,12 +112,12 @@ async def recover(ctx: Context) -> None:
             f"the store belongs to the witness key {owner}, but {ctx.identity.where} holds {key}. "
             "Put the right key back, or start the other witness in folders of its own."
         )
-    await repinning.load_pins(ctx)
+    await pinned.load_pins(ctx)
     try:
         found = await ctx.part(PublicFiles).read_back(only_record=not owner)
     except Invalid as error:
         raise LocalError(f"cannot compare the store with the published files: {error}") from None
-    await repinning.load_pins(ctx)  # the files may record a rotation that the store had not
+    await pinned.load_pins(ctx)  # the files may record a rotation that the store had not
     if not owner:
         if not found:
             raise no_record(ctx.config)
@@ -158,4 +158,4 @@ async def opened(config: Config) -> AsyncIterator[Context]:
             await recover(ctx)
             yield ctx
         finally:
-            await ctx.lanes.stop()
+            await ctx.workers.stop()

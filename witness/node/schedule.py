@@ -8,8 +8,8 @@ import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from witness.node.cluster import Cluster, Role, following
-from witness.node.lanes import Cue, Job, Stage
 from witness.node.node import Node
+from witness.runtime.jobs import Cue, Job, Stage
 
 logger = structlog.get_logger()
 
@@ -22,7 +22,7 @@ class Schedule:
     def __init__(self, node: Node) -> None:
         self._node = node
         self.ctx = node.ctx
-        self._lanes = node.ctx.lanes
+        self._workers = node.ctx.workers
         self._clock = node.ctx.clock
         self._cluster = node.ctx.part(Cluster)
         self._leading = {job.name: job for job in node.jobs}
@@ -56,23 +56,23 @@ class Schedule:
         finally:
             if scheduler.running:
                 scheduler.shutdown(wait=False)
-            await self._lanes.stop()
+            await self._workers.stop()
 
     async def _head_start(self, stage: Stage) -> None:
         """Each stage has its own time, so that a slow log list or resolver takes none from the peers."""
-        overdue = self._lanes.busy
+        overdue = self._workers.busy
         self._node.start(stage)
         with suppress(TimeoutError):
             async with asyncio.timeout(_HEAD_START):
-                await self._lanes.idle(apart_from=overdue)
+                await self._workers.idle(apart_from=overdue)
 
     async def _take_role(self) -> None:
         if self._role is self._cluster.role:
             return
         if self._role is Role.LEADING:
             self._duties = {}
-            await self._lanes.cancel()
-        self._lanes.faults.clear()  # no job of the new role would clear those of the old
+            await self._workers.cancel()
+        self._workers.faults.clear()  # no job of the new role would clear those of the old
         self._role = self._cluster.role
         self._duties = self._leading if self._cluster.leads else self._following
         for job in self._duties.values():
@@ -80,7 +80,7 @@ class Schedule:
 
     def _start(self, job: Job) -> bool:
         self._started[job.name] = self._clock.monotonic()
-        return self._lanes.start(job.name, job.work)
+        return self._workers.start(job.name, job.work)
 
     def _on_cue(self, cue: Cue) -> None:
         for job in self._duties.values():
@@ -105,7 +105,7 @@ class Schedule:
             await self._take_role()
             await self._cluster.role_changed(1)
             for job in self._duties.values():
-                failed = job.stage is Stage.PREPARE and job.name in self._lanes.faults
+                failed = job.stage is Stage.PREPARE and job.name in self._workers.faults
                 if self._clock.monotonic() - self._started[job.name] > (
                     _RETRY if failed else job.interval + 1
                 ):

@@ -4,13 +4,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from witness import incidents
+from witness.compare import forks, received_evidence
 from witness.core.findings import Kind, Level
 from witness.core.head import LogId
-from witness.node import forks, incidents, recovery, relayed
-from witness.node.alerts import outbox
-from witness.node.context import Context
-from witness.node.lanes import Job, Stage
-from witness.node.public import publish
+from witness.incidents import outbox
+from witness.publish import publishing
+from witness.runtime.context import Context
+from witness.runtime.jobs import Job, Stage
+from witness.signer import recovery
 from witness.store.store import Tx
 from witness.system.clock import DAY, HOUR, day_of, iso
 
@@ -24,16 +26,16 @@ def jobs(ctx: Context) -> list[Job]:
 
 async def _keep_up(ctx: Context) -> None:
     ctx.identity.refresh()
-    healthy = not ctx.lanes.faults.keys() - {"upkeep"}
+    healthy = not ctx.workers.faults.keys() - {"upkeep"}
 
     def work(tx: Tx) -> None:
-        relayed.review(ctx, tx)
+        received_evidence.review(ctx, tx)
         forks.refuse_today(ctx, tx)
         _review_incidents(ctx, tx)
         _review_day_files(ctx, tx)
         tx.questions.clamp_clocks()
         outbox.forget_removed_channels(ctx, tx)
-        publish.close_removed(ctx, tx)
+        publishing.close_removed(ctx, tx)
         incidents.tell_new_channels(ctx, tx)
         tx.questions.expire_hearsay(tx.now - DAY)
         tx.heads.withdraw_answers()

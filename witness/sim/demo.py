@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from witness.admin import init
 from witness.config.load import load
 from witness.core.errors import LocalError, Outage
 from witness.core.jsontext import Json, load_object
-from witness.node import founding
 from witness.sim.registry import LEDGER, SimRegistry
 from witness.sim.server import reserved_port, serving
 from witness.system.client import Client
@@ -89,7 +89,7 @@ async def staged(folder: Path, entries: int) -> AsyncIterator[Stage]:
             port = stack.enter_context(reserved_port())
             paths[name].parent.mkdir()
             paths[name].write_text(_CONFIGURATION.format(name=name, port=port, **common))
-            keys[name] = await founding.found(load(paths[name]))
+            keys[name] = await init.found(load(paths[name]))
             stage.urls[name] = f"http://127.0.0.1:{port}"
         for name, peers in PEERS.items():
             with paths[name].open("a") as file:

@@ -6,6 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from gossip.messages import ROUTE
+from witness.compare.peers import Peers
 from witness.config.load import parse
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import Invalid, LocalError
@@ -13,10 +14,9 @@ from witness.core.head import Head, LogId
 from witness.core.jsontext import Json, load_object
 from witness.keys import Identity
 from witness.node import node
-from witness.node.context import Context
-from witness.node.lanes import Stage
-from witness.node.network.peers import Peers
-from witness.node.report import status
+from witness.report import status
+from witness.runtime.context import Context
+from witness.runtime.jobs import Stage
 from witness.sim.registry import EVENTS, SimRegistry, error
 from witness.sim.world import Handler, SimNetwork, VirtualClock
 from witness.store.sqlite import SqliteConnection
@@ -96,7 +96,7 @@ class SimNode:
     async def run(self, *stages: Stage) -> None:
         """Run these stages, or with none a whole round. A job's fault is raised."""
         await (self.node.run(*stages) if stages else self.node.once())
-        for fault in self.ctx.lanes.faults.values():
+        for fault in self.ctx.workers.faults.values():
             raise fault
 
     async def status(self) -> Json:

@@ -11,8 +11,8 @@ from witness.config.schema import Config
 from witness.core.errors import LocalError, WitnessError
 from witness.keys import load_identity
 from witness.node import node
-from witness.node.public.publish import Publishing
 from witness.node.schedule import Schedule
+from witness.publish.publishing import Publishing
 from witness.system.notify import notify, watchdog_interval
 from witness.web.server import listening
 from witness.web.site import Site

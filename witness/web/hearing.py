@@ -3,10 +3,10 @@
 from aiohttp import web
 
 from gossip.messages import ROUTE
+from witness.compare import questions
+from witness.compare.peers import Peers
 from witness.core.jsontext import loads
 from witness.evidence.file import open_evidence, summary
-from witness.node import questions
-from witness.node.network.peers import Peers
 from witness.store.heads import Standing
 from witness.store.questions import STRANGER
 from witness.web.site import Refusal, admit, body_of, context, json_answer

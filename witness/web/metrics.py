@@ -7,8 +7,8 @@ from aiohttp import web
 
 from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
-from witness.node.report import status
-from witness.node.tlog.pushes import Pushes
+from witness.intake.pushes import Pushes
+from witness.report import status
 from witness.store.store import Tx
 from witness.store.views import Agreement
 from witness.system.clock import read_iso
@@ -109,7 +109,7 @@ def _of_this_process(site: Site) -> "CollectorRegistry":
     from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
     disable_created_metrics()  # type: ignore[no-untyped-call]  # this counter is made anew for each answer
-    registry, faults = CollectorRegistry(), site.ctx.lanes.faults
+    registry, faults = CollectorRegistry(), site.ctx.workers.faults
     ready = Gauge("witness_ready", "1 if /healthz would answer 200.", registry=registry)
     ready.set(site.ready.is_set() and not faults)
     Gauge("witness_failing_jobs", "Jobs whose last run failed.", registry=registry).set(len(faults))

@@ -6,7 +6,7 @@ from gossip import messages
 from witness import __version__
 from witness.c2sp.protocol import SIZE_TYPE
 from witness.core.jsontext import Json
-from witness.node.report.status import MAX_LOGS
+from witness.report.status import MAX_LOGS
 from witness.web.schemas import COUNT, FLAG, HASH, KEY, SCHEMAS, TEXT, listed, one_of, record, ref
 from witness.web.site import json_answer
 from witness.web.subscriptions import MAX_PAGE, PAGE

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from witness.node.report import overview
+from witness.report import overview
 from witness.store.store import Tx
 from witness.web.site import SITE, admit
 
@@ -15,7 +15,7 @@ async def status_page(request: web.Request) -> web.Response:
 
     site = request.app[SITE]
     ctx = site.ctx
-    of_this_process = {"keys": overview.keys(ctx), "failing": ctx.lanes.failing}
+    of_this_process = {"keys": overview.keys(ctx), "failing": ctx.workers.failing}
 
     def read(tx: Tx) -> bytes:  # rendering is part of the reading, so that callers share that too
         return render(overview.with_history(ctx, tx, overview.present(ctx, tx)) | of_this_process).encode()

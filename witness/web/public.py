@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from witness.node.context import Context
+from witness.runtime.context import Context
 from witness.store.lines import OURSELVES
 from witness.store.store import Tx
 from witness.web.site import Refusal, context

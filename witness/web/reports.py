@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from witness.core.jsontext import Json
-from witness.node.report import status
+from witness.report import status
 from witness.store.store import Tx
 from witness.web.site import SITE, admit, context, json_answer, number
 
@@ -17,7 +17,7 @@ async def health(request: web.Request) -> web.Response:
     """Whether the node can do its work. A registry's faults do not make it unhealthy."""
     site = request.app[SITE]
     await site.ctx.store.read(lambda tx: tx.revisions.current)
-    failing = site.ctx.lanes.failing
+    failing = site.ctx.workers.failing
     ready = site.ready.is_set() and not failing
     return json_answer({"ready": ready, "failing": failing}, 200 if ready else 503)
 

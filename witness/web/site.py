@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from witness.core.jsontext import dumps
-from witness.node.context import Context
+from witness.runtime.context import Context
 from witness.web.snapshots import Snapshots
 from witness.web.strangers import Strangers
 

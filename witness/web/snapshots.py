@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from witness.node.context import Context
+from witness.runtime.context import Context
 from witness.store.store import Tx
 
 T = TypeVar("T")

@@ -9,9 +9,9 @@ from functools import partial
 from aiohttp import web
 
 from witness.core.errors import LocalError
-from witness.node.context import Context
-from witness.node.lanes import Cue
-from witness.node.public.cursor import START, Cursor, Page, page
+from witness.publish.cursor import START, Cursor, Page, page
+from witness.runtime.context import Context
+from witness.runtime.jobs import Cue
 from witness.system.urls import canonical_origin
 from witness.web.site import Refusal, admit, caller, context, number
 

@@ -9,9 +9,9 @@ from aiohttp import web
 from witness.c2sp.heads import BadEmptyTree
 from witness.c2sp.protocol import MAX_REQUEST, SIZE_TYPE
 from witness.core.errors import BadSignature, Invalid, UnknownLog
-from witness.node import signing
-from witness.node.tlog.pushes import Conflict, Inconsistent, OverQuota, Pushes
-from witness.node.tlog.tlogs import Tlogs
+from witness.intake.pushes import Conflict, Inconsistent, OverQuota, Pushes
+from witness.intake.tlogs import Tlogs
+from witness.signer import signing
 from witness.web.site import SITE, Refusal, body_of, context, json_answer
 
 routes = web.RouteTableDef()

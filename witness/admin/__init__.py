@@ -1,0 +1,1 @@
+"""Internal. What commands do to a node at rest."""

@@ -1,0 +1,82 @@
+"""Checks of the store, and of the published files from which it could be rebuilt."""
+
+from collections.abc import Iterator
+
+from witness.admin.doctor.results import ALERTS, CLOCK, STORE, Result
+from witness.compare import pinned
+from witness.config.schema import Config
+from witness.core.ed25519 import PublicKey
+from witness.core.errors import Invalid, LocalError
+from witness.f916.heads import RegistryPin
+from witness.keys import Identity
+from witness.node import node
+from witness.publish import state
+from witness.store.connect import open_store, store_exists
+from witness.store.store import Tx
+from witness.system import files
+from witness.system.clock import Clock, iso, span
+
+
+async def store(
+    config: Config, identity: Identity | None, clock: Clock
+) -> tuple[dict[str, RegistryPin], list[Result]]:
+    """Also gives the registries' pins, by origin, with the rotations that were followed."""
+    pins = {str(section.origin): section.pin for section in config.registry}
+    try:
+        if not store_exists(config):
+            return pins, [_without_store(config)]
+        async with open_store(config, clock) as opened:
+            results = await opened.read(lambda tx: list(_contents(config, identity, tx)))
+            followed = await opened.read(lambda tx: [pinned.pin_of(tx, each) for each in config.registry])
+    except LocalError as error:
+        return pins, [STORE.failure(error)]
+    except OSError as error:
+        return pins, [STORE.fault(f"cannot read {files.cause(error)}", "Run this as the node's user.")]
+    return {pin.origin: pin for pin in followed}, results
+
+
+def _without_store(config: Config) -> Result:
+    if not node.has_files(config):
+        return STORE.failure(node.no_record(config))
+    remedy = "Check that they are the newest: the next run goes on from them."
+    return STORE.warning("there is no store, only the published files", remedy)
+
+
+def _contents(config: Config, identity: Identity | None, tx: Tx) -> Iterator[Result]:
+    if config.node.store is None and (damage := tx.db.rows("PRAGMA integrity_check(1)")[0][0]) != "ok":
+        remedy = (
+            "Stop the node and move witness.db and its -wal file aside; it goes on from its published files."
+        )
+        yield STORE.fault(f"the store is damaged: {damage}", remedy)
+        return
+    if not (owner := tx.values.get(node.OWNER)):
+        yield _without_store(config)
+    elif identity and PublicKey.parse(owner) not in identity.public_keys:
+        yield STORE.fault(f"the store belongs to another witness key, {owner}", "Put that key back.")
+    else:
+        yield STORE.ok(f"it can be read, and holds the state of {tx.logs.count():,} logs")
+    if incidents := tx.incidents.open():
+        detail = f"{len(incidents):,} incidents are open; the gravest is {incidents[0].kind}"
+        yield STORE.warning(detail, f"See `witness incidents show {incidents[0].id}`.")
+    newest = max((tip.at for origin in tx.lines.origins() if (tip := tx.lines.tip(origin))), default=0)
+    if newest > tx.now + 60_000:
+        detail = (
+            f"our newest line is dated {iso(newest)}, {span((newest - tx.now) / 1000)} ahead of the clock"
+        )
+        yield CLOCK.fault(detail, "Set the clock. If it is right now, lines keep that date until it passes.")
+    for channel, error in {owed.channel: owed.error for owed in tx.outbox.all() if owed.error}.items():
+        yield ALERTS.unreached(f"{channel} is owed an alert: {error}", "Mend it; the node keeps trying.")
+
+
+def published(config: Config, identity: Identity | None) -> list[Result]:
+    path = config.node.public_dir / state.FILE
+    if identity is None:
+        return []
+    try:
+        state.read_state(path, identity.public_keys)
+    except LocalError as error:
+        return [STORE.failure(error)]
+    except Invalid as error:
+        remedy = "A node that has its store writes it again at its next run. Without one, restore the file."
+        return [STORE.warning(str(error), remedy)]
+    return [STORE.ok(f"{state.FILE} is signed by our key")]

@@ -1,0 +1,101 @@
+"""Making a new witness: its key, its store and its first published file. Nothing else makes the first two."""
+
+from witness.admin.takeover import FEED, KEY_FILE, Takeover
+from witness.config.schema import Config
+from witness.core.ed25519 import PublicKey
+from witness.core.errors import LocalError
+from witness.keys import create_key, has_key, load_identity
+from witness.node import node
+from witness.publish.folder import PublicFiles
+from witness.store.connect import open_store, store_exists, store_name
+from witness.store.store import Tx
+from witness.system import files
+from witness.system.client import Client
+from witness.system.clock import Clock
+
+
+async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
+    """Never overwrites. If it is cut short, it can be run again."""
+    clock = Clock()
+    node.pins_of(config)
+    if node.has_files(config) or await _has_owned_store(config, clock):
+        raise LocalError(_already_there(config))
+    if takeover:
+        _check_fits(config, takeover)
+    if not has_key(config):
+        create_key(config, takeover.key if takeover else None)
+    identity = load_identity(config)
+    key = identity.key_at(clock.now())
+    if takeover and key != takeover.key.public_key:
+        raise LocalError(
+            f"{identity.where} holds another key than {KEY_FILE}. Move it away, or use other folders."
+        )
+
+    if takeover:
+        _prepare_feeds(config, takeover)
+
+    async with open_store(config, clock) as store, Client() as http:
+        _keep_out_of_git(config)
+        ctx = node.context(config, store, identity, clock, http)
+
+        def begin(tx: Tx) -> None:
+            tx.values.set(node.OWNER, str(key))
+            if takeover:
+                takeover.adopt(ctx, tx)
+
+        await store.write(begin)
+        await ctx.part(PublicFiles).write()
+    return key
+
+
+async def _has_owned_store(config: Config, clock: Clock) -> bool:
+    if not store_exists(config):
+        return False
+    async with open_store(config, clock) as store:
+        return bool(await store.read(lambda tx: tx.values.get(node.OWNER)))
+
+
+def _keep_out_of_git(config: Config) -> None:
+    """Where the folders are in a git clone, one `git add .` would otherwise publish the key."""
+    ignore = config.node.state_dir / ".gitignore"
+    if not ignore.exists() and not config.node.public_dir.is_relative_to(ignore.parent):
+        files.write_atomic(ignore, b"*\n")
+
+
+def _already_there(config: Config) -> str:
+    where = f"{store_name(config)} or {config.node.public_dir}"
+    if has_key(config):
+        return f"there is a witness in {where} already, and `init` never overwrites. Start it with `witness run`."
+    return (
+        f"there is a witness in {where}, but its key is missing. Restore the key from your backup; "
+        "for a new identity, use empty folders."
+    )
+
+
+def _check_fits(config: Config, takeover: Takeover) -> None:
+    folder, pin = takeover.folder, takeover.pin
+    if folder.resolve().is_relative_to(config.node.public_dir.resolve()):
+        raise LocalError(
+            f"{folder / KEY_FILE} is inside public_dir, which would publish the private key. "
+            "Choose another public_dir; the feed keeps growing where it is."
+        )
+    fitting = [
+        section for section in config.registry if (section.origin, section.key) == (pin.origin, pin.key)
+    ]
+    if not fitting or not fitting[0].append_to:
+        raise LocalError(
+            f'the configuration needs a [[registry]] with origin = "{pin.origin}", key = "{pin.key}" and '
+            f"append_to = ['{folder.absolute() / FEED}']. Add that, or let `init` write a new configuration."
+        )
+
+
+def _prepare_feeds(config: Config, takeover: Takeover) -> None:
+    """Make the old feed fit to be appended to, and begin its copy in `public_dir`."""
+    feed, copy = takeover.folder.absolute() / FEED, config.node.public_dir / FEED
+    content = feed.read_bytes()
+    if files.encoding_of(content[:4]) != "utf-8-sig":  # we append UTF-8, and verify.mjs reads nothing else
+        content = files.decode_text(content, str(feed)).encode()
+        files.write_atomic(feed, content)
+    if not copy.exists() and any(copy in section.append_to for section in config.registry):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        files.write_atomic(copy, content, overwrite=False)

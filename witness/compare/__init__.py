@@ -1,0 +1,1 @@
+"""Internal. Heads from others, open questions, forks and evidence."""

@@ -1,0 +1,144 @@
+"""Diverged incidents, which evidence alone can raise.
+
+One fork yields countless valid pairs of heads. It is still one incident, with a bounded amount of evidence.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from witness import incidents
+from witness.compare import pinned, resolutions
+from witness.core.errors import Invalid
+from witness.core.findings import Kind
+from witness.core.head import Head
+from witness.core.judge import Forks, judge
+from witness.evidence.chain import ChainBroken
+from witness.evidence.file import (
+    Evidence,
+    evidence_json,
+    heads_of,
+    kind_of,
+    open_evidence,
+    same_pair,
+    summary,
+)
+from witness.runtime.context import Context
+from witness.runtime.jobs import Cue
+from witness.signer import lines as daybook
+from witness.store.heads import Standing
+from witness.store.incidents import Incident
+from witness.store.store import Tx
+
+logger = structlog.get_logger()
+
+MAX_EVIDENCE = 4  # for each incident; as much again after its resolution
+
+
+def halting(tx: Tx, origin: str) -> list[Incident]:
+    return [incident for incident in tx.incidents.diverged(origin) if incident.closed_at is None]
+
+
+def check(ctx: Context, tx: Tx, head: Head, others: Iterable[Head]) -> Forks | None:
+    """Record each fork between `head` and these that needs no proof. Gives one that halts the registry."""
+    found = [verdict for other in others if isinstance(verdict := judge(other, head), Forks)]
+    found.sort(key=lambda fork: not tx.heads.standing(fork.evidence.smaller).ours)
+    return next(iter([fork for fork in found[:MAX_EVIDENCE] if record(ctx, tx, fork.evidence)]), None)
+
+
+def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool | None:
+    """Take in evidence. True if it halts the registry: not if it is covered, or rests on an unpinned key.
+
+    None: a resolution may cover it, depending on which of its heads is on our history.
+    """
+    heads = heads_of(evidence)
+    # A head is stored under the key pinned at the time. Since then that key may have been given up as stolen.
+    if unpinned := [head for head in heads if not _counts(ctx, tx, head)]:
+        for head in unpinned:  # the other stays a question, for a later head of ours to answer
+            tx.questions.close(head)
+        return False
+    news = _mark_conflict(ctx, tx, heads)
+    for resolution in reversed(resolutions.resolved(tx, heads[0].log, kind_of(evidence))):
+        if (covered := resolutions.covers(tx, resolution, evidence)) is None:
+            return None
+        if covered:
+            if news:
+                _report_repeat(ctx, tx, resolution, evidence)
+            return False
+    _raise(ctx, tx, evidence)
+    return True
+
+
+def _raise(ctx: Context, tx: Tx, evidence: Evidence) -> None:
+    kind, heads = kind_of(evidence), heads_of(evidence)
+    log = heads[0].log
+    reach = evidence.index if isinstance(evidence, ChainBroken) else evidence.larger.size
+    same = [i for i in tx.incidents.open_of(log) if i.kind is kind]
+    if incident := next((i for i in same if kind is Kind.SPLIT_VIEW or i.covers == reach), None):
+        if reach > incident.covers:
+            incident = tx.incidents.save(replace(incident, covers=reach))
+        if not _keep(ctx, tx, incident, evidence, MAX_EVIDENCE if kind is Kind.SPLIT_VIEW else 1):
+            return
+    elif len(same) >= MAX_EVIDENCE:  # further bad rows wait until these are resolved
+        return
+    else:
+        incident = replace(incidents.begin(tx, kind, log, summary(evidence)), covers=reach)
+        _keep(ctx, tx, incident, evidence, 1)
+        for symptom in tx.incidents.open_of(log):
+            if kind is Kind.SPLIT_VIEW and symptom.topic in incidents.SYMPTOMS:
+                incidents.close(ctx, tx, symptom, None)
+        incidents.announce(ctx, tx, incident, "opened")
+    for head in (*heads, *daybook.signed_today(tx, log)):
+        daybook.refuse(ctx, tx, head, [incident])
+
+
+def _keep(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence, limit: int) -> bool:
+    kept, document = tx.incidents.evidence_of(incident.id), evidence_json(evidence)
+    if len(kept) >= limit or any(same_pair(document, other) for other in kept):
+        return False
+    tx.incidents.add_evidence(incident.id, document)
+    ctx.cue(Cue.NEWS, tx)
+    return True
+
+
+def _counts(ctx: Context, tx: Tx, head: Head) -> bool:
+    """Under a pinned key; or on our own history, under a key that handed over to the pinned one."""
+    if ctx.pins.still_opens(head) and not pinned.is_given_up(ctx, tx, head):
+        return True
+    return tx.heads.standing(head).ours and pinned.own_pins(ctx).still_opens(head)
+
+
+def _mark_conflict(ctx: Context, tx: Tx, heads: tuple[Head, ...]) -> bool:
+    """Where one head is on our history, remember that the other is not. True if that is news."""
+    for ours, other in (heads, heads[::-1]) if len(heads) == 2 else ():
+        if tx.heads.standing(ours).ours and tx.heads.standing(other) is Standing.OPEN:
+            tx.heads.add(other, Standing.CONFLICTS)
+            tx.questions.close(other)
+            # Peers would refuse evidence under a key that is not pinned, so they get the head to compare.
+            if not ctx.pins.still_opens(ours):
+                tx.heads.pass_on(other)
+            return True
+    return False
+
+
+def _report_repeat(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence) -> None:
+    _keep(ctx, tx, incident, evidence, 2 * MAX_EVIDENCE)
+    repeated = replace(incident, repeats=incident.repeats + 1)
+    if incident.repeats:
+        tx.incidents.save(repeated)
+        tx.after_commit(partial(logger.info, "incident repeated", id=incident.id, detail=summary(evidence)))
+    else:
+        incidents.announce(ctx, tx, repeated, "repeated")
+
+
+def refuse_today(ctx: Context, tx: Tx) -> None:
+    """Make today's files refuse the heads of all evidence that is still open, whether or not polls work."""
+    for incident in tx.incidents.diverged():
+        if incident.closed_at is None and incident.log.name:
+            for document in tx.incidents.evidence_of(incident.id):
+                with suppress(Invalid):  # its key is no longer pinned
+                    for head in heads_of(open_evidence(document, pinned.own_pins(ctx))):
+                        daybook.refuse(ctx, tx, head, [incident])

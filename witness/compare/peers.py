@@ -1,0 +1,170 @@
+"""The node's side of gossip: whom it calls, what it does with what it hears, and who has gone silent."""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+
+from gossip import messages, roster
+from gossip.exchange import Exchange, KeyChanged, contact
+from gossip.roster import Peer
+from witness import incidents
+from witness.compare import discovery, feeds, questions, received_evidence
+from witness.core.ed25519 import PublicKey, Signer
+from witness.core.errors import Invalid, Outage
+from witness.core.findings import Finding, Kind
+from witness.core.head import Head
+from witness.evidence.file import Evidence
+from witness.evidence.pins import Pins
+from witness.f916.lines import COUNTERSIGNED
+from witness.runtime.context import Context
+from witness.runtime.jobs import Cue, Job, Stage
+from witness.signer import recovery
+from witness.signer.signedlines import signed_lines
+from witness.store.lines import Line
+from witness.store.questions import STRANGER
+from witness.store.store import Tx
+from witness.system.clock import span
+from witness.system.http import Http, Response
+
+_OF_A_PEER = (Kind.PEER_SILENT, Kind.PEER_KEY_CHANGED)
+_LONGEST_LINE = 8192
+_ROSTER_INTERVALS = 10  # gossip intervals between two look-ups of a domain
+
+
+def jobs(ctx: Context) -> list[Job]:
+    interval, peers = ctx.config.gossip.interval, ctx.part(Peers)
+    return [
+        Job("discover", Stage.PREPARE, interval * _ROSTER_INTERVALS, partial(discovery.keep_roster, ctx)),
+        Job("gossip", Stage.GOSSIP, interval, peers.call_all, (Cue.NEWS,)),
+        *feeds.jobs(ctx),
+    ]
+
+
+class Peers:
+    """It is also gossip's `Listener`."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self.known = {peer.key: peer for peer in roster.configured(ctx.config, self.keys)}
+        self._exchange = Exchange(self, ctx.store, ctx.clock)
+
+    async def call_all(self) -> None:
+        await self._learn_discovered()
+        for peer in self.known.values():
+            self._ctx.workers.start(f"gossip {peer.key}", partial(self._call, peer))
+
+    async def _learn_discovered(self) -> None:
+        ctx = self._ctx
+        if ctx.config.gossip.discover:
+            found = await ctx.store.read(lambda tx: roster.peers(ctx.config, tx, self.keys))
+            self.known = {peer.key: peer for peer in found}
+
+    def guarded_http(self) -> AbstractAsyncContextManager[Http]:
+        """For a URL that came from DNS: it reaches only public addresses."""
+        from witness.system.client import Client
+        from witness.system.guard import guarded
+
+        config = self._ctx.config
+        return Client(config.node.timeout, guarded(dns=config.gossip.dns if config.gossip.resolver else None))
+
+    async def _call(self, peer: Peer) -> None:
+        trouble = None
+        try:
+            if peer.url:
+                async with self.guarded_http() if peer.discovered else nullcontext(self._ctx.http) as http:
+                    await self._exchange.call(peer, http)
+        except Outage as outage:
+            trouble = outage
+        if peer.offered_key:
+            trouble = KeyChanged(
+                f"DNS now names the key {peer.offered_key}, but we pin {peer.key}. "
+                "To accept it, add a [[peer]] with that key and with the domain as its name"
+            )
+        await self._ctx.store.write(partial(self._report, peer, trouble))
+
+    def _report(self, peer: Peer, trouble: Outage | None, tx: Tx) -> None:
+        ctx, known = self._ctx, contact(tx, peer.key)
+        if isinstance(trouble, KeyChanged):
+            incidents.clear(ctx, tx, [Kind.PEER_SILENT], subject=peer.name)
+            return incidents.note(ctx, tx, Finding(Kind.PEER_KEY_CHANGED, str(trouble), subject=peer.name))
+        if peer.url:
+            still_calls = tx.now - (known.called_at or 0) < 3000 * ctx.config.gossip.interval
+            silence = None if trouble is None or still_calls else str(trouble)
+        else:
+            if not (awaited := tx.values.get(f"awaited/{peer.key}")):
+                tx.values.set(f"awaited/{peer.key}", awaited := tx.now)
+            quiet = (tx.now - (known.heard_at or awaited)) / 1000
+            silence = f"it has not called for {span(quiet)}" if quiet > ctx.config.node.patience else None
+        if silence:
+            return incidents.note(ctx, tx, Finding(Kind.PEER_SILENT, silence, subject=peer.name))
+        return incidents.clear(ctx, tx, _OF_A_PEER, subject=peer.name)
+
+    async def answer(self, body: bytes, headers: Mapping[str, str], admit: Callable[[], None]) -> Response:
+        """Serve one request of the exchange. Raises `Invalid`, or whatever `admit` does to refuse a stranger."""
+        named = headers.get(messages.KEY_HEADER, "") in map(str, self.known)
+        if not named:
+            admit()
+        try:
+            sender = messages.sender_of(body, headers)
+        except Invalid:
+            if named:  # anybody can write a peer's key into a header
+                admit()
+            raise
+        if not named:  # in a cluster, only the leader looks peers up
+            await self._learn_discovered()
+        return await self._exchange.answer(body, sender, self.known.get(sender), admit)
+
+    @property
+    def pins(self) -> Pins:
+        return self._ctx.pins
+
+    @property
+    def keys(self) -> Collection[PublicKey]:
+        return self._ctx.identity.public_keys
+
+    @property
+    def released(self) -> int | None:
+        return self._ctx.released
+
+    def signer(self) -> Signer:
+        return self._ctx.identity.signer(self._ctx.clock.now())
+
+    async def hear_evidence(self, evidence: Evidence, peer: Peer | None) -> bool | None:
+        return await self._ctx.store.write(
+            lambda tx: received_evidence.take(self._ctx, tx, evidence, _asker(peer))
+        )
+
+    async def hear_heads(self, heads: Sequence[Head], peer: Peer | None, *, newest: bool) -> bool:
+        return not heads or None not in await questions.hear(self._ctx, heads, _asker(peer), newest=newest)
+
+    async def hear_lines(self, texts: Sequence[str], peer: Peer) -> None:
+        ctx = self._ctx
+        found = await _signed_lines(texts, [peer.key])
+
+        def keep(tx: Tx) -> None:
+            for line in found:
+                # Only for logs that we know, so that a peer cannot fill the store with made-up ones.
+                if line.log.origin in ctx.pins.registries:
+                    countersigned = line.status == COUNTERSIGNED and tx.views.get(str(peer.key), line.log)
+                    tx.tips.offer(str(peer.key), line, countersigned=bool(countersigned))
+
+        await ctx.store.write(keep)
+
+    async def hear_reminder(self, texts: Sequence[str]) -> None:
+        ours = await _signed_lines(texts, self.keys)
+        await recovery.take_reminder(self._ctx, [line.text.decode() for line in ours])
+
+
+def _asker(peer: Peer | None) -> str:
+    return str(peer.key) if peer else STRANGER
+
+
+async def _signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[Line]:
+    """With turns for the event loop, since a peer decides how much work they are."""
+    found = []
+    for text in dict.fromkeys(texts):
+        if len(text) <= _LONGEST_LINE:
+            found += [item.line for item in signed_lines([text], keys)]
+            await asyncio.sleep(0)
+    return found

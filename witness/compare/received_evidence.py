@@ -1,0 +1,51 @@
+"""Taking in evidence that somebody else made.
+
+After a resolution, whether it halts the registry can depend on which of its heads is on our history. Until
+we know, it waits. Each peer has room of its own for that, so that nobody else can push its evidence out.
+"""
+
+from functools import partial
+
+from witness.compare import forks, questions
+from witness.core.errors import Invalid, UnknownLog
+from witness.core.jsontext import Json
+from witness.core.judge import Unproven
+from witness.evidence.file import Evidence, evidence_json, heads_of, open_evidence, same_pair
+from witness.runtime.context import Context
+from witness.store.store import Tx
+
+MAX_WAITING = 16  # of one asker about one log
+_WAITING = "undecided/"  # and the asker, a slash and the log
+
+
+def take(ctx: Context, tx: Tx, evidence: Evidence, asker: str) -> bool | None:
+    """Whether it halts the registry. None: it waits."""
+    if (halts := _record(ctx, tx, evidence, asker)) is None:
+        name, document = f"{_WAITING}{asker}/{heads_of(evidence)[0].log}", evidence_json(evidence)
+        others = [other for other in tx.values.get(name, []) if not same_pair(document, other)]
+        tx.values.set(name, [*others, document][-MAX_WAITING:], public=True)
+    return halts
+
+
+def review(ctx: Context, tx: Tx) -> None:
+    """Try again all that waits."""
+    for name, documents in tx.values.under(_WAITING).items():
+        if waiting := [*filter(partial(_still_waits, ctx, tx, name.partition("/")[0]), documents)]:
+            tx.values.set(_WAITING + name, waiting, public=True)
+        else:
+            tx.values.delete(_WAITING + name)
+
+
+def _still_waits(ctx: Context, tx: Tx, asker: str, document: Json) -> bool:
+    try:
+        evidence = open_evidence(document, ctx.pins)
+    except Invalid as error:
+        return isinstance(error, UnknownLog)  # its log list may not be loaded yet
+    return _record(ctx, tx, evidence, asker) is None
+
+
+def _record(ctx: Context, tx: Tx, evidence: Evidence, asker: str) -> bool | None:
+    halts = forks.record(ctx, tx, evidence)
+    for head in heads_of(evidence):  # either may be on our history, or on a branch that no resolution covers
+        questions.place(ctx, tx, head, Unproven(), asker)
+    return halts

@@ -1,0 +1,207 @@
+"""A finding that lasts is one incident: stored, alerted once, and closed with a recovery notice."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from hashlib import sha256
+
+import structlog
+from msgspec.structs import replace
+
+from witness.config.outputs import names_of
+from witness.core.encoding import printable
+from witness.core.findings import NO_LOG, Finding, Kind, Level
+from witness.core.head import LogId
+from witness.core.jsontext import Json
+from witness.incidents import wording
+from witness.runtime.context import Context
+from witness.runtime.jobs import Cue
+from witness.signer import lines as daybook
+from witness.store.incidents import Incident
+from witness.store.store import Tx
+from witness.system.clock import iso
+
+logger = structlog.get_logger()
+
+# Once a log is proved to have forked, these say nothing more.
+SYMPTOMS = (Kind.STALE, Kind.PROOF_UNAVAILABLE, Kind.PROOF_INVALID, Kind.UNRECONCILED, Kind.FROZEN)
+
+_RECENT = 100  # closed incidents that are searched for one to reopen
+
+WITHHELD = "the cause is not published; the operator sees it in `witness status`"
+
+
+def note(ctx: Context, tx: Tx, finding: Finding) -> None:
+    """Open the finding's incident, or keep it open, and escalate it once it outlasts `patience`."""
+    current = tx.incidents.open_of(finding.log)
+    if finding.kind in SYMPTOMS and any(incident.kind is Kind.SPLIT_VIEW for incident in current):
+        return None
+    before = next((i for i in current if (i.topic, i.subject) == (finding.kind, finding.subject)), None)
+    detail = printable(finding.detail, 600)
+    if before is None and (lately := _lately_closed(ctx, tx, finding)):
+        return _reopen(ctx, tx, replace(lately, detail=detail))
+    incident = replace(before, detail=detail) if before else begin(tx, finding.kind, finding.log, detail)
+    if finding.becomes and tx.now - (finding.since or incident.opened_at) >= ctx.config.node.patience * 1000:
+        incident = replace(incident, kind=finding.becomes)
+    incident = replace(incident, subject=finding.subject)
+
+    if before is None or incident.kind != before.kind:
+        if incident.level is Level.SUSPECT:
+            daybook.suspect(ctx, tx, incident, finding.offered)
+        announce(ctx, tx, incident, "escalated" if before else "opened")
+    elif incident != before:
+        tx.incidents.save(incident)
+    return None
+
+
+def _lately_closed(ctx: Context, tx: Tx, finding: Finding) -> Incident | None:
+    """The suspect incident of this finding that closed within `patience`."""
+    if finding.kind.level is not Level.SUSPECT:
+        return None
+    since, same = tx.now - ctx.config.node.patience * 1000, (finding.kind, finding.log, finding.subject)
+    closed = tx.incidents.closed(_RECENT)
+    return next(
+        (i for i in closed if (i.kind, i.log, i.subject) == same and (i.closed_at or 0) > since), None
+    )
+
+
+def _reopen(ctx: Context, tx: Tx, incident: Incident) -> None:
+    """A fault that comes and goes is one incident, with one line. Its later recoveries wait to be sure."""
+    waiting = [
+        o for o in tx.outbox.of_incident(incident.id) if o.alert["event"] == "recovered" and not o.attempts
+    ]
+    for owed in waiting:
+        tx.outbox.remove(owed)
+    incident = replace(incident, closed_at=None, repeats=incident.repeats + 1)
+    for channel in sorted(set(incident.told) - {owed.channel for owed in waiting}):
+        _owe(ctx, tx, channel, incident, "opened", tx.now)
+    _save(ctx, tx, incident, "reopened")
+
+
+def clear(ctx: Context, tx: Tx, kinds: Collection[Kind], log: LogId = NO_LOG, subject: str = "") -> None:
+    """Close the incidents that began as one of `kinds`."""
+    for incident in tx.incidents.open_of(log):
+        if incident.topic in kinds and incident.subject == subject:
+            close(ctx, tx, incident, "recovered")
+
+
+def report(
+    ctx: Context, tx: Tx, kind: Kind, trouble: str | None, log: LogId = NO_LOG, subject: str = ""
+) -> None:
+    """Note a trouble or, with none, end its incident."""
+    if trouble:
+        note(ctx, tx, Finding(kind, trouble, log, subject))
+    else:
+        clear(ctx, tx, [kind], log, subject)
+
+
+def restate(ctx: Context, tx: Tx, origin: str, kinds: Collection[Kind], findings: Iterable[Finding]) -> None:
+    """Make `findings` all that is open of these kinds, across the logs of one origin."""
+    standing = {(finding.kind, finding.log, finding.subject): finding for finding in findings}
+    for incident in tx.incidents.open(origin):
+        if incident.topic in kinds and (incident.topic, incident.log, incident.subject) not in standing:
+            close(ctx, tx, incident, "recovered")
+    for finding in standing.values():
+        note(ctx, tx, finding)
+
+
+def begin(tx: Tx, kind: Kind, log: LogId, detail: str) -> Incident:
+    id = sha256(f"{kind} {log} {tx.revisions.next()}".encode()).hexdigest()[:10]
+    return Incident(id=id, topic=kind, kind=kind, log=log, detail=detail, opened_at=tx.now)
+
+
+def close(ctx: Context, tx: Tx, incident: Incident, event: str | None) -> None:
+    """`event` goes to the channels that heard of it. None: a graver incident takes its place."""
+    closed = replace(_withdraw_unsent(tx, incident), closed_at=tx.now)
+    wait = round(ctx.config.node.outage_grace * 1000) if event == "recovered" and incident.repeats else 0
+    for channel in closed.told if event else ():
+        _owe(ctx, tx, channel, closed, str(event), tx.now + wait)
+    _save(ctx, tx, closed, event or "superseded")
+
+
+def abandon(ctx: Context, tx: Tx, incident: Incident) -> None:
+    """Nothing else would end the incident of something that has left the configuration."""
+    close(ctx, tx, replace(incident, resolution="It left the configuration."), "resolved")
+
+
+def announce(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
+    """Save an incident that is news, and owe each channel an alert of it."""
+    incident = _withdraw_unsent(tx, incident) if event == "escalated" else incident
+    _save(ctx, tx, _tell(ctx, tx, incident, event, again=True), event)
+
+
+def tell_new_channels(ctx: Context, tx: Tx) -> None:
+    """A channel that was added to the configuration hears of what is still open."""
+    for incident in tx.incidents.open():
+        if (told := _tell(ctx, tx, incident, "opened", again=False)) != incident:
+            tx.incidents.save(told)
+            ctx.cue(Cue.INCIDENTS, tx)
+
+
+def _tell(ctx: Context, tx: Tx, incident: Incident, event: str, *, again: bool) -> Incident:
+    grace = _grace_of(ctx, incident)
+    due_at = incident.opened_at + round(grace * 1000) if grace else tx.now
+    for channel in ctx.channels:
+        heard = channel.name in incident.told
+        if not channel.is_ping and incident.level.rank >= channel.min_level.rank and (again or not heard):
+            word = "opened" if event == "escalated" and not heard else event
+            _owe(ctx, tx, channel.name, incident, word, due_at)
+            incident = incident if heard else replace(incident, told=(*incident.told, channel.name))
+    return incident
+
+
+def _grace_of(ctx: Context, incident: Incident) -> float:
+    """A brief outage pages nobody: its alert waits this long, and is withdrawn if the outage ends first."""
+    node = ctx.config.node
+    # A runner that cannot publish forgets the incident, so there an alert that waits is never sent.
+    unrecorded = incident.kind is Kind.PUBLISH_FAILED and incident.subject in names_of(ctx.config.publish)
+    if incident.level is not Level.OUTAGE or (unrecorded and node.publish_first and not ctx.daemon):
+        return 0
+    return node.outage_grace
+
+
+def _withdraw_unsent(tx: Tx, incident: Incident) -> Incident:
+    for owed in tx.outbox.of_incident(incident.id):
+        if owed.alert["level"] == Level.OUTAGE and owed.alert["event"] == "opened" and not owed.attempts:
+            tx.outbox.remove(owed)
+            incident = replace(incident, told=tuple(name for name in incident.told if name != owed.channel))
+    return incident
+
+
+def _owe(ctx: Context, tx: Tx, channel: str, incident: Incident, event: str, due_at: int) -> None:
+    node = ctx.config.node
+    alert = wording.compose(event, incident_json(tx, incident), node.name, node.public_url)
+    tx.outbox.add(channel, incident.id, alert, due_at)
+
+
+def _save(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
+    tx.incidents.save(incident)
+    alarm = logger.error if incident.level is Level.DIVERGED else logger.warning
+    say = logger.info if incident.closed_at else alarm
+    about = str(incident.log) or incident.subject
+    fields = {"id": incident.id, "finding": incident.level.value, "kind": incident.kind.value, "about": about}
+    tx.after_commit(partial(say, f"incident {event}", **fields, detail=incident.detail))
+    ctx.cue(Cue.INCIDENTS, tx)
+
+
+def incident_json(tx: Tx, incident: Incident) -> Json:
+    """As commands, routes and alerts show it."""
+    return {
+        "id": incident.id,
+        "level": incident.level.value,
+        "kind": incident.kind.value,
+        "registry": incident.log.origin or None,
+        "log": incident.log.name or None,
+        "subject": incident.subject or None,
+        "detail": incident.detail,
+        "opened_at": iso(incident.opened_at),
+        "closed_at": None if incident.closed_at is None else iso(incident.closed_at),
+        "resolution": incident.resolution,
+        "repeats": incident.repeats,
+        "covers_size": incident.covers if incident.kind is Kind.SPLIT_VIEW and incident.closed_at else None,
+        "evidence": tx.incidents.evidence_of(incident.id) if incident.level is Level.DIVERGED else [],
+    }
+
+
+def withheld(incident: Json) -> Json:
+    """An incident or an alert, for anybody. A failed delivery may name local files, or quote a program."""
+    return incident | {"detail": WITHHELD} if incident["kind"] == Kind.PUBLISH_FAILED else incident

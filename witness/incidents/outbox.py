@@ -1,0 +1,116 @@
+"""Delivering the alerts that are owed: gravest first, at least once, and for as long as it takes."""
+
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from witness.core.errors import Outage
+from witness.core.findings import Level
+from witness.incidents.channels import Channel
+from witness.runtime.context import Context
+from witness.runtime.jobs import Cue, Job, Stage
+from witness.store.outbox import Owed
+from witness.store.store import Tx
+
+logger = structlog.get_logger()
+
+_LONGEST_WAIT = 300_000
+_FAILURES_PER_ROUND = 3
+_MAX_OWED = 1000  # for one channel; beyond it, the oldest outages that are over are dropped
+
+
+def jobs(ctx: Context) -> list[Job]:
+    for channel in ctx.channels:
+        channel.prepare()
+    return [
+        Job(f"alert {channel.name}", Stage.DELIVER, 1, Courier(ctx, channel).deliver, (Cue.INCIDENTS,))
+        for channel in ctx.channels
+    ]
+
+
+class Courier:
+    def __init__(self, ctx: Context, channel: Channel) -> None:
+        self._ctx = ctx
+        self._channel = channel
+        self._tried: set[int] = set()  # by this process; it owes an earlier one's failures no wait
+
+    async def deliver(self) -> None:
+        failures = 0
+        while failures < _FAILURES_PER_ROUND and (owed := await self._ctx.store.read(self._next)):
+            failures += not await self._send(owed)
+
+    def _next(self, tx: Tx) -> Owed | None:
+        first = {owed.incident: owed for owed in reversed(tx.outbox.of_channel(self._channel.name))}
+        due = [owed for owed in first.values() if self._is_due(owed, tx.now)]
+        return min(
+            due, key=lambda owed: (owed.attempts, -Level(owed.alert["level"]).rank, owed.id), default=None
+        )
+
+    def _is_due(self, owed: Owed, now: int) -> bool:
+        if owed.attempts and owed.id not in self._tried:
+            return True
+        waits = owed.alert["level"] == Level.OUTAGE or owed.alert["event"] == "recovered"
+        longest = _LONGEST_WAIT if owed.attempts else self._ctx.config.node.outage_grace * 1000 * waits
+        return not 0 < owed.due_at - now <= longest  # further off than that, the clock has jumped
+
+    async def _send(self, owed: Owed) -> bool:
+        store = self._ctx.store
+        wait = min(1000 << min(owed.attempts, 10), _LONGEST_WAIT)
+        self._tried.add(owed.id)
+        if not await store.write(lambda tx: tx.outbox.claim(owed, tx.now + wait)):
+            return True
+        try:
+            await self._channel.send(owed.alert)
+        except Outage as outage:
+            logger.warning(
+                "alert not delivered; it stays owed", channel=self._channel.name, cause=str(outage)
+            )
+            await store.write(partial(_record_failure, owed, str(outage)))
+            return False
+        await store.write(lambda tx: tx.outbox.remove(owed))
+        self._tried.discard(owed.id)
+        return True
+
+
+def _record_failure(owed: Owed, error: str, tx: Tx) -> None:
+    tx.outbox.failed(owed, error)
+
+
+def owe_pings(ctx: Context, tx: Tx) -> None:
+    """One for each dead-man channel, in the place of any that it has not taken yet."""
+    level = tx.incidents.worst_level()
+    for channel in ctx.channels:
+        if channel.is_ping:
+            for stale in tx.outbox.of_channel(channel.name):
+                tx.outbox.remove(stale)
+            tx.outbox.add(channel.name, "", {"event": "ping", "level": level.value}, tx.now)
+
+
+def forget_removed_channels(ctx: Context, tx: Tx) -> None:
+    """If one comes back, it is new, and hears of what is still open."""
+    names = {channel.name for channel in ctx.channels}
+    for channel, count in tx.outbox.counts().items():
+        if channel not in names:
+            for owed in tx.outbox.of_channel(channel):
+                tx.outbox.remove(owed)
+            event = "dropped the alerts owed to a channel that left the configuration"
+            tx.after_commit(partial(logger.warning, event, channel=channel, alerts=count))
+    for incident in tx.incidents.open():
+        if (told := tuple(name for name in incident.told if name in names)) != incident.told:
+            tx.incidents.save(replace(incident, told=told))
+
+
+def trim(tx: Tx) -> None:
+    for channel, count in tx.outbox.counts().items():
+        if count > _MAX_OWED:
+            owed = tx.outbox.of_channel(channel)
+            over = [
+                o.incident
+                for o in owed
+                if (o.alert["level"], o.alert["event"]) == (Level.OUTAGE, "recovered")
+            ]
+            dropped = set(over[: count - _MAX_OWED])
+            for alert in owed:
+                if alert.incident in dropped:
+                    tx.outbox.remove(alert)

@@ -1,0 +1,1 @@
+"""Internal. Getting heads and proofs: registry polls, tile polls, pushes and log lists."""

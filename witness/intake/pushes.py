@@ -1,0 +1,128 @@
+"""The add-checkpoint call (c2sp.org/tlog-witness), from a request's body to its outcome.
+
+A push gets an answer, or yields evidence. It never causes any other finding, since anybody can replay one.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+
+from witness.c2sp.note import SignedNote
+from witness.c2sp.protocol import AddCheckpoint
+from witness.compare import questions
+from witness.core.errors import Invalid
+from witness.core.head import Head
+from witness.core.judge import Extends, Forks, Proof, Unproven, judge
+from witness.intake.checking import Checker
+from witness.runtime.context import Context
+from witness.signer import origins, signing
+from witness.store.logs import LogState
+from witness.store.questions import STRANGER
+from witness.store.store import Tx
+from witness.system.clock import DAY
+
+_CROWD = 8  # pushes under way at once, from which a second process pays
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """The request does not start from our last head, which has this size."""
+
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Inconsistent:
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class OverQuota:
+    qpd: int
+    wait: float  # seconds
+
+
+Outcome = signing.Accepted | Conflict | Inconsistent | OverQuota
+
+
+class Pushes:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self.qpd = {entry.pin.origin: entry.qpd for entry in ctx.config.log if entry.qpd}  # lists add to it
+        self.answers: Counter[int] = Counter()  # by HTTP status
+        self._checker = Checker(ctx.clock)
+        self._under_way = 0
+
+    async def add_checkpoint(self, body: bytes) -> Outcome:
+        """Raises `UnknownLog`, `BadSignature`, `BadEmptyTree`, or `Invalid` for a malformed request."""
+        self._under_way += 1
+        try:
+            request, head = await self._open(body)
+            brief = self._ctx.config.key.ssh_agent is None  # an agent may take seconds to sign
+            outcome = await self._ctx.store.write(partial(self._consider, request, head), brief=brief)
+        finally:
+            self._under_way -= 1
+        if request.old_size > head.size:  # only now, so that its head has been compared
+            raise Invalid("the old size is larger than the checkpoint's")
+        return outcome
+
+    async def _open(self, body: bytes) -> tuple[AddCheckpoint, Head]:
+        ctx = self._ctx
+        if self._under_way >= _CROWD and ctx.threads and (opened := await self._checker.open(body, ctx.pins)):
+            return opened
+        request = AddCheckpoint.parse(body)
+        return request, ctx.pins.open_note(SignedNote.parse(request.note))
+
+    def _consider(self, request: AddCheckpoint, head: Head, tx: Tx) -> Outcome:
+        """The read, the checks and the swap are one transaction, so no other request comes between them."""
+        ctx, last = self._ctx, tx.logs.get(head.log)
+        outcome = self._objection(tx, request, head, last)
+        if outcome is None:
+            decision = signing.decide(ctx, tx, last, head, Proof(request.proof))
+            if isinstance(decision, signing.Accepted):
+                if decision.grew:  # a replay does not spend the log's allowance
+                    self._spend(tx, head)
+                return decision
+            outcome = Inconsistent("the checkpoint is not proved to extend the one that we last signed")
+        if origins.halting(ctx, tx, head.log):
+            outcome = Inconsistent("this log is halted by evidence of misbehaviour; see /v1/evidence")
+        elif last and last.retired:
+            outcome = Inconsistent("this witness's operator has retired this log")
+        self._compare(tx, request, head, last)
+        return outcome
+
+    def _objection(self, tx: Tx, request: AddCheckpoint, head: Head, last: LogState | None) -> Outcome | None:
+        size = last.head.size if last else 0
+        if request.old_size != size or size > head.size:
+            return Conflict(size)
+        if request.proof and size in (0, head.size):
+            return Inconsistent("the proof must be empty when the old size is 0 or the checkpoint's own")
+        if (qpd := self._qpd_of(head)) and head.size > size:
+            wait = _paid_until(tx, head) + DAY / qpd - (tx.now + DAY)
+            if wait >= 1 and judge(last.head if last else None, head, Proof(request.proof)) == Extends():
+                return OverQuota(qpd, wait / 1000)
+        return None
+
+    def _compare(self, tx: Tx, request: AddCheckpoint, head: Head, last: LogState | None) -> None:
+        """The log signed this head, so it may be evidence, although we refuse it."""
+        start = tx.heads.ours_up_to(head.log, min(request.old_size, head.size))
+        verdict = judge(start, head, Proof(request.proof))
+        known = verdict if isinstance(verdict, Forks) else Unproven()
+        # A 409 is routine, so these leave half of the strangers' quota to those who ask us to compare.
+        if last and tx.questions.count(STRANGER) < questions.STRANGER_QUOTA // 2:
+            questions.place(self._ctx, tx, head, known, STRANGER)
+        else:
+            questions.settle(self._ctx, tx, head, known)
+
+    def _qpd_of(self, head: Head) -> int | None:
+        return None if head.log.name else self.qpd.get(head.log.origin)
+
+    def _spend(self, tx: Tx, head: Head) -> None:
+        if qpd := self._qpd_of(head):
+            tx.values.set(f"qpd/{head.log.origin}", _paid_until(tx, head) + DAY / qpd)
+
+
+def _paid_until(tx: Tx, head: Head) -> float:
+    """A bucket of `qpd` that refills in a day, as one number: each growth books a share of the next day."""
+    booked: float = tx.values.get(f"qpd/{head.log.origin}", 0)
+    return min(max(booked, tx.now), tx.now + DAY)

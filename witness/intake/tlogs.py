@@ -1,0 +1,139 @@
+"""Looking after the C2SP logs as a set: which are silent, what we cosigned, and how much is kept of each."""
+
+from functools import partial
+from itertools import islice
+
+from witness import incidents
+from witness.c2sp.checkpoint import origin_hash
+from witness.compare import forks, monitoring
+from witness.core.encoding import printable
+from witness.core.errors import LocalError
+from witness.core.findings import Finding, Kind
+from witness.core.head import LogId
+from witness.intake import loglists, tile_poll
+from witness.runtime.context import Context
+from witness.runtime.jobs import Job, Stage
+from witness.signer import origins
+from witness.store.incidents import Incident
+from witness.store.store import Tx
+from witness.system.clock import iso, span
+
+KEPT_HEADS = 2_000_000  # of all C2SP logs together, shared evenly
+MOST_KEPT, FEWEST_KEPT = 10_000, 16  # of one log
+
+_AT_ONCE = 64  # logs in one transaction, so that pushes do not wait long behind it
+_OF_A_POLL = (
+    *tile_poll.OF_THE_ANSWER,
+    Kind.STALE,
+    Kind.PROOF_UNAVAILABLE,
+    Kind.PROOF_INVALID,
+    Kind.UNRECONCILED,
+)
+
+
+def jobs(ctx: Context) -> list[Job]:
+    logs = ctx.part(Tlogs)
+    interval = max(min([60.0, *(limit / 4 for limit in logs.max_silence.values())]), 0.1)
+    return [
+        Job("logs prepare", Stage.PREPARE, 3600, logs.prepare),
+        Job("logs silence", Stage.UPKEEP, interval, logs.check_silence),
+        Job("logs trim", Stage.UPKEEP, 60, logs.trim),
+        *loglists.jobs(ctx),
+        *tile_poll.jobs(ctx),
+        *monitoring.jobs(ctx),
+    ]
+
+
+class Tlogs:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self.max_silence = {e.pin.origin: e.max_silence for e in ctx.config.log if e.max_silence}
+        self._by_hash: dict[str, str] = {}
+        self._trimmed = 0  # the revision up to which that is done
+        name = ctx.config.node.name
+        if name in ctx.pins.logs or any(entry.vkey.key.name == name for entry in ctx.config.log):
+            raise LocalError(f"a [[log]] has this witness's own name, {printable(name)}; rename the witness.")
+
+    async def cosigned(self, wanted: str) -> str | None:
+        """Our newest cosigned note of the log with that origin hash."""
+        pins = self._ctx.pins
+        if len(self._by_hash) < len(pins.logs):  # pins are only ever added
+            self._by_hash |= {origin_hash(o): o for o in islice(pins.logs, len(self._by_hash), None)}
+        origin = self._by_hash.get(wanted)
+        noted = [pin.origin for pin in pins.registries.values() if pin.note_name]
+
+        def read(tx: Tx) -> str | None:
+            if origin:
+                return tx.logs.cosigned(LogId(origin))
+            logs = [state.head.log for registry in noted for state in tx.logs.of(registry)]
+            log = next((log for log in logs if origin_hash(pins.note_origin(log) or "") == wanted), None)
+            return tx.logs.cosigned(log) if log else None
+
+        return await self._ctx.store.read(read) if origin or noted else None
+
+    async def prepare(self) -> None:
+        """Catch up with a changed configuration."""
+        ctx, polled = self._ctx, self._ctx.part(tile_poll.watches)
+
+        def is_orphan(tx: Tx, incident: Incident) -> bool:
+            log = incident.log
+            if incident.subject.startswith(loglists.SUBJECT):
+                return incident.subject not in map(loglists.subject_of, ctx.config.log_list)
+            if incident.topic is Kind.LOG_SILENT:
+                return log.origin not in self.max_silence
+            was_polled = tx.values.get(tile_poll.POLLED + log.origin) and log.origin not in polled
+            return bool(was_polled) and incident.topic in _OF_A_POLL
+
+        def work(tx: Tx) -> None:
+            origins.hand_over(ctx, tx)
+            for incident in filter(partial(is_orphan, tx), tx.incidents.open()):
+                incidents.close(ctx, tx, incident, "recovered")
+
+        await ctx.store.write(work)
+
+    async def check_silence(self) -> None:
+        """Only growth ends a silence, since anybody can replay the newest head."""
+        changed = await self._ctx.store.read(self._silence_changes) if self.max_silence else []
+        for start in range(0, len(changed), _AT_ONCE):
+            await self._ctx.store.write(partial(self._report_silence, changed[start : start + _AT_ONCE]))
+
+    def _silence_changes(self, tx: Tx) -> list[str]:
+        since = tx.values.under("expected/") | tx.logs.grown_at()
+        reported = {
+            incident.log.origin for incident in tx.incidents.open() if incident.topic is Kind.LOG_SILENT
+        }
+        return [
+            origin
+            for origin, limit in self.max_silence.items()
+            if origin not in since or (tx.now - since[origin] > limit * 1000) != (origin in reported)
+        ]
+
+    def _report_silence(self, changed: list[str], tx: Tx) -> None:
+        for origin in changed:
+            log, limit = LogId(origin), self.max_silence[origin]
+            state = tx.logs.get(log)
+            since = state.grown_at if state else tx.values.get(f"expected/{origin}", tx.now)
+            if state is None:
+                tx.values.set(f"expected/{origin}", since, public=True)
+            refused = (state and state.retired) or forks.halting(tx, origin)  # then the silence is ours
+            if tx.now - since > limit * 1000 and not refused:
+                what = "it has not grown" if state else "we have had no head of it"
+                detail = f"{what} since {iso(since)}; its max_silence is {span(limit)}"
+                incidents.note(self._ctx, tx, Finding(Kind.LOG_SILENT, detail, log))
+            else:
+                incidents.clear(self._ctx, tx, [Kind.LOG_SILENT], log)
+
+    async def trim(self) -> None:
+        """Forget the older heads of busy logs. A log's last head is its state, which is never forgotten."""
+        keep = max(FEWEST_KEPT, min(MOST_KEPT, KEPT_HEADS // max(1, len(self._ctx.pins.logs))))
+        end = await self._ctx.store.read(lambda tx: tx.revisions.current)
+
+        def step(tx: Tx) -> int:
+            changed = tx.logs.changed(self._trimmed, _AT_ONCE)
+            for _, head in changed:
+                if not head.log.name:
+                    tx.heads.keep_newest(head.log, keep)
+            return changed[-1][0] if changed else end
+
+        while self._ctx.pins.logs and self._trimmed < end:
+            self._trimmed = await self._ctx.store.write(step)

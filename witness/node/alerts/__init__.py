@@ -1,1 +1,0 @@
-"""Internal. Telling the operator: the outbox, its channels, and what an alert says."""

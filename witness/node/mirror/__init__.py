@@ -1,6 +1,0 @@
-"""Internal. Our own copy of a log's leaves, which gives proofs without the registry's help."""
-
-from witness.node.mirror.mirror import Mirror, Progress
-from witness.node.mirror.outcomes import Broken, Mismatch, Outcome, Reproduced, Unavailable
-
-__all__ = ["Broken", "Mirror", "Mismatch", "Outcome", "Progress", "Reproduced", "Unavailable"]

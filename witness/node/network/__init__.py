@@ -1,1 +1,0 @@
-"""Internal. The node's side of gossip: peers, discovery and feeds."""

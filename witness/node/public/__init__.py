@@ -1,1 +1,0 @@
-"""Internal. What the node gives to everybody: the published files, publishers and subscribers."""

@@ -1,1 +1,0 @@
-"""Internal. Witnessing C2SP logs: pushes, tiles, log lists and other witnesses' monitoring routes."""

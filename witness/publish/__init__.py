@@ -1,0 +1,1 @@
+"""Internal. What the node gives to everybody: day files, publishers, subscribers and receipts."""

@@ -1,0 +1,114 @@
+"""Running the node's work side by side, so that nothing slow holds up anything else."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import structlog
+
+from witness.core.errors import WitnessError
+
+logger = structlog.get_logger()
+
+Work = Callable[[], Awaitable[object]]
+
+
+class Stage(Enum):
+    """Where a job stands in one whole round. See `Node.once`."""
+
+    PREPARE = auto()  # learn which logs and peers there are
+    GOSSIP = auto()
+    FEEDS = auto()
+    POLL = auto()
+    MIRROR = auto()
+    COMPARE = auto()
+    UPKEEP = auto()
+    PUBLISH = auto()
+    DELIVER = auto()
+
+
+class Cue(Enum):
+    """Something that was just committed, and that jobs should not wait an interval to act on."""
+
+    LINES = auto()
+    RELEASED = auto()  # lines may leave the process
+    WRITTEN = auto()  # public_dir changed
+    INCIDENTS = auto()
+    NEWS = auto()  # evidence, or a question or an answer that peers need
+    QUESTIONS = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    name: str
+    stage: Stage
+    interval: float
+    work: Work
+    cues: tuple[Cue, ...] = ()
+    local: bool = False  # it keeps this process's own memory or files current
+
+    @property
+    def on_every_node(self) -> bool:
+        """Of several nodes that share a store, only the leader runs the others."""
+        return self.local or self.stage is Stage.PREPARE
+
+
+class Workers:
+    """Work of one name never overlaps itself. Started while it runs, it runs once more afterwards."""
+
+    def __init__(self) -> None:
+        self.faults: dict[str, Exception] = {}  # how each worker's last run failed, if it did
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._next: dict[str, Work] = {}
+        self._stopped = False
+
+    @property
+    def failing(self) -> list[str]:
+        """The kinds of work that fail. Unlike the workers' names, they are fit for anybody."""
+        return sorted({name.partition(" ")[0] for name in self.faults})
+
+    def start(self, name: str, work: Work) -> bool:
+        """False if it has to wait for the run before."""
+        self._next[name] = work
+        if name in self._tasks or self._stopped:
+            return False
+        self._tasks[name] = asyncio.create_task(self._run(name), name=name)
+        return True
+
+    async def _run(self, name: str) -> None:
+        try:
+            while work := self._next.pop(name, None):
+                try:
+                    await work()
+                    self.faults.pop(name, None)
+                except Exception as error:
+                    if str(error) != str(self.faults.get(name)):
+                        expected = isinstance(error, WitnessError)
+                        logger.error("job failed", job=name, cause=str(error), exc_info=not expected)
+                    self.faults[name] = error
+        finally:
+            del self._tasks[name]
+
+    @property
+    def busy(self) -> set[str]:
+        return set(self._tasks)
+
+    async def idle(self, apart_from: Collection[str] = ()) -> None:
+        while tasks := [task for name, task in self._tasks.items() if name not in apart_from]:
+            await asyncio.wait(tasks)
+
+    async def stop(self) -> None:
+        self._stopped = True
+        await self.cancel()
+
+    async def cancel(self) -> None:
+        """End all that runs or waits to."""
+        self._next.clear()
+        tasks = dict(self._tasks)
+        for task in tasks.values():
+            task.cancel()
+        await asyncio.gather(*tasks.values(), return_exceptions=True)
+        for name, task in tasks.items():
+            if self._tasks.get(name) is task:  # it was cancelled before it began
+                del self._tasks[name]
