@@ -20,6 +20,12 @@ class Connection(Protocol):
     def begin_at_once(self) -> bool:
         """Begin to write if neither that nor any statement has to wait for another party."""
 
+    def is_copy(self) -> bool:
+        """Whether the database can tell that it is not the one last written. Free, in any transaction."""
+
+    def adopt(self) -> None:
+        """In a write transaction: from now on this database is no copy."""
+
     def commit(self) -> None:
         """Returns only when the changes would survive a power cut."""
 

@@ -5,6 +5,8 @@ Invariants:
   sees all that came before it, and every commit waits for the disk and for any synchronous standby.
 - A database that has lost a commit which this process saw is not written to again by it. `Store` checks
   revisions for that, but those follow the clock, so another node's next write would hide the loss.
+- Each write notes where it happened. A database that finds itself elsewhere is a copy, until it is adopted.
+  Files of the server that are put back and started without archive recovery look like a restart.
 """
 
 import re
@@ -30,9 +32,41 @@ _MARKER = (
     "INSERT INTO witness_store VALUES (0, 0, NULL)",
 )
 _HAS_MARKER = "SELECT 1 FROM pg_class WHERE relname = 'witness_store' AND pg_table_is_visible(oid)"
+_HAS_PLACE = "SELECT 1 FROM pg_attribute WHERE attrelid = 'witness_store'::regclass AND attname = 'place'"
+_ADD_PLACE = """ALTER TABLE witness_store ADD place TEXT, ADD timeline TEXT, ADD written_at TIMESTAMPTZ,
+    ADD synchronous BOOLEAN NOT NULL DEFAULT false, ADD is_copy BOOLEAN NOT NULL DEFAULT false"""
+
+# Any user may call all of these.
+_PLACE = """concat_ws('/', (pg_control_system()).system_identifier,
+    (SELECT oid FROM pg_database WHERE datname = current_database()), tableoid)"""
+_TIMELINE = "CASE WHEN NOT pg_is_in_recovery() THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END"
+# Whether a commit waits for every standby that is listed or connected. `sync_state` is hidden from a plain
+# user, so this reads the setting: `a, b`, `2 (a, b)`, `FIRST 2 (a, b)` or `ANY 2 (*)`.
+_SYNCHRONOUS = """(
+    SELECT setting <> '' AND awaited >= greatest(1, cardinality(listed), cardinality(connected))
+        AND ('*' = ANY (listed) OR connected <@ listed)
+    FROM lower(current_setting('synchronous_standby_names')) AS setting,
+        coalesce(substring(setting FROM '^[^"(0-9]*([0-9]+)[[:space:]]*[(]')::int, 1) AS awaited,
+        string_to_array(regexp_replace(setting, '^[^"(]*[(]|[")[:space:]]', '', 'g'), ',') AS listed,
+        (SELECT array(SELECT lower(application_name) FROM pg_stat_replication)) AS standbys (connected)
+    )"""
+_AWAITS_STANDBYS = "current_setting('synchronous_standby_names') <> ''"
+# A synchronous standby that was promoted has every commit. A point-in-time recovery of the same rows may not,
+# and it was started after the last write.
+_IS_COPY = f"""is_copy OR place IS NOT NULL AND (place <> {_PLACE} OR timeline IS DISTINCT FROM {_TIMELINE}
+    AND NOT (synchronous AND pg_postmaster_start_time() < written_at))"""
+_WRITTEN_HERE = f"place = {_PLACE}, timeline = {_TIMELINE}, written_at = clock_timestamp()"
+
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on"
-_BEGIN_WRITE = f"{_BEGIN}; UPDATE witness_store SET commits = commits + 1 RETURNING version, commits - 1"
-_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT version, commits FROM witness_store"
+# By whether the server awaited standbys when last asked: planning `_SYNCHRONOUS` takes longer than all the rest.
+_BEGIN_WRITE = {
+    awaits: f"""{_BEGIN}; UPDATE witness_store SET commits = commits + 1, is_copy = {_IS_COPY}, {_WRITTEN_HERE},
+        synchronous = {_SYNCHRONOUS if awaits else "false"}
+        RETURNING version, commits - 1, is_copy, {_AWAITS_STANDBYS}"""
+    for awaits in (False, True)
+}
+_BEGIN_READ = f"""BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+    SELECT version, commits, {_IS_COPY}, {_AWAITS_STANDBYS} FROM witness_store"""
 
 
 def has_tables(address: Address) -> bool:
@@ -62,6 +96,8 @@ class PostgresConnection:
         self._writing = False
         self._seen = seen or Seen()
         self._commits = 0  # before the open transaction
+        self._is_copy = False
+        self._awaits_standbys = False
         try:
             self._prepare()
         except BaseException:
@@ -73,11 +109,16 @@ class PostgresConnection:
         if not self.rows(_HAS_MARKER):
             for statement in _MARKER:
                 self.change(statement)
-        [(version,)] = self.rows("SELECT version FROM witness_store")
+        [(version, self._awaits_standbys)] = self.rows(
+            f"SELECT version, {_AWAITS_STANDBYS} FROM witness_store"
+        )
         if statements := schema.upgrade_from(version, self._where):
             self.change("UPDATE witness_store SET version = ?", (schema.VERSION,))  # waits for any writer
             for statement in statements:
                 self.change(re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], statement))
+        if not self.rows(_HAS_PLACE):
+            self.change(_ADD_PLACE)
+            self.change(f"UPDATE witness_store SET {_WRITTEN_HERE}")
         self.commit()
 
     def rows(self, sql: str, values: Sequence[object] = (), /) -> list[Row]:
@@ -88,7 +129,8 @@ class PostgresConnection:
 
     def begin(self, *, write: bool) -> None:
         self._writing, seen, known = write, self._seen, self._seen.commits
-        [(version, self._commits)] = self._session.start(_BEGIN_WRITE if write else _BEGIN_READ)
+        script = _BEGIN_WRITE[self._awaits_standbys] if write else _BEGIN_READ
+        [(version, self._commits, self._is_copy, self._awaits_standbys)] = self._session.start(script)
         schema.upgrade_from(version, self._where)  # another node may have been upgraded meanwhile
         if self._commits < known:
             seen.went_back = True
@@ -101,6 +143,13 @@ class PostgresConnection:
 
     def begin_at_once(self) -> bool:
         return False  # every statement waits for the server
+
+    def is_copy(self) -> bool:
+        return self._is_copy
+
+    def adopt(self) -> None:
+        self.change("UPDATE witness_store SET is_copy = false")
+        self._is_copy = False
 
     def commit(self) -> None:
         # COMMIT reports success after a failed statement, and only warns if it gave up on a standby.

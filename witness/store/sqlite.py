@@ -115,6 +115,12 @@ class SqliteConnection:
         self.change("REPLACE INTO moved VALUES (?, ?, ?)", (move.target, move.token, move.done))
         self.change(f"PRAGMA application_id = {_MOVED_ID}")
 
+    def is_copy(self) -> bool:
+        return False  # nothing inside a file tells it from its copy
+
+    def adopt(self) -> None:
+        pass
+
     def commit(self) -> None:
         self.change("COMMIT")
 
