@@ -2,6 +2,7 @@
 
 A URL names one growing file, or day files: with `{date}` in it, or as their copy `latest.jsonl`.
 Nothing in a feed is believed but registry-signed heads, and whatever is wrong with it is the feed's fault.
+A gap note that the feed's witness signed explains missing lines, and the steps back of a clock that was ahead.
 """
 
 from contextlib import suppress
@@ -11,9 +12,11 @@ import msgspec
 
 from gossip.sightings import Sightings, time_of
 from gossip.tail import Changed, Missing, Position, follow
-from witness.core.errors import Outage
+from witness.core.ed25519 import PublicKey
+from witness.core.encoding import MAX_SAFE_INTEGER
+from witness.core.errors import Invalid, Outage
 from witness.core.jsontext import Json
-from witness.f916.lines import line_hash
+from witness.f916.lines import CLOCK, LOST, line_hash, line_signed_by, missing_in, unexplained
 from witness.system.clock import DAY, day_of, iso
 from witness.system.http import Http
 
@@ -23,18 +26,24 @@ CATCH_UP_DAYS = 7
 
 _DISORDER = 600_000  # overlapping runs of an honest witness append a little out of order
 _LATEST = "/latest.jsonl"
+_MAX_HOLES = 256  # that wait for a note
+_UNLINKED = "it was rewritten: a line's `prev` is not the hash of the line before"
 
 
 class FileCursor(Position, omit_defaults=True):
     day: str = ""  # of its first line
     newest: int = 0  # the latest `at`
     tip: str = ""  # the hash of its last line, where lines are chained
+    first_seq: int = 0
+    seq: int = 0  # of that last line
+    key: str = ""  # that it names
 
 
 class Cursor(msgspec.Struct, omit_defaults=True):
     """All that is remembered of a feed between readings. `msgspec.to_builtins` makes it JSON."""
 
     files: dict[str, FileCursor] = {}  # by day, or "" for the one file
+    holes: list[tuple[int, int]] = []  # missing seqs, whose note may be in what a limit left unread
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +58,7 @@ class Reading:
 
 async def read_feed(http: Http, url: str, cursor: Cursor, seen: Sightings, now: int) -> Reading:
     """Read what has been added since `cursor` into `seen`."""
-    reader = _Reader(http, seen, now)
+    reader = _Reader(http, seen, now, cursor.holes)
     files = {day: msgspec.structs.replace(file) for day, file in cursor.files.items()}
     problem = None
     try:
@@ -59,7 +68,9 @@ async def read_feed(http: Http, url: str, cursor: Cursor, seen: Sightings, now: 
             await reader.single(url, files)
     except Outage as error:
         problem = str(error)
-    return Reading(Cursor(files), problem, reader.rewritten, reader.more)
+    if reader.more:
+        return Reading(Cursor(files, reader.holes), problem, reader.rewritten, True)
+    return Reading(Cursor(files), problem, reader.rewritten or (_UNLINKED if reader.holes else None), False)
 
 
 async def read_whole_feed(http: Http, url: str, seen: Sightings, now: int) -> str | None:
@@ -71,12 +82,14 @@ async def read_whole_feed(http: Http, url: str, seen: Sightings, now: int) -> st
 
 
 class _Reader:
-    def __init__(self, http: Http, seen: Sightings, now: int) -> None:
+    def __init__(self, http: Http, seen: Sightings, now: int, holes: list[tuple[int, int]]) -> None:
         self._http = http
         self._seen = seen
         self._now = now
         self._lines = 0
         self._most_heads = len(seen.heads) + MAX_HEADS
+        self._elsewhere: list[tuple[int, int]] = []  # what this reading's clock notes name
+        self.holes = list(holes)
         self.rewritten: str | None = None
         self.more = False
 
@@ -102,17 +115,41 @@ class _Reader:
         try:
             await self._file(url, files, "")
         finally:
-            anew = before and url.endswith(_LATEST) and "" < before.day < files[""].day
-            if anew:  # as it does at every midnight
+            anew = before and url.endswith(_LATEST) and self._moved_on(before, files[""])
+            if anew:
                 self.rewritten = None
-        if before and anew:  # the day files beside it hold what we missed, if they are published
-            before.etag = ""
-            for day in self._days_since(before.day):
-                if before.day <= day < files[""].day:
-                    with suppress(Outage):
-                        await self._file(
-                            f"{url.removesuffix(_LATEST)}/{day}.jsonl", {before.day: before}, day
-                        )
+        if not before or not url.endswith(_LATEST):
+            return
+        if anew:
+            await self._catch_up(url, before, files[""].day)
+        elif (
+            _was_ahead(before) and "" < files[""].day < before.day
+        ):  # the note may be in a day that we missed
+            change, self.rewritten = self.rewritten, None
+            await self._catch_up(url, before, files[""].day)
+            self.rewritten = self.rewritten or (None if self._is_left(before) else change)
+
+    def _moved_on(self, before: FileCursor, after: FileCursor) -> bool:
+        """Whether `latest.jsonl` has become another day's file: at midnight, or with its witness's clock."""
+        if not before.day or not after.day or before.day == after.day:
+            return False
+        if after.day < before.day:
+            return _was_ahead(before) and self._is_left(before)
+        is_due = after.day <= day_of(self._now + _DISORDER)
+        return is_due or 0 < before.seq < after.first_seq or self._is_left(before)
+
+    def _is_left(self, file: FileCursor) -> bool:
+        """Whether a note says that the witness has gone on from this file in another."""
+        return not unexplained((file.seq, file.seq), self._elsewhere)
+
+    async def _catch_up(self, url: str, before: FileCursor, until: str) -> None:
+        """The day files beside `latest.jsonl` hold what we missed, if they are published."""
+        since = day_of(before.newest) if _was_ahead(before) else before.day
+        known = {before.day: msgspec.structs.replace(before, etag="")}
+        for day in self._days_since(since):
+            if since <= day < until:
+                with suppress(Outage):
+                    await self._file(f"{url.removesuffix(_LATEST)}/{day}.jsonl", known, day)
 
     def _days_since(self, first: str) -> list[str]:
         days = [day_of(self._now - ago * DAY) for ago in range(CATCH_UP_DAYS, -1, -1)]
@@ -140,11 +177,12 @@ class _Reader:
         lines, objects, newest = seen.lines, seen.objects, file.newest
 
         def take(text: bytes | None, whole: bool) -> bool:
+            nonlocal newest
             self._lines += 1
             if text and not start and seen.lines == lines and text.lstrip(b"\xef\xbb\xbf").startswith(b"<"):
                 raise Outage("it serves a web page, not lines of JSON")
             if whole and text != b"":
-                self._check(file, text or b"", seen.take(text), newest)
+                newest = self._check(file, text or b"", seen.take(text), newest)
             elif text and (text.endswith(b"}") or not text.startswith(b"{")):
                 seen.take(text)  # only its newline is missing; a torn line waits for its end
             return len(seen.heads) < self._most_heads and self._lines < MAX_LINES
@@ -153,14 +191,47 @@ class _Reader:
         if not start and seen.lines > lines and seen.objects == objects:
             raise Outage("it serves something other than lines of JSON")
 
-    def _check(self, file: FileCursor, text: bytes, line: Json, newest_before: int) -> None:
+    def _check(self, file: FileCursor, text: bytes, line: Json, newest_before: int) -> int:
+        """Gives the time that the lines after this one may not be much older than."""
+        reason, missing = self._note_in(file, line)
+        if missing and reason == CLOCK:
+            self._elsewhere.append(missing)
+            file.newest, newest_before = (min(each, time_of(line)) for each in (file.newest, newest_before))
         if at := min(time_of(line), self._now + _DISORDER):
             if at < newest_before - _DISORDER:
                 self.rewritten = (
                     f"it was backfilled: a line dated {iso(at)} follows one of {iso(newest_before)}"
                 )
-            file.day, file.newest = file.day or day_of(at), max(file.newest, min(at, self._now))
+            file.day = file.day or day_of(time_of(line) if "line_sig" in line else at)
+            file.newest = max(file.newest, min(at, self._now))
         if "line_sig" in line:
-            if file.tip and line.get("prev") != file.tip:
-                self.rewritten = "it was rewritten: a line's `prev` is not the hash of the line before"
-            file.tip = line_hash(text)
+            self._link(file, text, line, missing if reason == CLOCK else None)
+        if missing and reason == LOST:
+            self.holes = [part for hole in self.holes for part in unexplained(hole, [missing])]
+        return newest_before
+
+    def _link(self, file: FileCursor, text: bytes, line: Json, elsewhere: tuple[int, int] | None) -> None:
+        seq = line["seq"] if type(line.get("seq")) is int and 0 < line["seq"] <= MAX_SAFE_INTEGER else 0
+        if file.tip and line.get("prev") != file.tip:
+            # A cursor of an earlier release has no seq, so only a note can say where the hole begins.
+            first = file.seq + 1 if file.seq else (missing_in(line) or (seq, seq))[0]
+            if first < seq and len(self.holes) < _MAX_HOLES:
+                self.holes += unexplained((first, seq - 1), [elsewhere] if elsewhere else [])
+            else:
+                self.rewritten = _UNLINKED
+        file.first_seq = file.first_seq if file.tip else seq
+        file.tip, file.seq, file.key = line_hash(text), seq, str(line.get("witness_public_key"))[:64]
+
+    def _note_in(self, file: FileCursor, line: Json) -> tuple[object, tuple[int, int] | None]:
+        """The reason and the seqs of a gap note that comes in its turn, under the key of the feed's witness."""
+        if (missing := missing_in(line)) and (seq := line.get("seq", 0)) > file.seq:
+            with suppress(Invalid):
+                key = self._seen.key or PublicKey.parse(file.key or line.get("witness_public_key"))
+                if line_signed_by(line, key) and (line.get("reason") != CLOCK or seq == missing[1] + 1):
+                    return line.get("reason"), missing
+        return None, None
+
+
+def _was_ahead(file: FileCursor) -> bool:
+    """Whether its day was still to come when we last took a line from it."""
+    return file.day > day_of(file.newest)

@@ -20,7 +20,7 @@ class Sightings:
 
     def __init__(self, pins: Pins, key: PublicKey | None = None) -> None:
         self._pins = pins
-        self._key = key
+        self.key = key
         self._opened: dict[bytes, Head] = {}
         self.heads: dict[Head, bool] = {}  # in order of appearance; true if `key` countersigned it
         self.refused: set[Head] = set()  # those that its witness, at its last word, would not sign
@@ -52,7 +52,7 @@ class Sightings:
             self.refused.update(heads)
         else:
             self.refused.difference_update(heads)
-        if self._key and "witness_sig" in line:
+        if self.key and "witness_sig" in line:
             self._credit(heads[0], line)
         return line
 
@@ -69,15 +69,15 @@ class Sightings:
         return self._opened[name]
 
     def _credit(self, head: Head, line: Json) -> None:
-        signer = self._key
+        signer = self.key
         with suppress(Invalid):
             signer = PublicKey.parse(line.get("witness_public_key"))
-        if signer is None or (signer == self.last_signer and (self.heads[head] or signer != self._key)):
+        if signer is None or (signer == self.last_signer and (self.heads[head] or signer != self.key)):
             return
         # The status is unsigned, and the origin is whatever its operator typed: an alias too.
         if countersigned_by(line | {"status": COUNTERSIGNED}, signer):
             self.last_signer = signer
-            self.heads[head] |= signer == self._key
+            self.heads[head] |= signer == self.key
 
 
 def time_of(line: Json) -> int:

@@ -5,7 +5,7 @@ Ours hold every field that `witness.mjs` writes, and are signed whole and chaine
 - `line_sig` signs `witness-node.line.v1:` and the canonical JSON of all the other fields.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
 from witness.core.ed25519 import PublicKey, Signer
@@ -19,6 +19,8 @@ from witness.f916.heads import head_row, read_log_name, witness_payload
 COUNTERSIGNED = "countersigned"
 FIRST_OBSERVATION = "first observation"
 REFUSED_FORK = "refused-consistency-failure"
+GAP = "gap"
+LOST, CLOCK = "lost", "clock"  # a gap's reasons: its lines are gone for good, or are in other day files
 NO_LINE = "0" * 64  # the first line's `prev`
 
 _LINE_PREFIX = b"witness-node.line.v1:"
@@ -91,6 +93,39 @@ def suspicion(log: LogId, kind: Kind, detail: str, offered: Json | None, inciden
         },
     }
     return line | ({"log": log.name} if log.name else {})
+
+
+def gap(origin: str, first: int, last: int, reason: str) -> Json:
+    """Says why the lines from seq `first` to `last` are not where a reader looks for them."""
+    return {
+        "type": "witness-gap",
+        "status": GAP,
+        "registry": origin,
+        "from_root": None,
+        "missing": [first, last],
+        "reason": reason,
+    }
+
+
+def missing_in(line: Json) -> tuple[int, int] | None:
+    """The first and last seq that a gap note names. They come before its own. No signature is checked."""
+    match line.get("missing"):
+        case [first, last] if line.get("status") == GAP and type(first) is type(last) is int:
+            seq = line.get("seq", last + 1)
+            return (first, last) if type(seq) is int and 1 <= first <= last < seq else None
+    return None
+
+
+def unexplained(hole: tuple[int, int], noted: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The parts of a range of seqs that lie in none of the noted ranges."""
+    (start, end), parts = hole, []
+    for first, last in sorted(noted):
+        if first <= end and last >= start:
+            parts += [(start, first - 1)] if first > start else []
+            start = last + 1
+        if start > end:
+            return parts
+    return [*parts, (start, end)]
 
 
 def _tame(value: object) -> object:

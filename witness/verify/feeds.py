@@ -16,7 +16,7 @@ from witness.core.ed25519 import PublicKey
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json, loads
-from witness.f916.lines import COUNTERSIGNED
+from witness.f916.lines import COUNTERSIGNED, GAP
 from witness.system.files import MAX_LINE, read_lines
 from witness.verify.chains import Chain
 
@@ -199,6 +199,8 @@ class _Reader:
             except Invalid:
                 return
         chains[key, line.registry].add(line.seq, line.prev, line.at or "", text, place)
+        if line.status == GAP:
+            chains[key, line.registry].add_note(text)
 
 
 def _parse(text: str) -> _Whole | None:
