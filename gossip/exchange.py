@@ -247,7 +247,9 @@ class Exchange:
         listener, pins = self._listener, self._listener.pins
         match name:
             case "evidence":
-                for evidence in await _verified(page.items, partial(open_evidence, pins=pins)):
+                for evidence in await _verified(
+                    page.items, partial(open_evidence, pins=pins.with_former_keys())
+                ):
                     await listener.hear_evidence(evidence, peer)
             case "heads":
                 await listener.hear_heads(

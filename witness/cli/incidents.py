@@ -48,11 +48,12 @@ def list_incidents(closed_too: bool, as_json: bool) -> None:
     elif not found:
         say("No incidents." if closed_too else "No open incidents.")
     else:
-        rows = [
-            (i["id"], i["level"], i["kind"], about(i), i["opened_at"], i["closed_at"] or "open")
-            for i in found
-        ]
+        rows = [(i["id"], i["level"], i["kind"], about(i), i["opened_at"], _ending(i)) for i in found]
         say_table(("ID", "LEVEL", "KIND", "ABOUT", "OPENED", "CLOSED"), rows)
+
+
+def _ending(incident: Json) -> str:
+    return "former key: halts nothing" if incident["former_key"] else incident["closed_at"] or "open"
 
 
 @command.command("show")
@@ -64,9 +65,8 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
 
     from witness.cli._node import read_store
     from witness.cli._report import about
-    from witness.core.findings import Kind
     from witness.incidents import incident_json
-    from witness.incidents.wording import MEANINGS
+    from witness.incidents.wording import meaning_of
     from witness.system.files import write_atomic
 
     incident = read_store(
@@ -80,11 +80,11 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
         write_atomic(save, indented(incident["evidence"][0]), overwrite=False)
     if as_json:
         return say_json(incident)
-    meaning = MEANINGS[Kind(incident["kind"])]
+    meaning = meaning_of(incident)
     say(f"{incident['level']} {incident['kind']}: {about(incident)}", level=incident["level"], bold=True)
     for label, text in (
         ("Opened", incident["opened_at"]),
-        ("Closed", incident["closed_at"]),
+        ("Closed", incident["closed_at"] and _ending(incident)),
         ("Resolution", incident["resolution"]),
         ("It covers", incident["covers_size"] and f"conflicting heads up to size {incident['covers_size']}"),
         ("Repeats", incident["repeats"] and f"{incident['repeats']} more times"),
@@ -92,7 +92,7 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
         ("What happened", meaning.happened),
         ("It proves", meaning.proves),
         ("It does not prove", meaning.does_not_prove),
-        ("What to do", None if incident["closed_at"] else meaning.next),
+        ("What to do", None if incident["closed_at"] and not incident["former_key"] else meaning.next),
         ("Evidence", incident["evidence"] and (f"saved as {save}" if save else "save it with --save FILE")),
     ):
         if text:

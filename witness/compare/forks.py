@@ -1,6 +1,7 @@
 """Diverged incidents, which evidence alone can raise.
 
 One fork yields countless valid pairs of heads. It is still one incident, with a bounded amount of evidence.
+Evidence that rests on a registry's former key halts nothing, since a thief of that key could have made it.
 """
 
 from collections.abc import Iterable
@@ -36,6 +37,7 @@ from witness.store.store import Tx
 logger = structlog.get_logger()
 
 MAX_EVIDENCE = 4  # for each incident; as much again after its resolution
+MAX_UNKNOWN_LOGS = 16  # of one registry, with evidence under a former key: its thief can make up any number
 
 
 def halting(tx: Tx, origin: str) -> list[Incident]:
@@ -50,7 +52,7 @@ def check(ctx: Context, tx: Tx, head: Head, others: Iterable[Head]) -> Forks | N
 
 
 def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool | None:
-    """Take in evidence. True if it halts the registry: not if it is covered, or rests on an unpinned key.
+    """Take in evidence. True if it halts the registry: not if it is covered, or is new and under an unpinned key.
 
     None: a resolution may cover it, depending on which of its heads is on our history.
     """
@@ -58,7 +60,12 @@ def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool | None:
     # A head is stored under the key pinned at the time. Since then that key may have been given up as stolen.
     if unpinned := [head for head in heads if not _counts(ctx, tx, head)]:
         for head in unpinned:  # the other stays a question, for a later head of ours to answer
-            tx.questions.close(head)
+            if not any(_counts(ctx, tx, asked.head) for asked in tx.questions.about(head)):
+                tx.questions.close(head)
+        if holders := _holding(tx, evidence):
+            return any(incident.closed_at is None for incident in holders)
+        if all(map(ctx.pins.with_former_keys().still_opens, heads)):
+            _set_aside(ctx, tx, evidence)
         return False
     news = _mark_conflict(ctx, tx, heads)
     for resolution in reversed(resolutions.resolved(tx, heads[0].log, kind_of(evidence))):
@@ -70,6 +77,33 @@ def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool | None:
             return False
     _raise(ctx, tx, evidence)
     return True
+
+
+def is_set_aside(ctx: Context, tx: Tx, evidence: Evidence) -> bool:
+    """Whether it halts nothing because it came only after its key was given up."""
+    return not all(_counts(ctx, tx, head) for head in heads_of(evidence)) and not _holding(tx, evidence)
+
+
+def _holding(tx: Tx, evidence: Evidence) -> list[Incident]:
+    """The incidents that took in this very evidence while its key counted."""
+    log, document = heads_of(evidence)[0].log, evidence_json(evidence)
+    return [
+        incident
+        for incident in tx.incidents.diverged(log.origin)
+        if incident.log == log and not incident.former_key
+        if any(same_pair(document, other) for other in tx.incidents.evidence_of(incident.id))
+    ]
+
+
+def _set_aside(ctx: Context, tx: Tx, evidence: Evidence) -> None:
+    log = heads_of(evidence)[0].log
+    former = {incident.log: incident for incident in tx.incidents.diverged(log.origin) if incident.former_key}
+    if log in former:
+        _keep(ctx, tx, former[log], evidence, MAX_EVIDENCE)
+    elif tx.logs.get(log) or sum(not tx.logs.get(other) for other in former) < MAX_UNKNOWN_LOGS:
+        incident = incidents.begin(tx, kind_of(evidence), log, summary(evidence))
+        _keep(ctx, tx, incident, evidence, 1)
+        incidents.announce(ctx, tx, replace(incident, former_key=True, closed_at=tx.now), "former-key")
 
 
 def _raise(ctx: Context, tx: Tx, evidence: Evidence) -> None:
@@ -106,7 +140,7 @@ def _keep(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence, limit: i
 
 def _counts(ctx: Context, tx: Tx, head: Head) -> bool:
     """Under a pinned key; or on our own history, under a key that handed over to the pinned one."""
-    if ctx.pins.still_opens(head) and not pinned.is_given_up(ctx, tx, head):
+    if pinned.is_current(ctx, tx, head):
         return True
     return tx.heads.standing(head).ours and pinned.own_pins(ctx).still_opens(head)
 

@@ -39,6 +39,11 @@ def is_given_up(ctx: Context, tx: Tx, head: Head) -> bool:
     return not pins.still_opens(head)
 
 
+def is_current(ctx: Context, tx: Tx, head: Head) -> bool:
+    """Whether it would be accepted now."""
+    return ctx.pins.still_opens(head) and not is_given_up(ctx, tx, head)
+
+
 async def load_pins(ctx: Context, *sections: RegistrySection) -> None:
     """Bring `ctx.pins` up to the store: for these registries, or for all."""
     chosen = sections or ctx.config.registry

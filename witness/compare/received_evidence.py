@@ -6,7 +6,7 @@ we know, it waits. Each peer has room of its own for that, so that nobody else c
 
 from functools import partial
 
-from witness.compare import forks, questions
+from witness.compare import forks, pinned, questions
 from witness.core.errors import Invalid, UnknownLog
 from witness.core.jsontext import Json
 from witness.core.judge import Unproven
@@ -38,7 +38,7 @@ def review(ctx: Context, tx: Tx) -> None:
 
 def _still_waits(ctx: Context, tx: Tx, asker: str, document: Json) -> bool:
     try:
-        evidence = open_evidence(document, ctx.pins)
+        evidence = open_evidence(document, ctx.pins.with_former_keys())
     except Invalid as error:
         return isinstance(error, UnknownLog)  # its log list may not be loaded yet
     return _record(ctx, tx, evidence, asker) is None
@@ -47,5 +47,6 @@ def _still_waits(ctx: Context, tx: Tx, asker: str, document: Json) -> bool:
 def _record(ctx: Context, tx: Tx, evidence: Evidence, asker: str) -> bool | None:
     halts = forks.record(ctx, tx, evidence)
     for head in heads_of(evidence):  # either may be on our history, or on a branch that no resolution covers
-        questions.place(ctx, tx, head, Unproven(), asker)
+        if pinned.is_current(ctx, tx, head):
+            questions.place(ctx, tx, head, Unproven(), asker)
     return halts

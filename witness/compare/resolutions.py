@@ -26,6 +26,8 @@ def resolve(ctx: Context, tx: Tx, id: str, words: str) -> Incident:
         raise LocalError(f"there is no incident {printable(id)}. See `witness incidents list`.")
     if incident.level is not Level.DIVERGED:
         raise LocalError(f"incident {id} is {incident.level}, which ends by itself once the cause is gone.")
+    if incident.former_key:
+        raise LocalError(f"incident {id} rests on a former key and halts nothing, so it needs no resolution.")
     if incident.closed_at is not None:
         return incident
     if incident.kind is Kind.SPLIT_VIEW:
@@ -36,7 +38,8 @@ def resolve(ctx: Context, tx: Tx, id: str, words: str) -> Incident:
 
 
 def resolved(tx: Tx, log: LogId, kind: Kind) -> list[Incident]:
-    return [i for i in tx.incidents.diverged(log.origin) if (i.log, i.kind) == (log, kind) and i.closed_at]
+    closed = [i for i in tx.incidents.diverged(log.origin) if i.closed_at and not i.former_key]
+    return [i for i in closed if (i.log, i.kind) == (log, kind)]
 
 
 def may_cover(tx: Tx, head: Head) -> bool:

@@ -62,7 +62,9 @@ def evidence_json(evidence: Evidence) -> Json:
 
 
 def same_pair(one: Json, other: Json) -> bool:
-    """Whether two split views rest on the same two heads, in either order."""
+    """Whether two split views rest on the same two heads, in either order. Other evidence must be equal."""
+    if not one["kind"] == other["kind"] == Kind.SPLIT_VIEW:
+        return one == other
     pair = [one["smaller"], one["larger"]]
     return [other["smaller"], other["larger"]] in (pair, pair[::-1])
 

@@ -63,6 +63,14 @@ class Pins:
         self._noted = {prefix: noted for prefix, noted in self._noted.items() if noted[0] is not old}
         self._add_registry(pin)
 
+    def with_former_keys(self) -> "Pins":
+        """For opening evidence, which is kept even if it rests on a key that was given up."""
+        if not any(pin.retired for pin in self.registries.values()):
+            return self
+        wider = Pins(pin.for_own_records() for pin in self.registries.values())
+        wider.logs = self.logs
+        return wider
+
     def knows(self, log: LogId) -> bool:
         return log.origin in (self.registries if log.name else self.logs)
 

@@ -185,6 +185,7 @@ def _save(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
 
 def incident_json(tx: Tx, incident: Incident) -> Json:
     """As commands, routes and alerts show it."""
+    resolved_fork = incident.kind is Kind.SPLIT_VIEW and incident.closed_at and not incident.former_key
     return {
         "id": incident.id,
         "level": incident.level.value,
@@ -197,7 +198,8 @@ def incident_json(tx: Tx, incident: Incident) -> Json:
         "closed_at": None if incident.closed_at is None else iso(incident.closed_at),
         "resolution": incident.resolution,
         "repeats": incident.repeats,
-        "covers_size": incident.covers if incident.kind is Kind.SPLIT_VIEW and incident.closed_at else None,
+        "covers_size": incident.covers if resolved_fork else None,
+        "former_key": incident.former_key,
         "evidence": tx.incidents.evidence_of(incident.id) if incident.level is Level.DIVERGED else [],
     }
 

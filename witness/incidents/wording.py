@@ -151,7 +151,15 @@ MEANINGS = {
     ),
 }
 
+_FORMER_KEY = Meaning(
+    "Evidence has arrived that rests on a key which the registry has given up. It is kept, and halts nothing.",
+    "That somebody who holds the former key signed what the evidence shows, at some time.",
+    "That the registry misbehaved: a thief of the former key could have made it, and dated it at will.",
+    "Ask the registry's operator whether the former key leaked. If it did not, treat this as their misbehaviour.",
+)
+
 _ENDINGS = {
+    "former-key": _FORMER_KEY,
     "recovered": Meaning(
         "This incident has ended by itself.",
         "That this node no longer sees the fault.",
@@ -187,8 +195,12 @@ _DRILL = Meaning(
 )
 
 
+def meaning_of(incident: Json) -> Meaning:
+    return _FORMER_KEY if incident["former_key"] else MEANINGS[Kind(incident["kind"])]
+
+
 def compose(event: str, incident: Json, node_name: str, public_url: str | None) -> Json:
-    """`event` is opened, escalated, recovered, resolved or repeated."""
+    """`event` is opened, escalated, recovered, resolved, repeated or former-key."""
     kind = Kind(incident["kind"])
     where = " ".join(
         printable(incident[key], 80) for key in ("registry", "log", "subject") if incident.get(key)

@@ -6,11 +6,11 @@ from witness.c2sp.note import SignedNote
 from witness.compare import forks
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
-from witness.core.findings import Kind, Level
+from witness.core.findings import Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.incidents import incident_json, withheld
-from witness.incidents.wording import MEANINGS
+from witness.incidents.wording import meaning_of
 from witness.report import history, status
 from witness.runtime.context import Context
 from witness.signer import signing
@@ -21,14 +21,16 @@ from witness.system.urls import folder_of
 LISTED_LOGS = 60
 PLOTTED_LOGS = 8
 LISTED_INCIDENTS = 20
-PAST_INCIDENTS = 10  # of the resolved forks, and again of the rest
+PAST_INCIDENTS = 10  # of the resolved forks, of those under a former key, and of the rest
 
 
 def present(ctx: Context, tx: Tx) -> Json:
     """How things stand. It is the cheap half."""
     found = status.public_snapshot(ctx.config, tx, limit=LISTED_LOGS)
-    resolved = [incident for incident in tx.incidents.diverged() if incident.closed_at][-PAST_INCIDENTS:]
-    past = {incident.id: incident for incident in (*resolved, *tx.incidents.closed(PAST_INCIDENTS))}
+    proved = [incident for incident in tx.incidents.diverged() if incident.closed_at]
+    resolved = [incident for incident in proved if not incident.former_key][-PAST_INCIDENTS:]
+    former = [incident for incident in proved if incident.former_key][-PAST_INCIDENTS:]
+    past = {incident.id: incident for incident in (*resolved, *former, *tx.incidents.closed(PAST_INCIDENTS))}
     newest_first = sorted(past.values(), key=lambda incident: -(incident.closed_at or 0))
     return found | {
         "incidents": found["incidents"][:LISTED_INCIDENTS],
@@ -93,7 +95,7 @@ def _pinned(ctx: Context, log: LogId) -> list[str]:
 
 
 def _explained(ctx: Context, tx: Tx, incident: Json) -> Json:
-    meaning = MEANINGS[Kind(incident["kind"])]
+    meaning = meaning_of(incident)
     told = {"happened": meaning.happened, "proves": meaning.proves, "does_not_prove": meaning.does_not_prove}
     if incident["level"] != Level.DIVERGED or not incident["evidence"]:
         return incident | told

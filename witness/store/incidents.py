@@ -22,6 +22,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     resolution: str | None = None  # the operator's words
     covers: int = 0  # of a fork: the largest size known; of a broken chain: the bad leaf
     repeats: int = 0  # conflicting heads that turned up after the resolution
+    former_key: bool = False  # its evidence rests on a key that was given up: closed from birth, by nobody
     rev: int = 0
 
     @property

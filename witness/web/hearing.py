@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from gossip.messages import ROUTE
-from witness.compare import questions
+from witness.compare import forks, questions
 from witness.compare.peers import Peers
 from witness.core.jsontext import loads
 from witness.evidence.file import open_evidence, summary
@@ -42,10 +42,12 @@ async def submit_head(request: web.Request) -> web.Response:
 @routes.post("/v1/evidence")
 async def submit_evidence(request: web.Request) -> web.Response:
     ctx = context(request)
-    evidence = open_evidence(await _submitted(request, "evidence"), ctx.pins)
+    evidence = open_evidence(await _submitted(request, "evidence"), ctx.pins.with_former_keys())
     halts = await ctx.part(Peers).hear_evidence(evidence, None)
     if halts is None:
         return json_answer({"result": "not compared", "proves": summary(evidence)}, 202)
+    if not halts and await ctx.store.read(lambda tx: forks.is_set_aside(ctx, tx, evidence)):
+        return json_answer({"result": "former key", "proves": summary(evidence)})
     return json_answer({"result": "diverged" if halts else "resolved", "proves": summary(evidence)})
 
 

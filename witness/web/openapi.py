@@ -135,7 +135,9 @@ _POST = {
         "Hand in evidence of misbehaviour",
         _POSTED
         | {
-            200: _answer("It holds", record({"result": one_of("diverged", "resolved"), "proves": TEXT})),
+            200: _answer(
+                "It holds", record({"result": one_of("diverged", "resolved", "former key"), "proves": TEXT})
+            ),
             202: _answer(
                 "It holds, and waits to be compared with a resolution",
                 record({"result": one_of("not compared"), "proves": TEXT}),

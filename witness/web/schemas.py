@@ -104,6 +104,7 @@ _INCIDENT = record(
         "covers_size": _said(
             _or_null(COUNT), "Of a resolved fork: the largest size that the resolution covers"
         ),
+        "former_key": _said(FLAG, "Its evidence rests on a key that was given up, and halts nothing"),
         "evidence": listed(ref("Evidence")),
     }
 )
