@@ -1,5 +1,6 @@
 """The evidence file: a small document that proves misbehaviour to anybody who has the log's key."""
 
+from witness.c2sp.note import SignedNote
 from witness.core.encoding import quoted, read_hash, read_integer, read_proof
 from witness.core.errors import Invalid
 from witness.core.findings import Kind
@@ -67,6 +68,18 @@ def same_pair(one: Json, other: Json) -> bool:
         return one == other
     pair = [one["smaller"], one["larger"]]
     return [other["smaller"], other["larger"]] in (pair, pair[::-1])
+
+
+def tree_of(head: Json) -> tuple[int, str]:
+    """The size and root of a head in stored evidence, whose key may no longer be pinned."""
+    if "note" in head:
+        checkpoint = SignedNote.parse(head["note"]).checkpoint
+        return checkpoint.size, checkpoint.root.hex()
+    return head["tree_size"], head["root"]
+
+
+def trees_in(split_view: Json) -> tuple[tuple[int, str], tuple[int, str]]:
+    return tree_of(split_view["smaller"]), tree_of(split_view["larger"])
 
 
 def open_evidence(value: object, pins: Pins) -> Evidence:

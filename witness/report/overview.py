@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from witness.c2sp.note import SignedNote
 from witness.compare import forks
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
 from witness.core.findings import Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
+from witness.evidence.file import tree_of
 from witness.incidents import incident_json, withheld
 from witness.incidents.wording import meaning_of
 from witness.report import history, status
@@ -107,11 +107,6 @@ def _explained(ctx: Context, tx: Tx, incident: Json) -> Json:
 
 
 def _head(tx: Tx, log: LogId, head: Json) -> Json:
-    """Of stored evidence, which was verified when it came, perhaps under a key that is no longer pinned."""
-    if "note" in head:
-        checkpoint = SignedNote.parse(head["note"]).checkpoint
-        size, root = checkpoint.size, checkpoint.root.hex()
-    else:
-        size, root = head["tree_size"], head["root"]
+    size, root = tree_of(head)
     ours = tx.heads.ours_up_to(log, size)
     return {"size": size, "root": root, "ours": bool(ours and (ours.size, ours.root.hex()) == (size, root))}

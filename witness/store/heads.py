@@ -5,6 +5,8 @@ from enum import StrEnum
 from witness.core.head import Head, LogId
 from witness.store.table import HEAD, OF_HEAD, OF_LOG, Table, head_from, head_key, head_values
 
+_ANY = 2**63 - 1  # no stored number is larger
+
 
 class Standing(StrEnum):
     SIGNED = "signed"  # it was our own last head once
@@ -30,7 +32,10 @@ class Heads(Table):
         self._db.change(f"DELETE FROM heads WHERE {OF_HEAD}", head_key(head))
 
     def standing(self, head: Head) -> Standing:
-        rows = self._db.rows(f"SELECT standing FROM heads WHERE {OF_HEAD}", head_key(head))
+        return self.standing_at(head.log, head.size, head.root)
+
+    def standing_at(self, log: LogId, size: int, root: bytes) -> Standing:
+        rows = self._db.rows(f"SELECT standing FROM heads WHERE {OF_HEAD}", (*log, size, root))
         return Standing(rows[0][0]) if rows else Standing.OPEN
 
     def at_size(self, log: LogId, size: int) -> list[Head]:
@@ -53,13 +58,26 @@ class Heads(Table):
         rows = self._db.rows(sql, (*log, size))
         return rows[0][0] if rows else None
 
-    def largest(self, log: LogId) -> int:
+    def largest(self, log: LogId, up_to: int = _ANY) -> int:
         """The largest size that the log is known to have signed, on any branch."""
+        values = (*log, min(up_to, _ANY))
         sizes = [
-            self._db.rows(f"SELECT max(size) FROM {table} WHERE {OF_LOG}", log)[0][0]
+            self._db.rows(f"SELECT max(size) FROM {table} WHERE {OF_LOG} AND size <= ?", values)[0][0]
             for table in ("heads", "questions")
         ]
         return max(size or 0 for size in sizes)
+
+    def signed_by(self, log: LogId, when: int) -> int | None:
+        """The size of our last head at that time."""
+        sql = f"SELECT max(size) FROM heads WHERE {OF_LOG} AND standing = 'signed' AND seen_at <= ?"
+        size: int | None = self._db.rows(sql, (*log, when))[0][0]
+        return size
+
+    def conflicts_above(self, log: LogId, size: int, seen_by: int | None, limit: int) -> list[Head]:
+        """Those seen last come first."""
+        sql = f"""SELECT {HEAD} FROM heads WHERE {OF_LOG} AND size > ? AND standing = 'conflicts'
+                  AND seen_at <= ? ORDER BY seen_at DESC, size, root LIMIT ?"""
+        return [*map(head_from, self._db.rows(sql, (*log, size, seen_by or _ANY, limit)))]
 
     def pass_on(self, head: Head) -> bool:
         """Offer one of these heads to peers, as the answer to a question. True if that is news."""

@@ -20,7 +20,8 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     closed_at: int | None = None
     told: tuple[str, ...] = ()  # the channels that have an alert of it, sent or owed
     resolution: str | None = None  # the operator's words
-    covers: int = 0  # of a fork: the largest size known; of a broken chain: the bad leaf
+    covers: int = 0  # of a fork: the largest size known, and once resolved, covered; of a chain: the bad leaf
+    named: tuple[tuple[int, str], ...] | None = None  # the size and root of each larger head that is covered
     repeats: int = 0  # conflicting heads that turned up after the resolution
     former_key: bool = False  # its evidence rests on a key that was given up: closed from birth, by nobody
     rev: int = 0

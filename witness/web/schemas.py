@@ -102,7 +102,7 @@ _INCIDENT = record(
         "resolution": _or_null(TEXT),
         "repeats": COUNT,
         "covers_size": _said(
-            _or_null(COUNT), "Of a resolved fork: the largest size that the resolution covers"
+            _or_null(COUNT), "Of a resolved fork: the size up to which the resolution covers every head"
         ),
         "former_key": _said(FLAG, "Its evidence rests on a key that was given up, and halts nothing"),
         "evidence": listed(ref("Evidence")),
