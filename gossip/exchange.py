@@ -67,8 +67,7 @@ class Listener(Protocol):
     @property
     def keys(self) -> Collection[PublicKey]: ...
 
-    @property
-    def released(self) -> int | None: ...
+    async def own_lines(self) -> streams.OwnLines: ...
 
     def signer(self) -> Signer: ...
 
@@ -83,11 +82,12 @@ class Listener(Protocol):
 
 
 class Exchange:
-    def __init__(self, listener: Listener, store: Store, clock: Clock) -> None:
+    def __init__(self, listener: Listener, store: Store, clock: Clock, remind_after: float) -> None:
         self._listener = listener
         self._store = store
         self._clock = clock
-        self._reminded: set[PublicKey] = set()  # the peers that have told us what they remember
+        self._remind_after = remind_after
+        self._reminded: dict[PublicKey, float] = {}  # when each peer last told us what it remembers
         # One request at a time for each peer, and for all strangers together: a flood gets one share.
         self._turns: dict[PublicKey | None, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._last_time = 0
@@ -159,9 +159,13 @@ class Exchange:
         return await self._compose(sender, have, request.have, peer, request.remind, messages.digest(body))
 
     async def _take_reminder(self, message: Message, peer: Peer) -> None:
-        if message.reminder is not None and peer.key not in self._reminded:
+        if message.reminder is not None and self._wants_reminder(peer):
             await self._listener.hear_reminder(message.reminder)
-            self._reminded.add(peer.key)
+            self._reminded[peer.key] = self._clock.monotonic()
+
+    def _wants_reminder(self, peer: Peer) -> bool:
+        last = self._reminded.get(peer.key)
+        return last is None or self._clock.monotonic() - last >= self._remind_after
 
     async def _contact(self, peer: Peer) -> Contact:
         """With the pins as they are before the reading. They may grow during it."""
@@ -190,10 +194,10 @@ class Exchange:
         remind: bool,
         re: str | None,
     ) -> Message:
-        released = self._listener.released
+        own_lines = await self._listener.own_lines()
         pages, reminder = await self._store.read(
             lambda tx: (
-                streams.pages(tx, acked, released),
+                streams.pages(tx, acked, own_lines),
                 streams.reminder(tx, {str(to), *(tx.values.get(KEYS + peer.name, []) if peer else ())})
                 if remind
                 else None,
@@ -208,7 +212,7 @@ class Exchange:
             have=dict.fromkeys(MAX_ITEMS, 0) | have if peer else have,
             pages=pages,
             re=re,
-            remind=peer is not None and peer.key not in self._reminded,
+            remind=peer is not None and self._wants_reminder(peer),
             reminder=reminder,
         )
 

@@ -42,7 +42,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     have: dict[str, Cursor]  # how far the sender has read each of the recipient's streams
     pages: dict[str, Page]
     re: str | None = None  # in an answer: the digest of the request
-    remind: bool = False  # the sender has just started, and asks what is remembered of its day files
+    remind: bool = False  # the sender asks what is remembered of its day files
     reminder: list[str] | None = None
 
 

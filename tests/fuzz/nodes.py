@@ -181,7 +181,7 @@ def _own_file(name, pattern, **settings):
             assert await node.last() == SCENE.new
             if pattern.endswith(".jsonl"):
                 texts = text_of(path.read_bytes()).split("\n")
-                newest = await node.ctx.store.read(lambda tx: tx.lines.tip(SCENE.registry.origin))
+                newest = await node.ctx.store.read(lambda tx: tx.lines.last(SCENE.registry.origin))
                 assert newest.seq in [item.line.seq for item in signed_lines(texts, [ALICE])]
             return True
 

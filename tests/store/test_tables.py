@@ -160,7 +160,7 @@ def test_lines(tx):
     released = tx.revisions.current
     tx.lines.add(third, "next key")
 
-    assert (tx.lines.tip(ORIGIN), tx.lines.origins()) == (third, [ORIGIN])
+    assert (tx.lines.last(ORIGIN), tx.lines.origins()) == (third, [ORIGIN])
     assert tx.lines.after(ORIGIN, 9, 10) == [second, third]
     assert tx.lines.after(ORIGIN, 0, 10, released) == [first, second]
     assert tx.lines.texts(ORIGIN, today) == [b"9", b"10"]
@@ -172,9 +172,9 @@ def test_lines(tx):
 
 def test_tips(tx):
     for offered in (line(1, 3), line(2, 5), line(3, 4), line(4)):
-        tx.tips.offer("peer", offered, countersigned=bool(offered.size))
-    assert (tx.tips.countersigned("peer", LOG), tx.tips.countersigned("", LOG)) == ((5, NOW), None)
-    assert [text for _, text in tx.tips.changed("peer", 0, 2**31)] == [b"2", b"4"]
+        tx.latest_lines.offer("peer", offered, countersigned=bool(offered.size))
+    assert (tx.latest_lines.countersigned("peer", LOG), tx.latest_lines.countersigned("", LOG)) == ((5, NOW), None)
+    assert [text for _, text in tx.latest_lines.changed("peer", 0, 2**31)] == [b"2", b"4"]
 
 
 def test_incidents(tx):

@@ -26,7 +26,7 @@ def fill_year(tx, log, days=365, every=300):
         )
         tx.lines.add(line, "key")
         tx.heads.add(head, Standing.SIGNED)
-    tx.tips.offer(OURSELVES, line, countersigned=True)
+    tx.latest_lines.offer(OURSELVES, line, countersigned=True)
     tx.logs.advance(None, LogState(head, None, at))
 
 

@@ -1,15 +1,18 @@
-"""A backup that is safe to take while the node runs: one archive of the store and the published files.
+"""A backup that is safe to take while the node runs: the configuration, the store and the published files.
 
 The published files are read after the store, so a restored node goes on from whichever is further.
 """
 
+import asyncio
 import os
 import sqlite3
 import tarfile
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from witness.admin import inspection
 from witness.config.schema import Config
 from witness.core.errors import LocalError
 from witness.keys.history import copies
@@ -18,9 +21,11 @@ from witness.node.node import has_files, no_record
 from witness.store.connect import sqlite_path
 from witness.system.files import sync_folder
 
+CONFIGURATION = "witness.toml"
 
-def back_up(config: Config, target: Path, *, with_key: bool) -> list[str]:
-    """Write a .tar.gz of `state/` and `public/`, whole or not at all. Gives the names in it."""
+
+def back_up(config: Config, path: Path, target: Path, *, with_key: bool) -> list[str]:
+    """Write a .tar.gz, whole or not at all, and give the names in it. `path` is the configuration's."""
     if target.resolve().is_relative_to(config.node.public_dir.resolve()):
         raise LocalError(f"{target} is inside public_dir, which would publish it. Name another place.")
     if os.path.lexists(target):
@@ -30,20 +35,21 @@ def back_up(config: Config, target: Path, *, with_key: bool) -> list[str]:
     has_store = config.node.store is None and sqlite_path(config).exists()
     if not has_store and not has_files(config):
         raise no_record(config)
-    private = {f"state/{KEY_FILE}": _key_file(config)} if with_key else {}
-    private |= {f"state/{path.name}": path for path in copies(config)[:1] if path.exists()}
+    private = {CONFIGURATION: path} | ({f"state/{KEY_FILE}": _key_file(config)} if with_key else {})
+    private |= {f"state/{copy.name}": copy for copy in copies(config)[:1] if copy.exists()}
 
     with TemporaryDirectory(prefix=".witness-backup-", dir=target.parent) as scratch:
         if has_store:
             private["state/witness.db"] = _snapshot(sqlite_path(config), Path(scratch, "witness.db"))
+            asyncio.run(_check(config))
         draft = Path(scratch, "archive")
         draft.touch(0o600)
         with draft.open("wb") as file:
             with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6, dereference=True) as archive:
                 folder = archive.gettarinfo(scratch, "state")  # mode 0700
                 archive.addfile(folder)
-                for name, path in private.items():
-                    _add(archive, name, path, 0o600)
+                for name, source in private.items():
+                    _add(archive, name, source, 0o600)
                 _add_public(archive, config.node.public_dir)
                 names = [member.name for member in archive.getmembers() if member.isfile()]
             file.flush()
@@ -51,6 +57,12 @@ def back_up(config: Config, target: Path, *, with_key: bool) -> list[str]:
         draft.rename(target)
     sync_folder(target.parent)
     return names
+
+
+async def _check(config: Config) -> None:
+    async with inspection.stored(config) as store:
+        if damage := await store.read(partial(inspection.damage, config)):
+            raise LocalError(f"the store is damaged: {damage}. {inspection.remedy_for_damage(config)}")
 
 
 def _key_file(config: Config) -> Path:
@@ -89,7 +101,7 @@ def _add_public(archive: tarfile.TarFile, root: Path) -> None:
 
 
 def _add(archive: tarfile.TarFile, name: str, path: Path, mode: int) -> None:
-    with path.open("rb") as file:  # the node replaces files whole, so an open one does not change
+    with path.open("rb") as file:  # the node only appends to a file, or replaces it whole
         member = archive.gettarinfo(arcname=name, fileobj=file)
         member.mode = mode
         archive.addfile(member, file)

@@ -1,7 +1,9 @@
 """Making a new witness: its key, its store and its first published file. Nothing else makes the first two."""
 
+from witness import incidents
 from witness.admin.takeover import FEED, KEY_FILE, Takeover
 from witness.config.schema import Config
+from witness.core.custody import Provenance
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
 from witness.keys import create_key, has_key, load_identity
@@ -35,16 +37,13 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
         _prepare_feeds(config, takeover)
 
     async with open_store(config, clock) as store, Client() as http:
-        _keep_out_of_git(config)
+        node.keep_out_of_git(config)
         ctx = node.context(config, store, identity, clock, http)
-
-        def begin(tx: Tx) -> None:
-            tx.values.set(node.OWNER, str(key))
-            if takeover:
-                takeover.adopt(ctx, tx)
-
-        await store.write(begin)
-        await ctx.part(PublicFiles).write()
+        await ctx.signer.custodian.start()
+        await ctx.signer.custodian.adopt(lambda tx: takeover.adopt(ctx, tx) if takeover else None)
+        await store.write(lambda tx: incidents.report_fence(ctx, tx))
+        async with (public := ctx.part(PublicFiles)).exclusive():
+            await public.write()
     return key
 
 
@@ -52,14 +51,13 @@ async def _has_owned_store(config: Config, clock: Clock) -> bool:
     if not store_exists(config):
         return False
     async with open_store(config, clock) as store:
-        return bool(await store.read(lambda tx: tx.values.get(node.OWNER)))
+        return await store.read(_is_owned)
 
 
-def _keep_out_of_git(config: Config) -> None:
-    """Where the folders are in a git clone, one `git add .` would otherwise publish the key."""
-    ignore = config.node.state_dir / ".gitignore"
-    if not ignore.exists() and not config.node.public_dir.is_relative_to(ignore.parent):
-        files.write_atomic(ignore, b"*\n")
+def _is_owned(tx: Tx) -> bool:
+    """A run before `init`, or an `init` that was cut short, leaves a store that has never been anybody's."""
+    custody = tx.custody.find()
+    return bool(custody and (custody.provenance is not Provenance.COPY or custody.batch))
 
 
 def _already_there(config: Config) -> str:

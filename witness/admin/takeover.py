@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from witness.compare import questions
+from witness.compare import own_records, questions
 from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.encoding import printable, read_integer
 from witness.core.errors import Invalid, LocalError
@@ -16,7 +16,7 @@ from witness.core.judge import Unproven
 from witness.f916.heads import RegistryPin
 from witness.f916.lines import COUNTERSIGNED, countersigned_by, heads_in
 from witness.runtime.context import Context
-from witness.signer import recovery
+from witness.signer.merge import Record
 from witness.store.heads import Standing
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
@@ -55,9 +55,8 @@ class Takeover:
             by_size = {item.size: item for item in signed[: signed.index(last) + 1]}
             start = by_size.get(last.from_size or -1)
             assert last.head
-            recovery.take_head(
-                ctx, tx, LogState(last.head, (start.size, start.root) if start else None, tx.now)
-            )
+            state = LogState(last.head, (start.size, start.root) if start else None, tx.now)
+            own_records.take(ctx, Record(FEED, heads=[state], expected=True), tx)
             # What it proved its way through is our history. The rest is compared like anybody's heads.
             while start and by_size.pop(start.size, None):
                 if start.head:

@@ -24,6 +24,12 @@ def about(incident: Json) -> str:
     return incident["subject"] or "/".join(filter(None, (incident["registry"], incident["log"])))
 
 
+def seqs(stretches: list[list[int]]) -> str:
+    return "seq " + ", ".join(
+        f"{first} to {last}" if first < last else str(first) for first, last in stretches
+    )
+
+
 def report(snapshot: Json, as_json: bool) -> int:
     """Print it, and give the exit code of its level."""
     if as_json:
@@ -43,12 +49,18 @@ def _print(snapshot: Json) -> None:
         )
     else:
         say(f"{level}: {_VERDICTS[level]}", level=level, bold=True)
+    if why := snapshot["signing"]["why"]:
+        say(f"This node has stopped signing and publishing. {why}.", level="outage")
     if snapshot["watch_only"]:
         say("This node only watches: it countersigns nothing.")
     for registry in snapshot["registries"]:
         say()
         say(f"{registry['origin']}, last answered {ago(registry['polled_at'], now)}")
         _print_logs([log for log in snapshot["logs"] if log["registry"] == registry["origin"]], now)
+        if held := registry["held_lines"]:
+            say(f"  Lines that wait for the publisher, and have not left: {held:,}")
+        if lost := registry["lost_lines"]:
+            say(f"  Lines lost for good, as a signed note in the day files says: {seqs(lost)}")
     if others := [log for log in snapshot["logs"] if log["registry"] is None]:
         say()
         say("C2SP logs")
@@ -63,9 +75,10 @@ def _print(snapshot: Json) -> None:
         say("No peers: a history shown only to others would go unnoticed here.")
     for incident in snapshot["incidents"]:
         say()
-        heading = f"{incident['level']} {incident['kind']}: {about(incident)}"
+        heading = f"{incident['level']} {incident['kind']}: {about(incident) or 'this node'}"
         say(f"{heading}, opened {ago(incident['opened_at'], now)}", level=incident["level"])
-        say(f"  {incident['detail']}")
+        if incident["detail"] != why:
+            say(f"  {incident['detail']}")
         say(f"  More: witness incidents show {incident['id']}")
     for channel, count in snapshot["alerts_owed"].items():
         say(f"Alerts not yet delivered to {channel}: {count}")

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from witness.cli._options import PATH, json_option, load_config
+from witness.cli._options import PATH, config_path, json_option, load_config
 from witness.cli._output import say, say_json
 
 
@@ -11,15 +11,14 @@ from witness.cli._output import say, say_json
 @click.option("--with-key", is_flag=True, help="Include the private key file.")
 @json_option
 def command(file: Path, with_key: bool, as_json: bool) -> None:
-    """Write the store and the published files to FILE, a new .tar.gz. Safe while the node runs.
+    """Write the configuration, the store and the published files to FILE, a new .tar.gz.
 
-    To restore, stop the node and unpack `state/` and `public/` into empty folders. If the published
-    files still exist anywhere, use those: they are newer.
+    It is safe while the node runs. `witness restore FILE` undoes it.
     """
     from witness.admin.backup import back_up
 
     config = load_config()
-    names = back_up(config, file, with_key=with_key)
+    names = back_up(config, config_path(), file, with_key=with_key)
     has_store, published = "state/witness.db" in names, sum(name.startswith("public/") for name in names)
     if as_json:
         size = file.stat().st_size
@@ -27,7 +26,7 @@ def command(file: Path, with_key: bool, as_json: bool) -> None:
             {"file": str(file), "bytes": size, "store": has_store, "key": with_key, "published": published}
         )
         return
-    say(f"Wrote {file}: {'the store and ' * has_store}{published:,} published files.")
+    say(f"Wrote {file}: the configuration{', the store' * has_store} and {published:,} published files.")
     if config.node.store:
         say("The store is in PostgreSQL; back that up with pg_dump.")
     if with_key:

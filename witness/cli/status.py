@@ -10,9 +10,17 @@ def command(as_json: bool) -> int:
 
     Exits 0 if all is well, 1 for diverged, 4 for suspect and 3 for an outage.
     """
-    from witness.cli._node import read_store
+    from witness.admin.inspection import next_fence
+    from witness.cli._node import with_store
     from witness.cli._report import report
+    from witness.core.jsontext import Json
     from witness.report.status import snapshot
+    from witness.store.store import Store
 
     config = load_config()
-    return report(read_store(config, lambda tx: snapshot(config, tx)), as_json)
+
+    async def work(store: Store) -> Json:
+        fence = await next_fence(config, store)
+        return await store.read(lambda tx: snapshot(config, tx, fence=fence))
+
+    return report(with_store(config, work), as_json)

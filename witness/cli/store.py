@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 from witness.cli._options import json_option, load_config
@@ -7,7 +9,7 @@ from witness.core.errors import LocalError
 
 @click.group("store")
 def command() -> None:
-    """Show the store, or move it to PostgreSQL."""
+    """Show the store, adopt it after a restore, or move it to PostgreSQL."""
 
 
 @command.command("show")
@@ -42,6 +44,32 @@ def show(as_json: bool) -> None:
     return None
 
 
+@command.command("adopt")
+@click.option(
+    "--from",
+    "folders",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    multiple=True,
+    metavar="DIR",
+    help="Also read this copy of public_dir, such as the one that a command publishes to.",
+)
+@click.option("--dry-run", is_flag=True, help="Ask the outside records and take them in, but stay stopped.")
+@json_option
+def adopt(folders: tuple[Path, ...], dry_run: bool, as_json: bool) -> None:
+    """Let a node that has stopped signing go on. Stop every other node with this key first.
+
+    It asks the publishers and the peers what the key has signed, goes on from the furthest, and says whom it
+    could not ask. They may all be behind, so it rests on your word that the key has signed nothing else.
+    """
+    from witness.cli._adopting import ask_and_adopt, report
+    from witness.cli._node import with_node
+
+    outcome = with_node(
+        load_config(), lambda ctx: ask_and_adopt(ctx, folders, dry_run=dry_run, as_json=as_json)
+    )
+    report(outcome, as_json)
+
+
 @command.command("migrate")
 @click.option("--to", "url", metavar="URL", help="The database. Default: `store` in [node].")
 @json_option
@@ -50,6 +78,9 @@ def migrate(url: str | None, as_json: bool) -> None:
 
     From then on the file signs nothing, even for a daemon that is still running.
     """
+    from functools import partial
+
+    from witness.admin.moving import note_if_copy
     from witness.cli._logging import start_logging
     from witness.store import migrate as moving
     from witness.store.connect import shared_address, sqlite_path
@@ -59,7 +90,7 @@ def migrate(url: str | None, as_json: bool) -> None:
     if not (address := shared_address(config) if url is None else Address(url)):
         raise LocalError('name the database: set store = "postgresql://..." in [node], or give --to URL.')
     start_logging()
-    counts = moving.migrate(sqlite_path(config), address)
+    counts = moving.migrate(sqlite_path(config), address, partial(note_if_copy, config))
     if as_json:
         return say_json({"from": str(sqlite_path(config)), "to": str(address), "rows": counts})
     say(f"Moved the witness to {address}: {sum(counts.values()):,} rows, each compared with its original.")

@@ -29,7 +29,6 @@ from witness.evidence.file import (
 )
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
-from witness.signer import lines as daybook
 from witness.store.heads import Standing
 from witness.store.incidents import Incident
 from witness.store.store import Tx
@@ -125,8 +124,8 @@ def _raise(ctx: Context, tx: Tx, evidence: Evidence) -> None:
             if kind is Kind.SPLIT_VIEW and symptom.topic in incidents.SYMPTOMS:
                 incidents.close(ctx, tx, symptom, None)
         incidents.announce(ctx, tx, incident, "opened")
-    for head in (*heads, *daybook.signed_today(tx, log)):
-        daybook.refuse(ctx, tx, head, [incident])
+    for head in (*heads, *ctx.signer.lines.signed_today(tx, log)):
+        ctx.signer.lines.refuse(tx, head, [incident])
 
 
 def _keep(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence, limit: int) -> bool:
@@ -175,4 +174,4 @@ def refuse_today(ctx: Context, tx: Tx) -> None:
             for document in tx.incidents.evidence_of(incident.id):
                 with suppress(Invalid):  # its key is no longer pinned
                     for head in heads_of(open_evidence(document, pinned.own_pins(ctx))):
-                        daybook.refuse(ctx, tx, head, [incident])
+                        ctx.signer.lines.refuse(tx, head, [incident])

@@ -8,8 +8,9 @@ from functools import partial
 from gossip import messages, roster
 from gossip.exchange import Exchange, KeyChanged, contact
 from gossip.roster import Peer
+from gossip.streams import OwnLines
 from witness import incidents
-from witness.compare import discovery, feeds, questions, received_evidence
+from witness.compare import discovery, feeds, own_records, questions, received_evidence
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Finding, Kind
@@ -19,9 +20,9 @@ from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
-from witness.signer import recovery
-from witness.signer.signedlines import signed_lines
-from witness.store.lines import Line
+from witness.signer.keys import Purpose
+from witness.signer.merge import Record
+from witness.signer.signedlines import SignedLine, signed_lines
 from witness.store.questions import STRANGER
 from witness.store.store import Tx
 from witness.system.clock import span
@@ -29,6 +30,7 @@ from witness.system.http import Http, Response
 
 _OF_A_PEER = (Kind.PEER_SILENT, Kind.PEER_KEY_CHANGED)
 _LONGEST_LINE = 8192
+_REMIND_INTERVALS = 10  # a peer is asked that often what it holds of ours, which shows a twin
 _ROSTER_INTERVALS = 10  # gossip intervals between two look-ups of a domain
 
 
@@ -47,12 +49,22 @@ class Peers:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self.known = {peer.key: peer for peer in roster.configured(ctx.config, self.keys)}
-        self._exchange = Exchange(self, ctx.store, ctx.clock)
+        self._exchange = Exchange(self, ctx.store, ctx.clock, ctx.config.gossip.interval * _REMIND_INTERVALS)
 
     async def call_all(self) -> None:
-        await self._learn_discovered()
-        for peer in self.known.values():
+        for peer in await self.all():
             self._ctx.workers.start(f"gossip {peer.key}", partial(self._call, peer))
+
+    async def all(self) -> list[Peer]:
+        await self._learn_discovered()
+        return [*self.known.values()]
+
+    async def ask(self, peer: Peer) -> None:
+        """One conversation. Raises `Outage`."""
+        if not peer.url:
+            raise Outage("it has no url, so only it can call us")
+        async with self.guarded_http() if peer.discovered else nullcontext(self._ctx.http) as http:
+            await self._exchange.call(peer, http)
 
     async def _learn_discovered(self) -> None:
         ctx = self._ctx
@@ -72,8 +84,7 @@ class Peers:
         trouble = None
         try:
             if peer.url:
-                async with self.guarded_http() if peer.discovered else nullcontext(self._ctx.http) as http:
-                    await self._exchange.call(peer, http)
+                await self.ask(peer)
         except Outage as outage:
             trouble = outage
         if peer.offered_key:
@@ -123,12 +134,12 @@ class Peers:
     def keys(self) -> Collection[PublicKey]:
         return self._ctx.identity.public_keys
 
-    @property
-    def released(self) -> int | None:
-        return self._ctx.released
+    async def own_lines(self) -> OwnLines:
+        released = await self._ctx.signer.release()
+        return lambda tx, after, limit: [(rev, line.text) for rev, line in released.latest(tx, after, limit)]
 
     def signer(self) -> Signer:
-        return self._ctx.identity.signer(self._ctx.clock.now())
+        return self._ctx.signer.bound_to(Purpose.GOSSIP, self._ctx.clock.now())
 
     async def hear_evidence(self, evidence: Evidence, peer: Peer | None) -> bool | None:
         return await self._ctx.store.write(
@@ -143,28 +154,29 @@ class Peers:
         found = await _signed_lines(texts, [peer.key])
 
         def keep(tx: Tx) -> None:
-            for line in found:
+            for line in (item.line for item in found):
                 # Only for logs that we know, so that a peer cannot fill the store with made-up ones.
                 if line.log.origin in ctx.pins.registries:
                     countersigned = line.status == COUNTERSIGNED and tx.views.get(str(peer.key), line.log)
-                    tx.tips.offer(str(peer.key), line, countersigned=bool(countersigned))
+                    tx.latest_lines.offer(str(peer.key), line, countersigned=bool(countersigned))
 
         await ctx.store.write(keep)
 
     async def hear_reminder(self, texts: Sequence[str]) -> None:
-        ours = await _signed_lines(texts, self.keys)
-        await recovery.take_reminder(self._ctx, [line.text.decode() for line in ours])
+        if ours := await _signed_lines(texts, self.keys):
+            record = Record("a peer", ours, scattered=True)
+            await self._ctx.store.write(partial(own_records.take, self._ctx, record))
 
 
 def _asker(peer: Peer | None) -> str:
     return str(peer.key) if peer else STRANGER
 
 
-async def _signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[Line]:
+async def _signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[SignedLine]:
     """With turns for the event loop, since a peer decides how much work they are."""
     found = []
     for text in dict.fromkeys(texts):
         if len(text) <= _LONGEST_LINE:
-            found += [item.line for item in signed_lines([text], keys)]
+            found += signed_lines([text], keys)
             await asyncio.sleep(0)
     return found

@@ -8,21 +8,29 @@ from collections.abc import Iterable
 from witness.config.schema import RegistrySection
 from witness.core.ed25519 import PublicKey
 from witness.core.head import Head
+from witness.core.jsontext import Json
 from witness.evidence.pins import Pins
 from witness.f916.heads import RegistryPin
 from witness.f916.registry_rotation import RegistryRotation, followed
 from witness.runtime.context import Context
 from witness.store.store import Tx
 
+ROTATIONS = "registry-keys/"  # and an origin
+
 
 def accepted(tx: Tx, origin: str) -> list[RegistryRotation]:
-    kept = tx.values.get(f"registry-keys/{origin}", [])
+    kept = tx.values.get(ROTATIONS + origin, [])
     return [RegistryRotation.open(entry, PublicKey.parse(entry["old_key"])) for entry in kept]
 
 
 def accept(tx: Tx, origin: str, rotations: Iterable[RegistryRotation]) -> None:
     entries = [rotation.to_json() | {"old_key": str(rotation.old)} for rotation in rotations]
-    tx.values.set(f"registry-keys/{origin}", entries, public=True)
+    tx.values.set(ROTATIONS + origin, entries, public=True)
+
+
+def furthest_followed(entries: list[Json]) -> tuple[int, int]:
+    """Of two stored lists of rotations, the one for which this is larger is the later decision."""
+    return (entries[-1]["epoch"] if entries else -1), len(entries)
 
 
 def pin_of(tx: Tx, section: RegistrySection) -> RegistryPin:
@@ -33,7 +41,7 @@ def pin_of(tx: Tx, section: RegistrySection) -> RegistryPin:
 def is_given_up(ctx: Context, tx: Tx, head: Head) -> bool:
     """Whether its key was left since it was verified. A command does that in the store, at any time."""
     origin = head.log.origin
-    if not head.log.name or not tx.values.get(f"registry-keys/{origin}"):
+    if not head.log.name or not tx.values.get(ROTATIONS + origin):
         return False
     pins = Pins(pin_of(tx, section) for section in ctx.config.registry if section.origin == origin)
     return not pins.still_opens(head)

@@ -31,6 +31,7 @@ class Kind(StrEnum):
     PROOF_UNAVAILABLE = "proof-unavailable"
     UNRECONCILED = "unreconciled"
     PUBLISH_FAILED = "publish-failed"
+    SIGNING_STOPPED = "signing-stopped"
     LOG_SILENT = "log-silent"
     PEER_SILENT = "peer-silent"
     PEER_KEY_CHANGED = "peer-key-changed"

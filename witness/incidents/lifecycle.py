@@ -15,7 +15,7 @@ from witness.core.jsontext import Json
 from witness.incidents import wording
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
-from witness.signer import lines as daybook
+from witness.signer.fence import Stopped
 from witness.store.incidents import Incident
 from witness.store.store import Tx
 from witness.system.clock import iso
@@ -46,7 +46,7 @@ def note(ctx: Context, tx: Tx, finding: Finding) -> None:
 
     if before is None or incident.kind != before.kind:
         if incident.level is Level.SUSPECT:
-            daybook.suspect(ctx, tx, incident, finding.offered)
+            ctx.signer.lines.suspect(tx, incident, finding.offered)
         announce(ctx, tx, incident, "escalated" if before else "opened")
     elif incident != before:
         tx.incidents.save(incident)
@@ -92,6 +92,12 @@ def report(
         note(ctx, tx, Finding(kind, trouble, log, subject))
     else:
         clear(ctx, tx, [kind], log, subject)
+
+
+def report_fence(ctx: Context, tx: Tx) -> None:
+    """A node that has stopped signing pages every channel at once, since only its operator can end that."""
+    fence = ctx.signer.fence(tx)
+    report(ctx, tx, Kind.SIGNING_STOPPED, fence.advice if isinstance(fence, Stopped) else None)
 
 
 def restate(ctx: Context, tx: Tx, origin: str, kinds: Collection[Kind], findings: Iterable[Finding]) -> None:
@@ -142,7 +148,8 @@ def _tell(ctx: Context, tx: Tx, incident: Incident, event: str, *, again: bool) 
     due_at = incident.opened_at + round(grace * 1000) if grace else tx.now
     for channel in ctx.channels:
         heard = channel.name in incident.told
-        if not channel.is_ping and incident.level.rank >= channel.min_level.rank and (again or not heard):
+        grave = incident.level.rank >= channel.min_level.rank or incident.kind is Kind.SIGNING_STOPPED
+        if not channel.is_ping and grave and (again or not heard):
             word = "opened" if event == "escalated" and not heard else event
             _owe(ctx, tx, channel.name, incident, word, due_at)
             incident = incident if heard else replace(incident, told=(*incident.told, channel.name))
@@ -154,7 +161,8 @@ def _grace_of(ctx: Context, incident: Incident) -> float:
     node = ctx.config.node
     # A runner that cannot publish forgets the incident, so there an alert that waits is never sent.
     unrecorded = incident.kind is Kind.PUBLISH_FAILED and incident.subject in names_of(ctx.config.publish)
-    if incident.level is not Level.OUTAGE or (unrecorded and node.publish_first and not ctx.daemon):
+    lasting = incident.level is not Level.OUTAGE or incident.kind is Kind.SIGNING_STOPPED
+    if lasting or (unrecorded and node.publish_first and not ctx.daemon):
         return 0
     return node.outage_grace
 

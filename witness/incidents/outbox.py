@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from witness.core.errors import Outage
 from witness.core.findings import Level
-from witness.incidents.channels import Channel
-from witness.runtime.context import Context
+from witness.runtime.context import AlertChannel, Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.store.outbox import Owed
 from witness.store.store import Tx
@@ -30,7 +29,7 @@ def jobs(ctx: Context) -> list[Job]:
 
 
 class Courier:
-    def __init__(self, ctx: Context, channel: Channel) -> None:
+    def __init__(self, ctx: Context, channel: AlertChannel) -> None:
         self._ctx = ctx
         self._channel = channel
         self._tried: set[int] = set()  # by this process; it owes an earlier one's failures no wait

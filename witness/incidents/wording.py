@@ -58,6 +58,13 @@ MEANINGS = {
         _NOT_THE_LOG,
         "Run `witness doctor`, and check the destination and its credentials. The node keeps trying.",
     ),
+    Kind.SIGNING_STOPPED: Meaning(
+        "This node has stopped signing and publishing. It still watches, compares and alerts.",
+        "That it cannot tell that its record holds all that its key has signed.",
+        "That its key has signed two histories, or anything about a log.",
+        "Stop every other node with this key, and bring back the newest published files. Then run "
+        "`witness store adopt`. This does not end by itself; see docs/runbook.md.",
+    ),
     Kind.LOG_SILENT: Meaning(
         "The log has sent no head for longer than its `max_silence`.",
         "Only that no head has reached this node.",

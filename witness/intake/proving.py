@@ -1,18 +1,21 @@
 """What to do with the head that a poll brought: prove it, decide, and turn the rest into findings."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from witness import incidents
-from witness.compare import forks, pinned, questions
+from witness.compare import pinned, questions
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Finding, Kind
 from witness.core.head import Head, LogId, Note
 from witness.core.judge import Behind, Forks, Proof, Unproven, judge
 from witness.f916.heads import head_row
+from witness.intake.accepting import accept
 from witness.runtime.context import Context, Prover
 from witness.runtime.jobs import Cue
-from witness.signer import signing
+from witness.signer import origins
+from witness.signer.rule import Halted, Unlinked
+from witness.signer.signer import Accepted, Decision, Offer, Raced
 from witness.store.heads import Standing
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
@@ -42,35 +45,52 @@ class Proving:
         self._ctx = ctx
         self._prover = prover
         self._interval = interval
-        self._memory: dict[LogId, _Memory] = {}
+        self._memory: dict[tuple[LogId, LogId], _Memory] = {}
 
-    async def consider(self, offered: Head) -> signing.Decision:
-        store = self._ctx.store
+    async def consider(self, offered: Head) -> Decision:
+        ctx, log = self._ctx, offered.log
         for _ in range(_RACES):
-            last, standing = await store.read(
-                lambda tx: (tx.logs.get(offered.log), tx.heads.standing(offered))
+            last, standing, namesakes = await ctx.store.read(
+                lambda tx: (
+                    tx.logs.get(log),
+                    tx.heads.standing(offered),
+                    origins.unlinked_namesakes(tx, ctx.pins, offered),
+                )
             )
             needs_proof = last and not last.retired and standing is Standing.OPEN
-            attempt = await self._prove(last.head, offered) if last and needs_proof else _Attempt()
-            decision = await store.write(partial(self._conclude, last, offered, attempt))
-            if not isinstance(decision, signing.Raced):
+            attempt = (
+                await self._prove(self._prover, last.head, offered, log)
+                if last and needs_proof
+                else _Attempt()
+            )
+            links = {other: await self._link(other, offered) for other in namesakes}
+            decision = await ctx.store.write(partial(self._conclude, last, offered, attempt, links))
+            if not isinstance(decision, Raced):
                 break
         return decision
 
-    async def _prove(self, last: Head, offered: Head) -> _Attempt:
+    async def _link(self, other: Head, offered: Head) -> _Attempt:
+        """With our head of this log under another origin. Where the larger one was shown, it can be proved."""
+        theirs = self._ctx.provers.get(other.log.origin)
+        if theirs and other.size > offered.size:
+            return await self._prove(theirs, replace(offered, log=other.log), other, offered.log)
+        return await self._prove(self._prover, replace(other, log=offered.log), offered, other.log)
+
+    async def _prove(self, prover: Prover, last: Head, offered: Head, of: LogId) -> _Attempt:
+        """One of the two heads was seen in the log `of`."""
         if not isinstance(judge(last, offered), Unproven):
             return _Attempt()
         smaller, larger = sorted((last, offered), key=lambda head: head.size)
-        local = self._prover.local_proof(smaller.size, larger)
+        local = prover.local_proof(smaller.size, larger)
         if local and not isinstance(judge(last, offered, local), Unproven):
             return _Attempt(local)
-        memory = self._memory.setdefault(offered.log, _Memory(Backoff(self._ctx.clock, self._interval)))
+        memory = self._memory.setdefault((offered.log, of), _Memory(Backoff(self._ctx.clock, self._interval)))
         if memory.proved == (last, offered):
             return memory.attempt
         if not memory.backoff.due:
             return _Attempt(trouble=memory.attempt.trouble)
         try:
-            proof = await self._prover.fetch_proof(smaller, larger)
+            proof = await prover.fetch_proof(smaller, larger)
             if isinstance(judge(last, offered, proof), Unproven):
                 raise Invalid("its hashes do not link the two roots")
             memory.attempt, memory.proved = _Attempt(proof), (last, offered)
@@ -80,26 +100,35 @@ class Proving:
         memory.backoff.record(worked=memory.proved is not None or offered.size < last.size)
         return memory.attempt
 
-    def _conclude(self, last: LogState | None, offered: Head, attempt: _Attempt, tx: Tx) -> signing.Decision:
+    def _conclude(
+        self, last: LogState | None, offered: Head, attempt: _Attempt, links: dict[Head, _Attempt], tx: Tx
+    ) -> Decision:
         ctx, log = self._ctx, offered.log
-        decision = signing.decide(ctx, tx, last, offered, attempt.proof)
-        if isinstance(decision, signing.Accepted):
+        if not links.keys() >= {*origins.unlinked_namesakes(tx, ctx.pins, offered)}:
+            return Raced()
+        proofs = {other: link.proof for other, link in links.items() if link.proof}
+        decision = accept(ctx, tx, Offer(last, offered, attempt.proof, proofs))
+        if isinstance(decision, Accepted):
             _note_polled(tx, offered)
             self._clear_findings(tx, offered)
             return decision
-        if (last and last.retired) or isinstance(decision, signing.Raced):
+        if (last and last.retired) or isinstance(decision, Raced):
             return decision
         if last and not tx.logs.stands_at(last.head):  # we would report on a head that is no longer our last
-            return signing.Raced()
+            return Raced()
         verdict = decision if isinstance(decision, Behind | Forks) else Unproven()
         standing = questions.place(ctx, tx, offered, verdict, REGISTRY, newest=True)
         standing = Standing.CONFLICTS if isinstance(verdict, Forks) else standing  # under any key
+        if isinstance(decision, Unlinked):
+            other = next(other for other in links if other.root == decision.other.root)
+            incidents.note(ctx, tx, _unlinked(offered, other, links[other].trouble))
+            return decision
         if last is None:  # halted before we signed anything of this log
             return decision
         if standing is not Standing.CONFLICTS and _trails_a_push(tx, last.head, offered):
             _note_polled(tx, offered)
             incidents.clear(ctx, tx, [Kind.STALE], log)
-        elif not isinstance(decision, signing.Halted) and not forks.halting(tx, log.origin):
+        elif not isinstance(decision, Halted) and not origins.halting(tx, ctx.pins, log):
             incidents.note(ctx, tx, _finding(last.head, offered, standing, attempt.trouble))
         return decision
 
@@ -162,3 +191,11 @@ def _finding(last: Head, offered: Head, standing: Standing | None, trouble: Exce
     if isinstance(trouble, Invalid):
         return about(Kind.PROOF_INVALID, f"the proof {sizes} is wrong: {trouble}")
     return about(Kind.PROOF_UNAVAILABLE, f"no proof {sizes}: {trouble}", becomes=Kind.PROOF_WITHHELD)
+
+
+def _unlinked(offered: Head, other: Head, trouble: Exception | None) -> Finding:
+    detail = (
+        f"{other.log.origin} has the same key, so it is the same registry, and no proof links its head "
+        f"({other}) with this one of size {offered.size}: {trouble}"
+    )
+    return Finding(Kind.PROOF_UNAVAILABLE, detail, offered.log, "", head_row(offered), Kind.PROOF_WITHHELD)

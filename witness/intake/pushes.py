@@ -13,9 +13,12 @@ from witness.compare import questions
 from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.judge import Extends, Forks, Proof, Unproven, judge
+from witness.intake.accepting import accept
 from witness.intake.checking import Checker
 from witness.runtime.context import Context
-from witness.signer import origins, signing
+from witness.signer import origins
+from witness.signer.fence import Stopped
+from witness.signer.signer import Accepted, Offer
 from witness.store.logs import LogState
 from witness.store.questions import STRANGER
 from witness.store.store import Tx
@@ -42,7 +45,18 @@ class OverQuota:
     wait: float  # seconds
 
 
-Outcome = signing.Accepted | Conflict | Inconsistent | OverQuota
+@dataclass(frozen=True, slots=True)
+class Cosigned:
+    lines: str
+
+
+@dataclass(frozen=True, slots=True)
+class NotSigning:
+    reason: str
+
+
+_Refusal = Conflict | Inconsistent | OverQuota | NotSigning
+Outcome = Cosigned | _Refusal
 
 
 class Pushes:
@@ -64,7 +78,13 @@ class Pushes:
             self._under_way -= 1
         if request.old_size > head.size:  # only now, so that its head has been compared
             raise Invalid("the old size is larger than the checkpoint's")
-        return outcome
+        if not isinstance(outcome, Accepted):
+            return outcome
+        if waiting := outcome.cosignatures:
+            released = await self._ctx.signer.release(waiting.batch)
+            if lines := released.text(waiting):
+                return Cosigned(lines)
+        return NotSigning("the witness cannot record this head; see /v1/status")
 
     async def _open(self, body: bytes) -> tuple[AddCheckpoint, Head]:
         ctx = self._ctx
@@ -73,25 +93,33 @@ class Pushes:
         request = AddCheckpoint.parse(body)
         return request, ctx.pins.open_note(SignedNote.parse(request.note))
 
-    def _consider(self, request: AddCheckpoint, head: Head, tx: Tx) -> Outcome:
+    def _consider(self, request: AddCheckpoint, head: Head, tx: Tx) -> Accepted | _Refusal:
+        """A node that has stopped signing still compares."""
+        outcome = self._weigh(request, head, tx)
+        stopped = isinstance(self._ctx.signer.fence(tx), Stopped)
+        return NotSigning("the witness has stopped signing; see /v1/status") if stopped else outcome
+
+    def _weigh(self, request: AddCheckpoint, head: Head, tx: Tx) -> Accepted | _Refusal:
         """The read, the checks and the swap are one transaction, so no other request comes between them."""
         ctx, last = self._ctx, tx.logs.get(head.log)
         outcome = self._objection(tx, request, head, last)
         if outcome is None:
-            decision = signing.decide(ctx, tx, last, head, Proof(request.proof))
-            if isinstance(decision, signing.Accepted):
+            decision = accept(ctx, tx, Offer(last, head, Proof(request.proof), pushed=True))
+            if isinstance(decision, Accepted):
                 if decision.grew:  # a replay does not spend the log's allowance
                     self._spend(tx, head)
                 return decision
             outcome = Inconsistent("the checkpoint is not proved to extend the one that we last signed")
-        if origins.halting(ctx, tx, head.log):
+        if origins.halting(tx, ctx.pins, head.log):
             outcome = Inconsistent("this log is halted by evidence of misbehaviour; see /v1/evidence")
         elif last and last.retired:
             outcome = Inconsistent("this witness's operator has retired this log")
         self._compare(tx, request, head, last)
         return outcome
 
-    def _objection(self, tx: Tx, request: AddCheckpoint, head: Head, last: LogState | None) -> Outcome | None:
+    def _objection(
+        self, tx: Tx, request: AddCheckpoint, head: Head, last: LogState | None
+    ) -> _Refusal | None:
         size = last.head.size if last else 0
         if request.old_size != size or size > head.size:
             return Conflict(size)

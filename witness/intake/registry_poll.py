@@ -23,7 +23,7 @@ from witness.runtime.jobs import Job, Stage
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
-from witness.system.clock import DAY
+from witness.system.clock import DAY, HOUR
 from witness.system.pace import Backoff
 
 _OF_THE_ANSWER = (Kind.UNREACHABLE, Kind.KEY_CHANGED, Kind.BAD_HEAD, Kind.BAD_SIGNATURE, Kind.FROZEN)
@@ -113,14 +113,15 @@ class RegistryWatch:
             self._offer(log)
 
     async def _check_clock(self, answer: Checkpoint) -> None:
-        """Lines never go back in time, so one that is dated far ahead would spoil the day files for long."""
-        theirs, now = answer.document.get("now"), self._ctx.clock.now()
-        if type(theirs) is int and 0 < theirs < now - _LEAP:
-            tip = await self._ctx.store.read(lambda tx: tx.lines.tip(self.origin))
-            if tip and tip.at < now - _LEAP:
-                raise Outage(
-                    "our clock is over 30 days ahead of both its clock and our newest line; set ours"
-                )
+        """The registry's clock is a second opinion. It can hold ours back, but never set the time of a line."""
+        ctx, theirs, now = self._ctx, answer.document.get("now"), self._ctx.clock.now()
+        if type(theirs) is not int or theirs <= 0:
+            return
+        last = await ctx.store.read(lambda tx: tx.lines.last(self.origin))
+        if last and max(theirs, last.at) < now - _LEAP:
+            raise Outage("our clock is over 30 days ahead of both its clock and our newest line; set ours")
+        if last and last.at > now + HOUR and abs(theirs - now) < HOUR:
+            await ctx.store.write(lambda tx: ctx.signer.lines.set_clock_back(tx, self.origin))
 
     def _offer(self, log: LogId) -> None:
         async def consider() -> None:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from witness import incidents
 from witness.c2sp.checkpoint import origin_hash
-from witness.compare import forks, monitoring
+from witness.compare import forks, monitoring, own_records
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.core.findings import Finding, Kind
@@ -14,6 +14,8 @@ from witness.intake import loglists, tile_poll
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
 from witness.signer import origins
+from witness.signer.merge import Record
+from witness.signer.release import Unreleased
 from witness.store.incidents import Incident
 from witness.store.store import Tx
 from witness.system.clock import iso, span
@@ -56,20 +58,21 @@ class Tlogs:
 
     async def cosigned(self, wanted: str) -> str | None:
         """Our newest cosigned note of the log with that origin hash."""
-        pins = self._ctx.pins
+        pins, signer = self._ctx.pins, self._ctx.signer
         if len(self._by_hash) < len(pins.logs):  # pins are only ever added
             self._by_hash |= {origin_hash(o): o for o in islice(pins.logs, len(self._by_hash), None)}
         origin = self._by_hash.get(wanted)
         noted = [pin.origin for pin in pins.registries.values() if pin.note_name]
 
-        def read(tx: Tx) -> str | None:
+        def read(tx: Tx) -> Unreleased | None:
             if origin:
-                return tx.logs.cosigned(LogId(origin))
+                return signer.cosigned(tx, LogId(origin))
             logs = [state.head.log for registry in noted for state in tx.logs.of(registry)]
             log = next((log for log in logs if origin_hash(pins.note_origin(log) or "") == wanted), None)
-            return tx.logs.cosigned(log) if log else None
+            return signer.cosigned(tx, log) if log else None
 
-        return await self._ctx.store.read(read) if origin or noted else None
+        note = await self._ctx.store.read(read) if origin or noted else None
+        return (await signer.release(note.batch)).text(note) if note else None
 
     async def prepare(self) -> None:
         """Catch up with a changed configuration."""
@@ -85,7 +88,8 @@ class Tlogs:
             return bool(was_polled) and incident.topic in _OF_A_POLL
 
         def work(tx: Tx) -> None:
-            origins.hand_over(ctx, tx)
+            if earlier := origins.cosigned_before(tx, ctx.pins):
+                own_records.take(ctx, Record("the store", heads=earlier, expected=True), tx)
             for incident in filter(partial(is_orphan, tx), tx.incidents.open()):
                 incidents.close(ctx, tx, incident, "recovered")
 

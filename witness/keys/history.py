@@ -25,15 +25,19 @@ def read_rotations(config: Config) -> list[Rotation]:
     damage = None
     for path in filter(Path.exists, reversed(copies(config))):
         try:
-            document = load_object(read_text(path), "it")
-            if document.get("format") != _FORMAT or not isinstance(document.get("rotations"), list):
-                raise Invalid(f"it is not in the format {_FORMAT}")
-            rotations += [Rotation.open(each) for each in document["rotations"]]
+            rotations += rotations_in(path)
         except Invalid as error:
             damage = f"{path} is damaged: {error}. Restore it from your published copy or a backup."
     if damage and not rotations:
         raise LocalError(damage)
     return rotations
+
+
+def rotations_in(path: Path) -> list[Rotation]:
+    document = load_object(read_text(path), "it")
+    if document.get("format") != _FORMAT or not isinstance(document.get("rotations"), list):
+        raise Invalid(f"it is not in the format {_FORMAT}")
+    return [Rotation.open(each) for each in document["rotations"]]
 
 
 def is_written(config: Config, rotations: Sequence[Rotation]) -> bool:

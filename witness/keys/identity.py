@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
@@ -11,12 +12,37 @@ from witness.config.schema import Config
 from witness.core.ed25519 import PrivateKey, PublicKey, Signer
 from witness.core.errors import Invalid, LocalError
 from witness.f916.witness_rotation import Rotation, chain_through
-from witness.keys.history import ROTATIONS_FILE, copies, is_written, key_lock, read_rotations, write_rotations
+from witness.keys.history import (
+    ROTATIONS_FILE,
+    copies,
+    is_written,
+    key_lock,
+    read_rotations,
+    rotations_in,
+    write_rotations,
+)
 from witness.keys.sources import Keyring, source_of
 from witness.system.clock import iso
 
 if TYPE_CHECKING:
     from witness.c2sp.cosign import Cosigner
+
+
+class PublicIdentity(Protocol):
+    """What all of a node may know of its keys. Only `witness.signer` gets the rest."""
+
+    rotations: tuple[Rotation, ...]
+    public_keys: frozenset[PublicKey]
+
+    def key_at(self, now: int) -> PublicKey: ...
+
+    def upcoming(self, now: int) -> Rotation | None: ...
+
+    def refresh(self) -> None: ...
+
+    def publish(self) -> None: ...
+
+    def learn(self, path: Path) -> None: ...
 
 
 class Identity:
@@ -68,6 +94,9 @@ class Identity:
 
     def publish(self) -> None:
         """Put the record of rotations back into `public_dir`, if it is missing or damaged there."""
+
+    def learn(self, path: Path) -> None:
+        """Take in the rotations of another copy of their record, if they fit ours."""
 
     def cosigners(self, now: int) -> "list[Cosigner]":
         return self.cosigners_of(self.signer(now))
@@ -136,6 +165,10 @@ class _Configured(Identity):
             import structlog
 
             structlog.get_logger().warning("going on with the keys already loaded", cause=str(error))
+
+    def learn(self, path: Path) -> None:
+        with suppress(Invalid):
+            self._adopt(self._keyring, chain_through(self._oldest, [*rotations_in(path), *self.rotations]))
 
     def publish(self) -> None:
         if not self.rotations or is_written(self._config, self.rotations):

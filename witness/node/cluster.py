@@ -18,7 +18,6 @@ import structlog
 from witness.compare.pinned import load_pins
 from witness.core.errors import Invalid, LocalError
 from witness.publish import publishing
-from witness.publish.folder import PublicFiles
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.store.connect import shared_address
@@ -148,7 +147,7 @@ async def _refresh_keys(ctx: Context) -> None:
 async def _write_files(ctx: Context) -> None:
     """A failure is this machine's and not the witness's, so it shows in /healthz and opens no incident."""
     try:
-        await ctx.part(PublicFiles).write()
+        await publishing.update_files(ctx)
     except (OSError, Invalid) as error:
         raise LocalError(f"cannot write the public files: {cause(error)}") from None
     ctx.cue(Cue.WRITTEN)

@@ -3,12 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-
-import structlog
+from pathlib import Path
 
 from witness.compare import peers, pinned, reconcile
 from witness.config.schema import Config
-from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.evidence.pins import Pins
 from witness.incidents import outbox
@@ -16,19 +14,17 @@ from witness.incidents.channels import channels
 from witness.intake import registry_poll, tlogs
 from witness.keys import Identity, load_identity
 from witness.node import upkeep
-from witness.publish import pagefile, publishing, receipts, subscribers
-from witness.publish.folder import PublicFiles
+from witness.publish import pagefile, publishing, receipts, records, subscribers
 from witness.runtime.context import Context
-from witness.runtime.jobs import Job, Stage
-from witness.signer import gate
-from witness.store.connect import open_store, store_exists, store_name
-from witness.store.store import Store, Tx
+from witness.runtime.jobs import Cue, Job, Stage
+from witness.signer import journal
+from witness.signer.signer import Signer
+from witness.store.connect import open_store, store_name
+from witness.store.store import Store
+from witness.system import files
+from witness.system.blocking import in_place, on_thread
 from witness.system.clock import Clock
 from witness.system.http import Http
-
-logger = structlog.get_logger()
-
-OWNER = "witness_key"  # the value that says whose store it is; only `init` and a recovery set it
 
 _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     registry_poll.jobs,
@@ -43,8 +39,8 @@ _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     subscribers.jobs,
 )
 
-# Peers come first, since one may remember a signature that a restored store has lost. Publishing comes
-# before anything else leaves, and again at the end, to record what was learned and delivered.
+# Peers come first, since one may know of a twin. Publishing comes before anything else leaves, and again at
+# the end, to record what was learned and delivered.
 _ROUND = (
     *(Stage.PREPARE, Stage.GOSSIP, Stage.FEEDS, Stage.POLL, Stage.MIRROR, Stage.COMPARE, Stage.UPKEEP),
     *(Stage.PUBLISH, Stage.GOSSIP, Stage.COMPARE, Stage.DELIVER, Stage.PUBLISH),
@@ -94,68 +90,74 @@ def pins_of(config: Config) -> Pins:
         raise LocalError(str(error)) from None
 
 
-def context(config: Config, store: Store, identity: Identity, clock: Clock, http: Http) -> Context:
+def context(
+    config: Config, store: Store, identity: Identity, clock: Clock, http: Http, *, threads: bool = True
+) -> Context:
     if config.takes_notes and not config.node.watch_only:
         identity.cosigners(clock.now())  # fails now, if it would at the first push
-    released = 0 if config.node.publish_first else None
-    return Context(
-        config, store, identity, pins_of(config), clock, http, channels(config, http), released=released
+    pins, blocking = pins_of(config), on_thread if threads else in_place
+    signer = Signer(config, store, identity, pins, blocking)
+    ctx = Context(
+        config, store, identity, signer, pins, clock, http, channels(config, http), blocking, threads=threads
     )
 
+    def on_line() -> None:
+        ctx.cue(Cue.LINES)
+        ctx.cue(Cue.RELEASED)
 
-async def recover(ctx: Context) -> None:
-    """Check that the store is ours, and bring it up to the published files. Nothing is signed before this."""
-    owner = await ctx.store.read(lambda tx: tx.values.get(OWNER))
-    key = ctx.identity.key_at(ctx.clock.now())
-    if owner and PublicKey.parse(owner) not in ctx.identity.public_keys:
-        raise LocalError(
-            f"the store belongs to the witness key {owner}, but {ctx.identity.where} holds {key}. "
-            "Put the right key back, or start the other witness in folders of its own."
-        )
+    signer.on_line = on_line
+    return ctx
+
+
+async def start(ctx: Context) -> None:
+    """Find out whether the records are the newest, and bring the store up to the files."""
     await pinned.load_pins(ctx)
     try:
-        found = await ctx.part(PublicFiles).read_back(only_record=not owner)
+        await records.start(ctx)
     except Invalid as error:
         raise LocalError(f"cannot compare the store with the published files: {error}") from None
-    await pinned.load_pins(ctx)  # the files may record a rotation that the store had not
-    if not owner:
-        if not found:
-            raise no_record(ctx.config)
-
-        def adopt(tx: Tx) -> None:
-            tx.values.set(OWNER, str(key))
-            gate.hold_back(ctx, tx)
-
-        await ctx.store.write(adopt)
-        logger.info("there was no store; going on from the published files")
-    ctx.released = await ctx.store.read(lambda tx: gate.released(ctx, tx))
 
 
 def no_record(config: Config) -> LocalError:
     return LocalError(
         f"there is no store at {store_name(config)}, and nothing that this key signed in "
-        f"{config.node.public_dir}. Without either, the key could sign a second history. Restore one of them; "
-        "for a key that has never signed, run `witness init`."
+        f"{config.node.public_dir}. Restore them with `witness restore FILE`; for a key that has never "
+        "signed, run `witness init`."
     )
 
 
 def has_files(config: Config) -> bool:
     public = config.node.public_dir
-    return (public / "state.json").exists() or any(public.glob("*/*.jsonl"))
+    return (
+        (public / "state.json").exists() or (public / journal.FILE).exists() or any(public.glob("*/*.jsonl"))
+    )
+
+
+def keep_out_of_git(config: Config) -> None:
+    """Where the folders are in a git clone, one `git add .` would otherwise publish the key."""
+    ignore = config.node.state_dir / ".gitignore"
+    if not ignore.exists() and not config.node.public_dir.is_relative_to(ignore.parent):
+        files.write_atomic(ignore, b"*\n")
+
+
+def in_use(config: Config) -> Path:
+    """Each process that has the node open shares this lock."""
+    return config.node.state_dir / "node.lock"
 
 
 @asynccontextmanager
 async def opened(config: Config) -> AsyncIterator[Context]:
-    """The context of a real node, recovered and ready to sign."""
+    """The context of a real node, once it has started."""
     from witness.system.client import Client
 
     identity, clock = load_identity(config), Clock()
-    if not store_exists(config) and not has_files(config):
-        raise no_record(config)
     async with open_store(config, clock) as store, Client(config.node.timeout) as http:
+        keep_out_of_git(config)
         ctx = context(config, store, identity, clock, http)
-        try:
-            await recover(ctx)
-            yield ctx
-        finally:
-            await ctx.workers.stop()
+        with files.locked(in_use(config), shared=True):
+            try:
+                await start(ctx)
+                yield ctx
+            finally:
+                await ctx.workers.stop()
+                await ctx.signer.idle()

@@ -14,7 +14,7 @@ from witness.runtime.jobs import Cue, Job, Stage
 logger = structlog.get_logger()
 
 _JITTER = 0.1  # of an interval, and only ever early
-_HEAD_START = 10.0  # for peers to say what they remember, before the first signature
+_HEAD_START = 10.0  # for peers and the git remote to say what they hold, before the first signature
 _RETRY = 10.0  # for a failed job that would otherwise leave the node unhealthy for its long interval
 
 

@@ -12,9 +12,9 @@ from witness.incidents import outbox
 from witness.publish import publishing
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
-from witness.signer import recovery
+from witness.signer.lines import is_dated_ahead
 from witness.store.store import Tx
-from witness.system.clock import DAY, HOUR, day_of, iso
+from witness.system.clock import DAY, iso
 
 _CLOSED_OUTAGES = 1000
 
@@ -30,6 +30,7 @@ async def _keep_up(ctx: Context) -> None:
 
     def work(tx: Tx) -> None:
         received_evidence.review(ctx, tx)
+        incidents.report_fence(ctx, tx)
         forks.refuse_today(ctx, tx)
         _review_incidents(ctx, tx)
         _review_day_files(ctx, tx)
@@ -60,15 +61,11 @@ def _review_incidents(ctx: Context, tx: Tx) -> None:
 def _review_day_files(ctx: Context, tx: Tx) -> None:
     """The two ways in which day files that are written without fault still mislead their readers."""
     for origin in ctx.pins.registries:
-        tip, clash, detail = tx.lines.tip(origin), tx.values.get(recovery.CLASH + origin), None
-        if clash and abs(tx.now - clash["at"]) < DAY:
+        ctx.signer.lines.note_losses(tx, origin)
+        last, detail = tx.lines.last(origin), None
+        if last and is_dated_ahead(tx, origin):
             detail = (
-                f"our key has signed two different lines with seq {clash['seq']}: all its records were rolled "
-                "back, or another node has it. Compare the files in set-aside. This incident ends after a day"
-            )
-        elif tip and tip.at > tx.now + HOUR and day_of(tip.at) > day_of(tx.now):
-            detail = (
-                f"our newest line is dated {iso(tip.at)}, so new lines go to that day's file and not to today's. "
-                "Set the clock. If it is right now, readers must use latest.jsonl until that day"
+                f"our newest line is dated {iso(last.at)}, so new lines go to that day's file and not to today's. "
+                "Set the clock. They return to today's once the registry's clock agrees with ours"
             )
         incidents.report(ctx, tx, Kind.PUBLISH_FAILED, detail, LogId(origin), "day files")

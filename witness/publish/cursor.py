@@ -13,6 +13,7 @@ from typing import Self
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.core.jsontext import dumps
+from witness.signer.release import Released
 from witness.store.lines import Line
 from witness.store.store import Tx
 from witness.system.urls import folder_of
@@ -52,10 +53,10 @@ class Page:
         return b'{"lines":[%s],"cursor":%s,"more":%s}' % (lines, dumps(str(self.cursor)), dumps(self.more))
 
 
-def page(tx: Tx, cursor: Cursor, registry: str | None, limit: int, released: int | None) -> Page:
+def page(tx: Tx, cursor: Cursor, registry: str | None, limit: int, released: Released) -> Page:
     """The next lines, oldest first, of one registry or of all."""
     chains = [
-        tx.lines.after(origin, cursor.places.get(folder_of(origin), 0), limit + 1, released)
+        released.lines(tx, origin, cursor.places.get(folder_of(origin), 0), limit + 1)
         for origin in ([registry] if registry else tx.lines.origins())
     ]
     lines = list(heapq.merge(*chains, key=lambda line: line.at))

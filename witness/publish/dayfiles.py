@@ -1,18 +1,20 @@
-"""A registry's folder of day files: a projection of the store, repaired whenever it differs from that.
+"""A registry's folder of day files: a projection of the released lines, repaired whenever it differs.
 
-A file is replaced whole or not at all. Before that, lines in it which the store lacks are taken in if
-they are ours, and the file is set aside, so that nothing which was published is lost.
+A file is replaced whole or not at all. Recovery has read it by then, and whatever else it holds is set aside.
 """
 
 import json
 import os
 import re
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from witness.core.errors import Invalid
+from witness.core.jsontext import load_object
+from witness.publish.setaside import set_aside
 from witness.runtime.context import Context
-from witness.signer import gate, recovery
-from witness.signer.signedlines import signed_lines
+from witness.signer.release import Proposal, Released
 from witness.store.lines import Day
 from witness.system import files
 from witness.system.files import Mark, mark_of
@@ -21,114 +23,149 @@ from witness.system.urls import folder_of
 LATEST = "latest.jsonl"
 INDEX = "index.json"
 
-_DAY_FILE = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})\.jsonl")
+_DAY_FILE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.jsonl")
+_RUNNER_DAYS = 7  # a runner starts afresh each time, and the journal holds all that it needs of older days
 
 
 class DayFiles:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._root = ctx.config.node.public_dir
-        self._left: dict[Path, tuple[str, Mark | None]] = {}  # each file's day and mark, as we left it
+        # By folder and name: the mark that each file had when we read it, or wrote that day into it.
+        self._left: dict[tuple[str, str], tuple[Mark | None, Day | None]] = {}
 
-    async def read_back(self, *, newest: int = 0) -> None:
-        """Take in the lines that the store lacks. With `newest`, look at only that many days."""
-        origins = await self._ctx.store.read(lambda tx: {folder_of(o): o for o in tx.lines.origins()})
-        due, copies = [], []
-        for folder in sorted(path for path in self._root.glob("*/") if any(path.glob("*.jsonl"))):
-            origin, found = origins.get(folder.name, ""), [*_day_files(folder).items()][-newest:]
-            sizes = {day.day: day.bytes for day in await self._days(origin)}
-            for day, mark in found:
-                if day == found[-1][0] or mark.size != sizes.get(day):
-                    due.append((day, folder / f"{day}.jsonl", origin))
-            if (folder / LATEST).exists():
-                copies.append((max(sizes, default=""), folder / LATEST, origin))
-        # Oldest first across the registries, since a former key's lines stop counting at its successor's first.
-        for day, path, origin in (*sorted(due), *copies):
-            await self._take_in(path, origin, day)
+    async def unread(self) -> list[Path]:
+        """The files that may hold lines which the store lacks."""
+        known = await self._ctx.store.read(
+            lambda tx: {folder_of(o): tx.lines.days(o) for o in tx.lines.origins()}
+        )
+        due = []
+        for folder in registry_folders(self._root):
+            sizes = {_name(day): day.bytes for day in known.get(folder.name, ())}
+            marks, indexed = day_files(folder), mark_of(folder / INDEX)
+            recent = [*marks][-_RUNNER_DAYS if self._ctx.config.node.publish_first else 0 :]
+            names = [
+                name
+                for name in {*recent, *(marks.keys() & sizes.keys())}
+                if name == recent[-1] or not _is_untouched(marks[name], sizes.get(name), indexed)
+            ]
+            if latest := mark_of(folder / LATEST):
+                marks[LATEST] = latest
+                names.append(LATEST)
+            due += [folder / name for name in names if marks[name] != self._mark_left(folder, name)]
+        return in_order(due)
 
-    async def write(self) -> None:
-        for origin in await self._ctx.store.read(lambda tx: tx.lines.origins()):
-            await self._write_folder(self._root / folder_of(origin), origin)
+    def _mark_left(self, folder: Path, name: str) -> Mark | None:
+        return self._left.get((folder.name, name), (None, None))[0]
 
-    async def _write_folder(self, folder: Path, origin: str) -> None:
+    def note_read(self, path: Path, mark: Mark | None) -> None:
+        self._left[path.parent.name, path.name] = mark, None
+
+    async def write(self, released: Released) -> None:
+        by_origin = await self._ctx.store.read(
+            lambda tx: {o: released.days(tx, o) for o in tx.lines.origins()}
+        )
+        for origin, days in by_origin.items():
+            await self._write_folder(released, origin, days)
+
+    async def _write_folder(self, released: Released, origin: str, days: list[Day]) -> None:
+        folder = self._root / folder_of(origin)
+        for day in days:
+            if not day.lines:  # only the first release wrote lines here that it held back
+                (folder / _name(day)).unlink(missing_ok=True)
+        if not (days := [day for day in days if day.lines]):
+            return
         folder.mkdir(exist_ok=True)
         files.sweep_drafts(folder)
-        days, indexed = await self._days(origin), mark_of(folder / INDEX)
-        marks = _day_files(folder)
+        marks, indexed, newest = day_files(folder), mark_of(folder / INDEX), _newest(days)
         for day in days:
-            mark = marks.get(day.day)
-            # An old file that nobody has touched since our last write needs no reading.
-            untouched = mark and indexed and mark.size == day.bytes and mark.changed <= indexed.changed
-            if day is days[-1] or not untouched:
-                await self._level(folder / f"{day.day}.jsonl", origin, day)
-        await self._level(folder / LATEST, origin, days[-1])
-        content = _index(origin, folder, days[-1])
+            name = _name(day)
+            seen = day is newest or (folder.name, name) in self._left
+            if seen or not _is_untouched(marks.get(name), day.bytes, indexed):
+                await self._level(released, folder / name, origin, day)
+        await self._level(released, folder / LATEST, origin, newest)
+        content = _index(origin, newest, _sizes(folder))
         if not indexed or (folder / INDEX).read_bytes() != content:
             await self._ctx.blocking(lambda: files.write_atomic(folder / INDEX, content))
 
-    async def _level(self, path: Path, origin: str, day: Day) -> None:
-        mark = mark_of(path)
-        if not mark or mark.size != day.bytes or self._left.get(path) != (day.day, mark):
-            await self._write_day(path, origin, day.day)
-
-    async def _write_day(self, path: Path, origin: str, day: str) -> None:
+    async def _level(self, released: Released, path: Path, origin: str, day: Day) -> None:
         ctx, mark = self._ctx, mark_of(path)
-        unknown = mark is not None and mark != self._left.get(path, ("", None))[1]
-        if unknown and await self._take_in(path, origin, day) and path.name != LATEST:
-            recovery.set_aside(ctx, path, "it holds lines that are damaged, or not ours")
-        content = b"".join(text + b"\n" for text in await self._texts(origin, day))
-        if not unknown or path.read_bytes() != content:
-            await ctx.blocking(lambda: files.write_atomic(path, content))
-        self._left[path] = day, mark_of(path)
+        left, written = self._left.get((path.parent.name, path.name), (None, None))
+        if mark and (left, written) == (mark, day):
+            return
+        content = await ctx.store.read(lambda tx: released.day(tx, origin, day))
+        before = path.read_bytes() if mark and (left != mark or not written) else None
+        if before and path.name != LATEST and not {*before.splitlines()} <= {*content.splitlines()}:
+            set_aside(ctx.config, path, "it holds lines that are damaged, or not in our chain")
+        if before != content:
+            await ctx.blocking(partial(files.write_atomic, path, content))
+        self._left[path.parent.name, path.name] = mark_of(path), day
 
-    async def _take_in(self, path: Path, origin: str, day: str) -> bool:
-        """True if the file holds something that the store still lacks afterwards."""
-        ctx, held = self._ctx, {text.decode() for text in await self._texts(origin, day)}
-        strange = await ctx.blocking(
-            lambda: [text or "?" for _, text in files.read_lines(path) if text not in held]
-        )
-        if found := signed_lines(strange, ctx.identity.public_keys):
-            await ctx.store.write(lambda tx: recovery.take_lines(ctx, tx, found))
-            await gate.refuse_if_outrun(ctx)
-            held = {text.decode() for text in await self._texts(origin, day)}
-        return not held.issuperset(strange)
-
-    async def _days(self, origin: str) -> list[Day]:
-        return await self._ctx.store.read(lambda tx: tx.lines.days(origin))
-
-    async def _texts(self, origin: str, day: str) -> list[bytes]:
-        """SQLite does not notice a page that the disk dropped, and that must not cut a published file."""
-        texts, days = await self._ctx.store.read(
-            lambda tx: (tx.lines.texts(origin, day), tx.lines.days(origin, since=day)[:1])
-        )
-        counted = sum(entry.lines for entry in days if entry.day == day)
-        if not len(texts) == len(set(texts)) == counted:
-            raise Invalid(
-                f"the store is damaged: its lines of {day} do not add up. Stop the node and move the store "
-                "aside; it then goes on from its published files."
-            )
-        return texts
+    def proposed(self, proposal: Proposal) -> Iterator[tuple[str, bytes]]:
+        """The files that change once the held lines are released, each with its path in `public_dir`."""
+        for origin, days in proposal.days.items():
+            folder, newest = folder_of(origin), _newest(days)
+            changed = {f"{day}.jsonl": text for (of, day), text in proposal.files.items() if of == origin}
+            sizes = _sizes(self._root / folder) | {name: len(text) for name, text in changed.items()}
+            changed |= {LATEST: changed[_name(newest)], INDEX: _index(origin, newest, sizes)}
+            yield from ((f"{folder}/{name}", text) for name, text in changed.items())
 
 
-def _day_files(folder: Path) -> dict[str, Mark]:
-    """By day, in order. This runs at every write, so it makes no `Path` for each of years of files."""
-    found = {}
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if (match := _DAY_FILE.fullmatch(entry.name)) and entry.is_file():
-            found[match[1]] = Mark.of(entry.stat())
-    return found
+def registry_folders(root: Path) -> list[Path]:
+    return sorted(path for path in root.glob("*/") if path.name[0] != "." and any(path.glob("*.jsonl")))
 
 
-def _index(origin: str, folder: Path, newest: Day) -> bytes:
+def day_files(folder: Path) -> dict[str, Mark]:
+    """By name, in order. This runs at every write, so it makes no `Path` for each of years of files."""
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name) if folder.is_dir() else []
+    return {e.name: Mark.of(e.stat()) for e in entries if _DAY_FILE.fullmatch(e.name) and e.is_file()}
+
+
+def all_in(root: Path) -> list[Path]:
+    """Every file of lines in a copy of `public_dir`."""
+    paths = [folder / name for folder in registry_folders(root) for name in (*day_files(folder), LATEST)]
+    return in_order([path for path in paths if path.is_file()])
+
+
+def listed_in(index: bytes) -> dict[str, int]:
+    """The day files that an `index.json` names, with their sizes. Nobody has signed it."""
+    try:
+        sizes = {entry["file"]: entry["bytes"] for entry in load_object(index, INDEX)["days"]}
+        return {name: size for name, size in sizes.items() if _DAY_FILE.fullmatch(name)}
+    except (Invalid, KeyError, TypeError):
+        return {}
+
+
+def in_order(paths: list[Path]) -> list[Path]:
+    """Oldest first across the registries, since a former key's lines stop counting at its successor's first."""
+    return sorted(paths, key=lambda path: (path.name, path))
+
+
+def _is_untouched(mark: Mark | None, size: int | None, indexed: Mark | None) -> bool:
+    """An old file that nobody has changed since our last write needs no reading."""
+    return bool(mark and indexed and mark.size == size and mark.changed <= indexed.changed)
+
+
+def _name(day: Day) -> str:
+    return f"{day.day}.jsonl"
+
+
+def _newest(days: list[Day]) -> Day:
+    """That of the last line. After a clock was set back, it is not the last day."""
+    return max(days, key=lambda day: day.last_seq)
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return {name: mark.size for name, mark in day_files(folder).items()}
+
+
+def _index(origin: str, newest: Day, sizes: Mapping[str, int]) -> bytes:
     index = {
         "format": "witness-node.index.v1",
         "registry": origin,
         "witness_public_key": newest.witness_key,
-        "latest": f"{newest.day}.jsonl",
+        "latest": _name(newest),
         "seq": newest.last_seq,
-        "days": [
-            {"day": day, "file": f"{day}.jsonl", "bytes": mark.size}
-            for day, mark in _day_files(folder).items()
-        ],
+        "days": [{"day": name[:10], "file": name, "bytes": size} for name, size in sorted(sizes.items())],
     }
     return json.dumps(index, indent=1).encode() + b"\n"

@@ -4,7 +4,7 @@ Each is also a record of what our key has signed, so its end is read back like a
 """
 
 import os
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,9 +14,9 @@ from witness.core.errors import Invalid
 from witness.core.jsontext import load_object
 from witness.f916.lines import countersigned_by, heads_in
 from witness.runtime.context import Context
-from witness.signer import gate, recovery
+from witness.signer.merge import Record
+from witness.signer.release import Released
 from witness.signer.signedlines import signed_lines
-from witness.signer.succession import superseded_keys
 from witness.store.lines import Line
 from witness.store.logs import LogState
 from witness.store.store import Tx
@@ -32,21 +32,20 @@ class FeedFiles:
         self._feeds = [(str(entry.origin), path) for entry in ctx.config.registry for path in entry.append_to]
         self._left: dict[Path, Mark | None] = {}
 
-    async def read_back(self) -> None:
+    async def unread(self) -> AsyncIterator[Record]:
+        ctx = self._ctx
         for origin, path in self._feeds:
             if (mark := mark_of(path)) != self._left.get(path):
-                whole, _ = await self._ctx.blocking(partial(_read, path, _END))
+                whole, _ = await ctx.blocking(partial(_read, path, _END))
                 texts = [text.decode(errors="replace").strip() for text in whole]
-                await self._ctx.store.write(partial(_take_in, self._ctx, origin, texts))
+                yield await ctx.store.read(partial(_record, ctx, origin, texts))
                 self._left[path] = mark
 
-    async def write(self) -> None:
+    async def write(self, released: Released) -> None:
         ctx = self._ctx
-        await self.read_back()
-        await gate.refuse_if_outrun(ctx)
         for origin, path in self._feeds:
             seq, torn = await ctx.blocking(partial(_end_of, path, origin, ctx.identity.public_keys))
-            while lines := await ctx.store.read(partial(_after, origin, seq)):
+            while lines := await ctx.store.read(partial(_after, released, origin, seq)):
                 data = b"".join(line.text + b"\n" for line in lines)
                 # Our own torn line is finished. Anybody else's is closed, so that it cannot swallow ours.
                 data = data.removeprefix(torn) if data.startswith(torn) else b"\n" + data
@@ -54,19 +53,23 @@ class FeedFiles:
                 seq, torn, self._left[path] = lines[-1].seq, b"", mark_of(path)
 
 
-def _take_in(ctx: Context, origin: str, texts: list[str], tx: Tx) -> None:
-    keys = ctx.identity.public_keys - superseded_keys(ctx, tx)
-    recovery.take_unknown_lines(ctx, tx, signed_lines(texts, keys), "a feed")
+def _record(ctx: Context, origin: str, texts: list[str], tx: Tx) -> Record:
+    keys, heads = ctx.signer.counting_keys(tx), []
     for text in texts:  # what `witness.mjs` wrote, should it have run once more
         with suppress(Invalid, StopIteration):
             line = {} if '"line_sig"' in text else load_object(text, "a line")
             if any(countersigned_by(line, key) for key in keys):
-                head = ctx.pins.registries[origin].open(next(heads_in(line)))
-                recovery.take_head(ctx, tx, LogState(head, None, tx.now))
+                heads.append(LogState(ctx.pins.registries[origin].open(next(heads_in(line))), None, tx.now))
+    unknown = [
+        item
+        for item in signed_lines(texts, keys)
+        if tx.lines.at(item.line.log.origin, item.line.seq) != item.line
+    ]
+    return Record("a file of append_to", unknown, heads)
 
 
-def _after(origin: str, seq: int, tx: Tx) -> list[Line]:
-    return tx.lines.after(origin, seq, _BATCH)
+def _after(released: Released, origin: str, seq: int, tx: Tx) -> list[Line]:
+    return released.lines(tx, origin, seq, _BATCH)
 
 
 def _read(path: Path, last: int | None) -> tuple[list[bytes], bytes]:

@@ -2,32 +2,39 @@
 
 Invariants:
 - Nothing is forced, and nothing but the published files is committed.
-- The day files and the state in the work tree are only ever read, so the node can go on writing them.
-- If somebody else changed those on the remote, nothing is merged: two runners that share a key may have
-  signed two histories, and choosing one would hide that. Nodes that share a store have one history, so
-  each goes on from the other's files, unless that would drop a line of a day file.
+- A push goes on top of the very commit that was last fetched. Git compares commits and not content, so the
+  caller checks that commit's files in between.
+- A commit is made aside, and joins the clone only once the remote has it. So neither the work tree nor a
+  `git push` by hand shows a signature that is held back.
 """
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from witness.core.encoding import printable
+import structlog
+
 from witness.core.errors import Outage
+from witness.publish.destination import Edition, Fetched, Moved
 from witness.system.process import Finished, Launcher
 
-_ATTEMPTS = 3
+logger = structlog.get_logger()
+
 _RECORDS = ("*.jsonl", "*.json")
-_DAY_FILES = ("*/????-??-??.jsonl", ":!receipts")
+_ALWAYS_READ = ("journal.jsonl", "state.json")
 _SETTINGS = ("-c", "core.autocrlf=false", "-c", "advice.pushUpdateRejected=false")
+_MESSAGE = "Publish the witness's files"
+_NAMES = ("-z", "--name-only", "--no-renames", "--relative")
 
 
 class GitRemote:
-    def __init__(
-        self, launcher: Launcher, remote: str, branch: str | None, author: str, *, shared_store: bool
-    ) -> None:
+    def __init__(self, launcher: Launcher, remote: str, branch: str | None, author: str) -> None:
         self._launcher = launcher  # in public_dir
         self._remote = remote
         self._branch = branch
-        self._shared_store = shared_store
+        self._theirs = ""  # the remote's commit as last fetched; none in an empty repository
+        self._pushed = ""
         self._variables = {
             "GIT_TERMINAL_PROMPT": "0",
             "LC_ALL": "C",
@@ -36,20 +43,55 @@ class GitRemote:
             "EMAIL": os.environ.get("EMAIL") or "witness@localhost",  # user.email goes before it
         }
 
-    async def send(self, files: list[str]) -> None:
-        target = await self._target()
-        await self._commit(files)
-        for _ in range(_ATTEMPTS):
-            push = await self._try("push", "--quiet", self._remote, f"HEAD:{target}")
-            if not push.code:
-                return
-            if not await self._rebase(target):
-                break
-        raise Outage(f"git push ended with {push.complaint()}")
+    async def fetch(self, into: Path, *, whole: bool) -> Fetched:
+        """The remote's journal and state, and those of its other records that differ from the work tree's."""
+        self._launcher.folder.mkdir(parents=True, exist_ok=True)
+        self._theirs = theirs = await self._remote_commit(target := await self._target())
+        if not theirs:
+            return Fetched()
+        if (await self._try("cat-file", "-e", f"{theirs}^{{commit}}")).code:
+            await self._git("fetch", "--quiet", self._remote, target)
+        held = _split(await self._git("ls-tree", "-rz", "--name-only", theirs))
+        names = _split(await self._git("diff", *_NAMES, theirs, "--", *_RECORDS))
+        ours = theirs == self._pushed and not whole
+        if names := held & (names - {*_ALWAYS_READ} if ours else names | {*_ALWAYS_READ}):
+            await self._extract(theirs, names, into)
+        base = await self._base(await self._head())
+        return Fetched(frozenset(_split(await self._git("diff", *_NAMES, base, theirs))))
+
+    async def _extract(self, commit: str, names: set[str], into: Path) -> None:
+        prefix = await self._git("rev-parse", "--show-prefix")
+        with TemporaryDirectory(dir=into.parent) as scratch:
+            index, tree = f"{scratch}/index", Path(scratch, "tree")
+            await self._git("read-tree", commit, index=index)
+            words = ("-c", "core.symlinks=false", "checkout-index", f"--prefix={tree}/", "-z", "--stdin")
+            await self._git(*words, stdin=b"\0".join(map(os.fsencode, names)), index=index)
+            (tree / prefix).replace(into)
+
+    async def send(self, edition: Edition) -> bool:
+        target, head, theirs = await self._target(), await self._head(), self._theirs
+        base = await self._base(head)
+        with TemporaryDirectory() as scratch:
+            entries = await self._entries(edition, base, head, Path(scratch))
+            ours = commit = await self._with(head, entries, Path(scratch))
+            if theirs and theirs != base:
+                commit = await self._with(theirs, entries, Path(scratch))
+                commit = await self._merged(ours, commit) if head and head != base else commit
+        if (
+            commit != theirs
+            and (push := await self._try("push", "--quiet", self._remote, f"{commit}:{target}")).code
+        ):
+            moved = await self._remote_commit(target) != theirs
+            raise (Moved if moved else Outage)(f"git push ended with {push.complaint()}")
+        self._pushed = commit
+        try:
+            await self._follow(head, ours, commit, entries)
+        except Outage as outage:  # the next commit is made on the remote's all the same
+            logger.warning("the files are published, but the clone was not updated", cause=str(outage))
+        return commit != theirs
 
     async def check(self) -> None:
-        await self._target()
-        await self._git("ls-remote", "--heads", self._remote)
+        await self._remote_commit(await self._target())
 
     async def _target(self) -> str:
         """The remote's branch."""
@@ -63,78 +105,91 @@ class GitRemote:
             raise Outage("the clone is on no branch; check one out, or set `branch` under [[publish]]")
         return current.output.strip()
 
-    async def _commit(self, files: list[str]) -> None:
+    async def _remote_commit(self, target: str) -> str:
+        listed = (
+            line.split("\t") for line in (await self._git("ls-remote", self._remote, target)).split("\n")
+        )
+        return next((words[0] for words in listed if words[1:] == [target]), "")
+
+    async def _head(self) -> str:
+        return (await self._try("rev-parse", "--quiet", "--verify", "HEAD")).output.strip()
+
+    async def _base(self, head: str) -> str:
+        """The last commit that the clone and the remote share, or else the empty tree."""
+        if head and head == self._theirs:
+            return head
+        shared = (
+            (await self._try("merge-base", head, self._theirs)).output.strip()
+            if head and self._theirs
+            else ""
+        )
+        return shared or await self._git("hash-object", "-t", "tree", "--stdin")
+
+    async def _entries(self, edition: Edition, base: str, head: str, scratch: Path) -> bytes:
+        """What we have changed, as blobs, for `update-index`."""
         # No --exclude-standard: a stray .gitignore must not keep a day file from the public.
-        unstaged = await self._git("ls-files", "-z", "--modified", "--others")
-        staged = await self._git("diff", "-z", "--cached", "--name-only", "--relative")
-        if not (changed := set(f"{unstaged}\0{staged}".split("\0")).intersection(files)):
-            return
-        names = b"\0".join(b":(literal)" + os.fsencode(name) for name in changed)
-        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        await self._git("add", "--force", *listed, stdin=names)
-        await self._git("commit", "--quiet", "--message=Publish the witness's files", *listed, stdin=names)
+        changed = _split(await self._git("ls-files", "-z", "--others"))
+        for commit in {base, head or base}:
+            changed |= _split(await self._git("diff", *_NAMES, commit))
+        folder = self._launcher.folder.absolute()
+        paths = {name: folder / name for name in changed.intersection(edition.names) if "\n" not in name}
+        for number, (name, content) in enumerate(edition.overrides.items()):
+            paths[name] = scratch / str(number)
+            paths[name].write_bytes(content)
+        listed = b"".join(os.fsencode(path) + b"\n" for path in paths.values())
+        blobs = (await self._git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed)).split()
+        prefix = await self._git("rev-parse", "--show-prefix")
+        return b"".join(
+            os.fsencode(f"{'100755' if path.stat().st_mode & 0o100 else '100644'} {blob}\t{prefix}{name}\0")
+            for (name, path), blob in zip(paths.items(), blobs, strict=True)
+        )
 
-    async def _rebase(self, target: str) -> bool:
-        """Put our commits, as one, on top of the remote's. False if the remote has nothing new.
+    async def _with(self, parent: str, entries: bytes, scratch: Path) -> str:
+        index = str(scratch / "index")
+        await self._git("read-tree", parent or "--empty", index=index)
+        await self._git("update-index", "-z", "--index-info", stdin=entries, index=index)
+        return await self._commit(await self._git("write-tree", index=index), parent)
 
-        `git rebase` would take the day files back in time while it works, so this builds the commit aside.
-        """
-        if (await self._try("fetch", "--quiet", self._remote, target)).code:
-            return False
-        theirs = await self._git("rev-parse", "FETCH_HEAD")
-        base = (await self._try("merge-base", "HEAD", theirs)).output.strip()
-        if base == theirs:
-            return False
-        base = base or await self._git("hash-object", "-t", "tree", "--stdin")
-        foreign = await self._records_changed(base, theirs) & await self._records_changed("HEAD", theirs)
-        merged = theirs
-        if foreign and self._shared_store and await self._has_every_line_of(theirs):
-            merged = await self._with_our_records(theirs)
-        elif foreign:
-            raise Outage(
-                f"somebody else changed {printable(min(foreign))} on the remote, perhaps a second runner "
-                "with this key. Nothing was merged or overwritten; see docs/runbook.md"
-            )
-        merge = await self._try("merge-tree", "--write-tree", "--allow-unrelated-histories", "HEAD", merged)
+    async def _merged(self, ours: str, theirs: str) -> str:
+        """The operator's own commits, as one, on top of the remote's."""
+        merge = await self._try("merge-tree", "--write-tree", "--allow-unrelated-histories", ours, theirs)
         if merge.code:
             raise Outage(
                 "the clone's commits do not merge with the remote's; stop the node and run `git pull`"
             )
-        tree, commit = merge.output.strip(), theirs
-        if tree != await self._git("rev-parse", f"{theirs}^{{tree}}"):
-            commit = await self._git("commit-tree", "-p", theirs, "-m", "Publish the witness's files", tree)
-        await self._git("reset", "--quiet", "--keep", commit)
-        return True
+        return await self._commit(merge.output.strip(), self._theirs)
 
-    async def _has_every_line_of(self, theirs: str) -> bool:
-        counts = await self._git("diff", "--numstat", "--no-renames", theirs, "HEAD", "--", *_DAY_FILES)
-        return all(line.split("\t")[1:2] == ["0"] for line in counts.split("\n") if line)
+    async def _commit(self, tree: str, parent: str) -> str:
+        """The parent itself, if that has this tree."""
+        if parent and tree == await self._git("rev-parse", f"{parent}^{{tree}}"):
+            return parent
+        signs = (await self._try("config", "--bool", "commit.gpgsign")).output.strip() == "true"
+        options = [*(("-p", parent) if parent else ()), *(["-S"] if signs else [])]
+        return await self._git("commit-tree", *options, "-m", _MESSAGE, tree)
 
-    async def _with_our_records(self, theirs: str) -> str:
-        """A commit on top of `theirs` that has our version of each record that both have."""
-        differing = ("diff", "-z", "--name-only", "--no-renames", "--relative", "--diff-filter=M")
-        names = await self._git(*differing, theirs, "HEAD", "--", *_RECORDS)
-        if not names:
-            return theirs
-        index = await self._git("rev-parse", "--path-format=absolute", "--git-path", "witness-index")
-        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        await self._git("read-tree", theirs, index=index)
-        await self._git("reset", "--quiet", "HEAD", *listed, stdin=os.fsencode(names), index=index)
-        tree = await self._git("write-tree", index=index)
-        return await self._git("commit-tree", "-p", theirs, "-m", "Go on from another node's files", tree)
-
-    async def _records_changed(self, old: str, new: str) -> set[str]:
-        names = await self._git(
-            "diff", "-z", "--name-only", "--no-renames", "--relative", old, new, "--", *_RECORDS
-        )
-        return set(names.split("\0")) - {""}
+    async def _follow(self, head: str, ours: str, commit: str, entries: bytes) -> None:
+        """Move the clone to what was pushed. Of its files, only those that somebody else changed are written."""
+        if commit != head:
+            await self._git("update-index", "-z", "--index-info", stdin=entries)
+            await self._git("update-ref", "HEAD", ours, head)
+        if commit != ours:
+            await self._try("update-index", "-q", "--refresh")
+            await self._git("reset", "--quiet", "--keep", commit)
 
     async def _git(self, *words: str, stdin: bytes = b"", index: str | None = None) -> str:
         done = await self._try(*words, stdin=stdin, index=index)
         if done.code:
-            raise Outage(f"git {words[0]} ended with {done.complaint()}")
+            raise Outage(f"git {_command(words)} ended with {done.complaint()}")
         return done.output.removesuffix("\n")
 
     async def _try(self, *words: str, stdin: bytes = b"", index: str | None = None) -> Finished:
         variables = self._variables | ({"GIT_INDEX_FILE": index} if index else {})
         return await self._launcher.run(["git", *_SETTINGS, *words], stdin, variables)
+
+
+def _command(words: Sequence[str]) -> str:
+    return words[2] if words[0] == "-c" else words[0]
+
+
+def _split(names: str) -> set[str]:
+    return set(names.split("\0")) - {""}

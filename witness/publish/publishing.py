@@ -1,87 +1,223 @@
 """Writing the public files, handing them to the publishers, and reporting when either fails."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from witness import incidents
+from witness.compare import own_records
 from witness.config.outputs import names_of
+from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import NO_LOG, Kind
+from witness.publish import records
+from witness.publish.destination import Moved
 from witness.publish.folder import PublicFiles
 from witness.publish.publishers import Publisher, publishers
+from witness.publish.receiptfiles import merge_receipts
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
-from witness.signer import gate
+from witness.signer.fence import Stopped
+from witness.signer.release import Damaged, Proposal, holds_back
 from witness.store.store import Tx
+from witness.system.blocking import exclusive
 from witness.system.files import cause
 from witness.system.pace import Backoff
 
 FILES = "public_dir"  # as the subject of an incident
 
 _RETRY = 10.0
+_ATTEMPTS = 3  # against others who publish to the same place
 
 
 def jobs(ctx: Context) -> list[Job]:
-    return [Job("publish", Stage.PUBLISH, beat(ctx), ctx.part(Publishing).run, (Cue.LINES, Cue.INCIDENTS))]
+    publishing = ctx.part(Publishing)
+    return [
+        Job("recover", Stage.PREPARE, 60, publishing.settle),
+        Job("publish", Stage.PUBLISH, beat(ctx), publishing.run, (Cue.LINES, Cue.INCIDENTS)),
+    ]
 
 
 def beat(ctx: Context) -> float:
-    """Pushed heads cue nothing. They reach state.json at this interval, which grows with that file."""
+    """Pushed heads cue nothing. They reach the publishers at this interval, which grows with the journal."""
     return max(60.0 if ctx.config.log_list else 5.0, len(ctx.pins.logs) / 500)
+
+
+async def update_files(ctx: Context) -> bool:
+    """Recover from what others have put in `public_dir`, and then write it. False if the fence forbids that."""
+    public = ctx.part(PublicFiles)
+    async with public.exclusive():
+        await records.take_changes(ctx)
+        await records.repair(ctx)
+        while True:
+            try:
+                return await public.write()
+            except Damaged:
+                if not await records.repair(ctx):
+                    raise
+
+
+class _Failed(Exception):
+    def __init__(self, publisher: Publisher, error: Exception) -> None:
+        self.publisher = publisher
+        self.error = error
+
+
+@contextmanager
+def _blaming(publisher: Publisher) -> Iterator[None]:
+    try:
+        yield
+    except (Outage, OSError) as error:
+        raise _Failed(publisher, error) from error
 
 
 class Publishing:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self.publishers = publishers(ctx.config, ctx.http, ctx.clock)
+        self.publishers = publishers(ctx.config, ctx.http, ctx.clock, ctx.blocking)
         self._backoffs = {publisher.name: Backoff(ctx.clock, _RETRY) for publisher in self.publishers}
-        self._written = 0  # the revision that public_dir has reached
+        in_turn = sorted(self.publishers, key=lambda publisher: not publisher.is_git)
+        # Held signatures wait for these. The first, if it is a git remote, decides between twins.
+        self._first = in_turn if ctx.signer.setup.publish_first else [p for p in in_turn[:1] if p.is_git]
+
+    async def settle(self) -> None:
+        """A copy goes on from the git remote before it polls. `run` reports it if that fails."""
+        if await self._ctx.store.read(self._ctx.signer.custodian.awaits_remote):
+            with suppress(_Failed):
+                async with self._turn_of(self._first[0]):
+                    await self._consult(self._first[0])
 
     async def run(self) -> None:
-        if not await self.write_files():
-            return
-        if self._ctx.released is not None:
-            self._ctx.workers.start("publish in turn", self._send_in_turn)
-        else:
-            for publisher in self.publishers:
-                self._ctx.workers.start(f"publish {publisher.name}", partial(self._send, publisher))
+        written = await self.write_files()
+        if self._first:
+            self._ctx.workers.start(f"publish {self._first[0].name}", partial(self._publish, self._first))
+        if written:
+            self._start_others()
 
-    async def _send_in_turn(self) -> None:
-        """Our files may be an old copy. A git remote would refuse them then, so it is asked first."""
-        ctx = self._ctx
-        # The files stand still meanwhile, so that no publisher gets a line which the first has not taken.
-        async with ctx.part(PublicFiles).exclusive() if len(self.publishers) > 1 else nullcontext():
-            written = self._written
-            for publisher in sorted(self.publishers, key=lambda publisher: not publisher.is_git):
-                if not await self._send(publisher):
-                    return
-        if self.publishers:
-            await ctx.part(PublicFiles).catch_up()  # a pull may be why they took the files
-            ctx.released = await ctx.store.write(lambda tx: gate.release(ctx, tx, written))
-            ctx.cue(Cue.RELEASED)
+    def _start_others(self) -> None:
+        for publisher in self.publishers:
+            if publisher not in self._first:
+                self._ctx.workers.start(f"publish {publisher.name}", partial(self._publish, [publisher]))
 
     async def write_files(self) -> bool:
         try:
-            self._written = await self._ctx.part(PublicFiles).write()
-        except (OSError, Invalid) as error:
+            written = await update_files(self._ctx)
+        except (OSError, Invalid, Damaged) as error:
             await report_delivery(self._ctx, FILES, f"cannot write the public files: {cause(error)}")
             return False
         await report_delivery(self._ctx, FILES, None)
         self._ctx.cue(Cue.WRITTEN)
+        return written
+
+    def _turn_of(self, publisher: Publisher) -> AbstractAsyncContextManager[None]:
+        """Nothing may come between a fetch and the push that rests on it, in any process."""
+        return exclusive(self._ctx.config.node.state_dir / f"publishing-{publisher.name}.lock")
+
+    async def _publish(self, group: list[Publisher]) -> None:
+        ctx = self._ctx
+        if not all(self._backoffs[each.name].due for each in group) or (ctx.daemon and group[0].resting):
+            return
+        troubles: dict[Publisher, str | None] = {}
+        try:
+            async with self._turn_of(group[0]):
+                if await self._send(group):
+                    troubles = dict.fromkeys(group)
+            for publisher in troubles:
+                with _blaming(publisher):
+                    await publisher.confirm()
+        except _Failed as failed:
+            troubles[failed.publisher] = cause(failed.error)
+        for publisher, trouble in troubles.items():
+            self._backoffs[publisher.name].record(worked=trouble is None)
+            await report_delivery(ctx, publisher.name, trouble)
+
+    async def _send(self, group: list[Publisher]) -> bool:
+        """False if the fence, or a fault in `public_dir`, is in the way."""
+        ctx, first = self._ctx, group is self._first
+        stopped, waiting = await ctx.store.read(
+            lambda tx: (isinstance(ctx.signer.fence(tx), Stopped), first and self._is_waiting(tx))
+        )
+        with _blaming(group[0]):
+            if stopped or not (waiting or any([await each.has_news() for each in group])):
+                return not stopped
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return await self._attempt(group, first)
+            except _Failed as failed:
+                if not isinstance(failed.error, Moved):
+                    raise
+        return await self._attempt(group, first)
+
+    def _is_waiting(self, tx: Tx) -> bool:
+        return holds_back(tx) or tx.custody.get().pending or self._ctx.signer.custodian.awaits_remote(tx)
+
+    async def _attempt(self, group: list[Publisher], first: bool) -> bool:
+        ctx = self._ctx
+        for publisher in group:
+            await self._consult(publisher)
+        if not await self.write_files():
+            return False
+        with _blaming(group[0]):
+            proposal = await self._propose() if first else None
+            if not (await ctx.signer.release()).is_level:
+                return False
+            overrides = ctx.part(PublicFiles).overrides(proposal)
+        for publisher in group:
+            with _blaming(publisher):
+                await publisher.send(overrides)
+        if proposal:
+            await ctx.store.write(
+                lambda tx: own_records.follow_up(ctx, tx, ctx.signer.published(tx, proposal))
+            )
+            ctx.cue(Cue.RELEASED)
+        if first and await self.write_files():
+            self._start_others()
         return True
 
-    async def _send(self, publisher: Publisher) -> bool:
-        ctx, backoff = self._ctx, self._backoffs[publisher.name]
-        if not backoff.due or (ctx.daemon and publisher.resting):
-            return False
-        trouble = None
+    async def _propose(self) -> Proposal | None:
         try:
-            await publisher.publish()
-        except Outage as outage:
-            trouble = str(outage)
-        backoff.record(worked=trouble is None)
-        await report_delivery(ctx, publisher.name, trouble)
-        return trouble is None
+            return await self._ctx.signer.propose()
+        except Damaged:
+            await self.write_files()
+            return await self._ctx.signer.propose()
+
+    async def _consult(self, publisher: Publisher) -> None:
+        """Take in what a publisher holds, so that we never put an older record in its place."""
+        ctx = self._ctx
+        with _blaming(publisher), scratch_folder(ctx) as folder:
+            try:
+                fetched = await publisher.fetch(folder)
+            except Outage:
+                if publisher.is_git:
+                    raise
+                return  # a web server in front of a command; `confirm` reports it
+            if fetched is None:
+                return
+            found = await take_copy(ctx, folder, f"the publisher {publisher.name}")
+            if foreign := fetched.changed.intersection(found.strange):
+                raise Outage(
+                    f"somebody else changed {printable(min(foreign))} on the remote, and our key did not sign "
+                    "that. Nothing was overwritten; see docs/runbook.md"
+                )
+        if self._first[:1] == [publisher] and await ctx.store.read(ctx.signer.custodian.awaits_remote):
+            await ctx.signer.custodian.settle(found.marks, publisher.name)
+        await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
+
+
+async def take_copy(ctx: Context, folder: Path, source: str) -> records.Found:
+    async with ctx.part(PublicFiles).exclusive():
+        found = await records.take_copy(ctx, folder, source)
+    merge_receipts(ctx.config, folder)
+    return found
+
+
+@contextmanager
+def scratch_folder(ctx: Context) -> Iterator[Path]:
+    with TemporaryDirectory(prefix="fetched-", dir=ctx.config.node.state_dir) as scratch:
+        (folder := Path(scratch, "files").absolute()).mkdir()
+        yield folder
 
 
 async def report_delivery(ctx: Context, subject: str, trouble: str | None) -> None:

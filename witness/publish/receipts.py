@@ -4,30 +4,27 @@ The registry keeps only a witness's largest head of each log, so after an outage
 """
 
 from functools import partial
-from pathlib import Path
 
 import structlog
 
 from witness import incidents
-from witness.compare import forks
-from witness.config.schema import Config, RegistrySection
+from witness.config.schema import RegistrySection
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Kind
 from witness.core.head import Head, LogId
-from witness.core.jsontext import Json, dumps, load_object
+from witness.core.jsontext import Json, dumps
 from witness.f916.client import Refused
 from witness.f916.lines import COUNTERSIGNED, head_of
 from witness.f916.receipts import Declined, push
 from witness.intake.registry_poll import watches
+from witness.publish.receiptfiles import keep_receipt
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
-from witness.signer.signedlines import read_line
-from witness.store.lines import OURSELVES
+from witness.signer import origins
+from witness.signer.release import Released
 from witness.store.store import Tx
-from witness.system.clock import day_of
-from witness.system.files import cause, locked, write_atomic
+from witness.system.files import cause
 from witness.system.pace import Backoff
-from witness.system.urls import folder_of
 
 logger = structlog.get_logger()
 
@@ -47,10 +44,6 @@ def jobs(ctx: Context) -> list[Job]:
     ]
 
 
-def receipts_folder(config: Config, origin: str) -> Path:
-    return config.node.public_dir / "receipts" / folder_of(origin)
-
-
 class Pusher:
     def __init__(self, ctx: Context, section: RegistrySection) -> None:
         self._ctx = ctx
@@ -64,7 +57,7 @@ class Pusher:
         if not self._backoff.due:
             return
         trouble = None
-        for head, line in await self._ctx.store.read(self._owed) if self._id else ():
+        for head, line in await self._owed() if self._id else ():
             try:
                 await self._push(head, line)
             except Refused as refusal:
@@ -82,22 +75,18 @@ class Pusher:
             await self._ctx.store.write(partial(self._report, trouble))
             self._troubled = bool(trouble)
 
-    def _owed(self, tx: Tx) -> list[tuple[Head, Json]]:
-        if forks.halting(tx, self._origin):
+    async def _owed(self) -> list[tuple[Head, Json]]:
+        return await self._ctx.store.read(partial(self._unsent, await self._ctx.signer.release()))
+
+    def _unsent(self, released: Released, tx: Tx) -> list[tuple[Head, Json]]:
+        if origins.halting(tx, self._ctx.pins, LogId(self._origin)):
             return []
-        released, owed = self._ctx.released, {}
-        live = {state.head.log for state in tx.logs.of(self._origin) if not state.retired}
-        for rev, text in tx.tips.changed(OURSELVES, 0, 2**31):
-            fields = load_object(text, "a stored line")
-            line = read_line(fields, text)
-            if (
-                line.log in live
-                and line.status == COUNTERSIGNED
-                and line.size
-                and (released is None or rev <= released)
-                and tx.values.get(f"pushed/{line.log}") != self._mark(fields)
-            ):
-                owed[line.log] = head_of(fields), fields
+        live, owed = {state.head.log for state in tx.logs.of(self._origin) if not state.retired}, {}
+        for _, line in released.latest(tx):
+            if line.log in live and line.status == COUNTERSIGNED and line.size:
+                fields = line.fields
+                if tx.values.get(f"pushed/{line.log}") != self._mark(fields):
+                    owed[line.log] = head_of(fields), fields
         return list(owed.values())
 
     def _mark(self, line: Json) -> Json:
@@ -112,17 +101,10 @@ class Pusher:
         else:
             record = {name: line[name] for name in ("registry", "log", "tree_size", "root")}
             record |= {"witness_id": self._id, "receipt": {"payload": receipt.payload, "sig": receipt.sig}}
-            await ctx.blocking(partial(self._keep, dumps(record) + b"\n"))
+            await ctx.blocking(
+                partial(keep_receipt, ctx.config, self._origin, ctx.clock.now(), dumps(record))
+            )
         await ctx.store.write(lambda tx: tx.values.set(f"pushed/{head.log}", self._mark(line), public=True))
-
-    def _keep(self, record: bytes) -> None:
-        config = self._ctx.config
-        path = receipts_folder(config, self._origin) / f"{day_of(self._ctx.clock.now())}.jsonl"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with locked(config.node.state_dir / "receipts.lock"):
-            kept = path.read_bytes() if path.exists() else b""
-            if record not in kept:
-                write_atomic(path, [kept, record])
 
     def _report(self, trouble: str | None, tx: Tx) -> None:
         detail = trouble and f"the registry has not taken our countersignatures: {trouble}"

@@ -13,13 +13,14 @@ from witness.publish.cursor import START, Cursor, Page, page
 from witness.publish.publishing import report_delivery
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
+from witness.signer.keys import Purpose
 from witness.store.store import Tx
 from witness.system.http import Request
 from witness.system.pace import Backoff
 
 _BATCH = 100
 _RETRY = 5.0
-_ID_PREFIX = "witness-node-webhook-v1_"  # the signed text begins with it, as no other of ours does
+_ID_PREFIX = Purpose.WEBHOOK.value.decode()  # the signed text begins with it
 
 
 def jobs(ctx: Context) -> list[Job]:
@@ -39,7 +40,7 @@ class Subscription:
 
     async def deliver(self) -> None:
         ctx = self._ctx
-        while self._backoff.due and (owed := await ctx.store.read(self._owed)).lines:
+        while self._backoff.due and (owed := await self._owed()).lines:
             try:
                 await deliver(ctx.http, self._request(owed.body()))
             except Outage as outage:
@@ -50,9 +51,14 @@ class Subscription:
             await report_delivery(ctx, self._section.subject, None)
             await self._advance(owed.cursor)
 
-    def _owed(self, tx: Tx) -> Page:
-        cursor = Cursor.parse(tx.values.get(self._value, START))
-        return page(tx, cursor, self._section.registry, _BATCH, self._ctx.released)
+    async def _owed(self) -> Page:
+        released = await self._ctx.signer.release()
+
+        def read(tx: Tx) -> Page:
+            cursor = Cursor.parse(tx.values.get(self._value, START))
+            return page(tx, cursor, self._section.registry, _BATCH, released)
+
+        return await self._ctx.store.read(read)
 
     async def _advance(self, cursor: Cursor) -> None:
         # Only a runner needs it in state.json, where each change costs a publication.
@@ -62,7 +68,7 @@ class Subscription:
     def _request(self, body: bytes) -> Request:
         now = self._ctx.clock.now()
         id, seconds = _ID_PREFIX + sha256(body).hexdigest()[:32], str(now // 1000)
-        signature = self._ctx.identity.signer(now).sign(f"{id}.{seconds}.".encode() + body)
+        signature = self._ctx.signer.bound_to(Purpose.WEBHOOK, now).sign(f"{id}.{seconds}.".encode() + body)
         headers = {
             "Content-Type": "application/json",
             "webhook-id": id,

@@ -44,7 +44,7 @@ def growth(config: Config, tx: Tx, state: LogState) -> Json:
 
 def _countersigned(tx: Tx, log: LogId, since: int) -> list[Period]:
     """From the last one before `since`, if there is one."""
-    began, last = history.began(tx.db, log.origin), tx.tips.countersigned(OURSELVES, log)
+    began, last = history.began(tx.db, log.origin), tx.latest_lines.countersigned(OURSELVES, log)
     if began is None or last is None:
         return []
     size, at = last

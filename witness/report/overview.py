@@ -13,7 +13,6 @@ from witness.incidents import incident_json, withheld
 from witness.incidents.wording import meaning_of
 from witness.report import history, status
 from witness.runtime.context import Context
-from witness.signer import signing
 from witness.store.store import Tx
 from witness.system.clock import iso
 from witness.system.urls import folder_of
@@ -62,8 +61,7 @@ def keys(ctx: Context) -> Json:
     def described(key: PublicKey) -> Json:
         vkeys: list[str] = []
         with suppress(LocalError):  # a key that is out of reach is still the one to pin
-            if ctx.config.takes_notes and signing.cosigns(ctx) and (signer := identity.signer_of(key)):
-                vkeys = [cosigner.vkey for cosigner in identity.cosigners_of(signer)]
+            vkeys = ctx.signer.vkeys(key) if ctx.signer.setup.cosigns else []
         return {"key": str(key), "vkeys": vkeys}
 
     upcoming = identity.upcoming(now)

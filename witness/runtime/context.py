@@ -1,19 +1,21 @@
 """What every part of a node works with."""
 
-import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from witness.config.schema import Config
+from witness.core.findings import Level
 from witness.core.head import Head
+from witness.core.jsontext import Json
 from witness.core.judge import Proof
 from witness.evidence.pins import Pins
-from witness.incidents.channels import Channel
-from witness.keys import Identity
+from witness.keys import PublicIdentity
 from witness.runtime.jobs import Cue, Workers
+from witness.signer.signer import Signer
 from witness.store.store import Store, Tx
+from witness.system.blocking import Blocking
 from witness.system.clock import Clock
 from witness.system.http import Http
 
@@ -38,23 +40,32 @@ class Prover(Protocol):
         """Raises `Outage` for no proof, and `Invalid` for a malformed one."""
 
 
+class AlertChannel(Protocol):
+    name: str
+    min_level: Level
+    is_ping: bool
+
+    def prepare(self) -> None: ...
+
+    async def send(self, alert: Json) -> None: ...
+
+
 @dataclass
 class Context:
     config: Config
     store: Store
-    identity: Identity
+    identity: PublicIdentity
+    signer: Signer
     pins: Pins
     clock: Clock
     http: Http
-    channels: list[Channel]
+    channels: Sequence[AlertChannel]
+    blocking: Blocking  # runs file work
     workers: Workers = field(default_factory=Workers)
     provers: dict[str, Prover] = field(default_factory=dict)  # by origin
     listeners: list[Callable[[Cue], None]] = field(default_factory=list)
     daemon: bool = False
     threads: bool = True  # False keeps a simulation on one thread
-    # Where only the published files outlive the process, a line leaves only once it is published.
-    # This is then the revision up to which that is so. None: every committed line may leave.
-    released: int | None = None
     _parts: dict[object, Any] = field(default_factory=dict)
 
     def part(self, kind: Callable[["Context"], T]) -> T:
@@ -71,14 +82,3 @@ class Context:
         else:
             for listener in self.listeners:
                 listener(cue)
-
-    async def blocking(self, work: Callable[[], T]) -> T:
-        """Run file work off the event loop. If cancelled, it still ends first, so that locks cover it."""
-        if not self.threads:
-            return work()
-        running = asyncio.ensure_future(asyncio.to_thread(work))
-        try:
-            return await asyncio.shield(running)
-        except asyncio.CancelledError:
-            await asyncio.gather(running, return_exceptions=True)
-            raise

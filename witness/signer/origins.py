@@ -1,36 +1,69 @@
-"""One origin, one state, however the configuration changes.
+"""One log, one history, under whatever origin the configuration names it.
 
-A cosignature names only the note's origin. Our state for it is kept under a `[[log]]` or under a
-registry's `note_name`, and a change from one to the other must not start a second history.
+A registry's heads do not name its origin, so two registries with one key are one. A cosignature names only
+the note's origin, and our state for that is kept under a `[[log]]` or under a registry's `note_name`.
 """
 
 from contextlib import suppress
 from dataclasses import replace
 
-from witness.compare import forks
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
-from witness.core.head import Head, LogId, Note
-from witness.evidence.pins import head_json
-from witness.runtime.context import Context
-from witness.signer import recovery
+from witness.core.head import Head, LogId, Note, Stamp
+from witness.evidence.pins import Pins, head_json
+from witness.f916.heads import head_row
 from witness.store.incidents import Incident
+from witness.store.logs import LogState
 from witness.store.store import Tx
 
 
-def halting(ctx: Context, tx: Tx, log: LogId) -> list[Incident]:
-    """The open forks that halt a log, with those found while any log of its registry was a `[[log]]`."""
-    halts, registry = forks.halting(tx, log.origin), ctx.pins.registries.get(log.origin)
-    if registry and registry.note_name:
-        prefix = f"{registry.note_name}/"
-        halts += [i for i in tx.incidents.diverged() if not i.closed_at and i.log.origin.startswith(prefix)]
-    return halts
+def halting(tx: Tx, pins: Pins, log: LogId) -> list[Incident]:
+    """The open forks that halt a log: of its registry under any origin, and from when that was a `[[log]]`."""
+    if not (registry := pins.registries.get(log.origin)):
+        return [incident for incident in tx.incidents.diverged(log.origin) if incident.closed_at is None]
+    return [
+        incident
+        for incident in tx.incidents.diverged()
+        if incident.closed_at is None
+        and (
+            incident.log.origin == log.origin
+            or (registry.note_name and incident.log.origin.startswith(f"{registry.note_name}/"))
+            or (incident.log.name and _has_our_key(tx, pins, log.origin, incident.log))
+        )
+    ]
 
 
-def claim(ctx: Context, tx: Tx, head: Head) -> None:
+def unlinked_namesakes(tx: Tx, pins: Pins, head: Head) -> list[Head]:
+    """Our last heads of this log under other origins, short of those known to be on one history with it."""
+    states = tx.logs.named(head.log.name) if head.log.name else []
+    return [
+        other
+        for other in (state.head for state in states)
+        if other.log != head.log
+        and not tx.heads.standing(replace(other, log=head.log)).ours
+        and not tx.heads.standing(replace(head, log=other.log)).ours
+        and _has_our_key(tx, pins, head.log.origin, other.log)
+    ]
+
+
+def _has_our_key(tx: Tx, pins: Pins, origin: str, other: LogId) -> bool:
+    """The other may have left the configuration, and then its last head shows whose it was."""
+    pin, theirs = pins.registries[origin], pins.registries.get(other.origin)
+    if theirs and theirs.key == pin.key:
+        return True
+    state = tx.logs.get(other)
+    if not state or not isinstance(state.head.signed, Stamp):
+        return False
+    try:
+        return bool(pin.for_own_records().open(head_row(state.head)))
+    except Invalid:
+        return False
+
+
+def claim(tx: Tx, pins: Pins, head: Head) -> None:
     """Raises `LocalError` if we have signed for its origin from a state that it is not known to extend."""
     log = head.log
-    if not (origin := ctx.pins.note_origin(log)) or not (log.name or tx.values.any_under("noted/")):
+    if not (origin := pins.note_origin(log)) or not (log.name or tx.values.any_under("noted/")):
         return
     if (registry := tx.values.get(f"noted/{origin}")) and LogId(*registry) != log:
         raise LocalError(
@@ -42,18 +75,19 @@ def claim(ctx: Context, tx: Tx, head: Head) -> None:
     former = tx.logs.get(LogId(origin))
     if not former or tx.heads.standing(as_ours := replace(former.head, log=log)).ours:
         tx.values.set(f"noted/{origin}", log, public=True)
-    elif isinstance(head.signed, Note) or ctx.pins.still_opens(as_ours):  # else only the name is shared
+    elif isinstance(head.signed, Note) or pins.still_opens(as_ours):  # else only the name is shared
         raise LocalError(
             f"we have cosigned {printable(origin)} as a [[log]] ({former.head}). "
             "It gets no signature until the registry links that head with its own."
         )
 
 
-def hand_over(ctx: Context, tx: Tx) -> None:
-    """Let each registry with a `note_name` go on from what we cosigned before it had one."""
-    for pin in ctx.pins.registries.values():
+def cosigned_before(tx: Tx, pins: Pins) -> list[LogState]:
+    """What we cosigned of each registry with a `note_name` before it had one, as that registry's heads."""
+    found = []
+    for pin in pins.registries.values():
         for former in tx.logs.under(f"{pin.note_name}/") if pin.note_name else ():
             with suppress(Invalid):  # under another key, it must not become evidence against this one
-                head = ctx.pins.open(head_json(former.head))
-                if not tx.heads.standing(head).ours:
-                    recovery.take_head(ctx, tx, replace(former, head=head))
+                head = pins.open(head_json(former.head))
+                found += [] if tx.heads.standing(head).ours else [replace(former, head=head)]
+    return found

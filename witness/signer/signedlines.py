@@ -1,4 +1,4 @@
-"""Reading day-file lines that come back to us, or come from a peer, under keys that we trust."""
+"""Day-file lines that come back to us, from the store or from anywhere, under keys that we trust."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -56,3 +56,16 @@ def signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[Sign
         except Invalid:
             continue
     return found[::-1]
+
+
+def damaged(stored: Sequence[Line], keys: Collection[PublicKey]) -> list[Line]:
+    """Of lines in order, those that are not as one of `keys` signed them."""
+    bad, later = [], b""
+    for line in reversed(stored):
+        vouched = b'"prev":"%s"' % lines.line_hash(line.text).encode() in later
+        sound = (vouched and b'"seq":%d,' % line.seq in line.text) or [line] == [
+            found.line for found in signed_lines([line.text.decode(errors="replace")], keys)
+        ]
+        later = line.text if sound else b""
+        bad += [] if sound else [line]
+    return bad[::-1]

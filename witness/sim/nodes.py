@@ -77,11 +77,13 @@ class SimNode:
         clock = self.clock
         self.config.node.state_dir.mkdir(parents=True, exist_ok=True)
         identity = Identity.of(self.key, self.name)
-        self.ctx = node.context(self.config, Store(clock, self.db), identity, clock, self.network)
-        self.ctx.threads = False
+        self.ctx = node.context(
+            self.config, Store(clock, self.db), identity, clock, self.network, threads=False
+        )
         if init:
-            await self.ctx.store.write(lambda tx: tx.values.set(node.OWNER, str(self.key.public_key)))
-        await node.recover(self.ctx)
+            await self.ctx.signer.custodian.start()
+            await self.ctx.signer.custodian.adopt(lambda tx: None)
+        await node.start(self.ctx)
         self.node = node.Node(self.ctx)
         self.world.hosts[self.url] = self._handle
 

@@ -68,8 +68,8 @@ def _refuse_second_store(config: Config, address: "Address") -> None:
     """Each of two stores could sign a history of its own."""
     if (path := sqlite_path(config)).exists():
         with closing(SqliteConnection(path)) as old:
-            move, used = old.moved(), old.rows("SELECT 1 FROM named_values LIMIT 1")
-        if used and not (move and move.done):
+            in_use = not move.done if (move := old.moved()) else old.rows("SELECT 1 FROM custody")
+        if in_use:
             raise LocalError(
                 f"`store` names {address}, but the witness is still in {path}. Run `witness store migrate`; "
                 "if another machine has done that already, remove this copy of the file."

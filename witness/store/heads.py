@@ -31,6 +31,9 @@ class Heads(Table):
     def forget(self, head: Head) -> None:
         self._db.change(f"DELETE FROM heads WHERE {OF_HEAD}", head_key(head))
 
+    def forget_above(self, log: LogId, size: int) -> None:
+        self._db.change(f"DELETE FROM heads WHERE {OF_LOG} AND size > ?", (*log, size))
+
     def standing(self, head: Head) -> Standing:
         return self.standing_at(head.log, head.size, head.root)
 

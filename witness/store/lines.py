@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 from witness.core.head import Head, LogId
 from witness.core.jsontext import Json, load_object
+from witness.f916.lines import COUNTERSIGNED
 from witness.store.driver import Row
 from witness.store.table import OF_LOG, Table
 from witness.system.clock import day_of
 
-OURSELVES = ""  # as the owner of tips
+OURSELVES = ""  # as the owner of latest lines
+HELD = 2**62  # the batch of a line that waits for a publisher
 
 _COLUMNS = "origin, name, seq, at, status, size, root, text"
+_DAY = "day, witness_key, lines, bytes, first_seq, last_seq"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,14 +46,17 @@ def _line(row: Row) -> Line:
 
 
 class Lines(Table):
-    def add(self, line: Line, witness_key: str) -> bool:
+    """A line's text holds a signature, so it leaves only by way of `witness.signer.release`."""
+
+    def _select(self, where: str, values: Row) -> list[Line]:
+        return [*map(_line, self._db.rows(f"SELECT {_COLUMNS} FROM lines WHERE {where}", values))]
+
+    def add(self, line: Line, witness_key: str, batch: int) -> bool:
         """False if that place in the chain is taken."""
         day = day_of(line.at)
         values = (*line.log, line.seq, line.at, line.status, line.size, line.root, line.text)
-        sql = (
-            f"INSERT INTO lines ({_COLUMNS}, day, rev) VALUES ({', '.join('?' * 10)}) ON CONFLICT DO NOTHING"
-        )
-        if not self._db.change(sql, (*values, day, self._revisions.next())):
+        sql = f"INSERT INTO lines ({_COLUMNS}, day, batch) VALUES ({', '.join('?' * 10)})"
+        if not self._db.change(f"{sql} ON CONFLICT DO NOTHING", (*values, day, batch)):
             return False
         self._db.change(
             """INSERT INTO days VALUES (?, ?, ?, 1, ?, ?, ?) ON CONFLICT (origin, day) DO UPDATE SET
@@ -63,44 +69,104 @@ class Lines(Table):
         )
         return True
 
-    def tip(self, origin: str) -> Line | None:
-        rows = self._db.rows(
-            f"SELECT {_COLUMNS} FROM lines WHERE origin = ? ORDER BY seq DESC LIMIT 1", (origin,)
-        )
-        return _line(rows[0]) if rows else None
+    def drop(self, origin: str, first: int, last: int = HELD) -> None:
+        """Take out the lines from seq `first` to `last`."""
+        where, values = "origin = ? AND seq BETWEEN ? AND ?", (origin, first, last)
+        days = self._db.rows(f"SELECT DISTINCT day FROM lines WHERE {where}", values)
+        self._db.change(f"DELETE FROM lines WHERE {where}", values)
+        for (day,) in days:
+            if (counts := self._count(origin, day, HELD))[0]:
+                sql = "UPDATE days SET lines = ?, bytes = ?, first_seq = ?, last_seq = ?"
+                self._db.change(f"{sql} WHERE origin = ? AND day = ?", (*counts, origin, day))
+            else:
+                self._db.change("DELETE FROM days WHERE origin = ? AND day = ?", (origin, day))
 
-    def after(self, origin: str, seq: int, limit: int, released: int | None = None) -> list[Line]:
-        """In order. With `released`, only those written up to that revision."""
-        sql = f"SELECT {_COLUMNS} FROM lines WHERE origin = ? AND seq > ? AND rev <= ? ORDER BY seq LIMIT ?"
-        return [
-            *map(_line, self._db.rows(sql, (origin, seq, 2**62 if released is None else released, limit)))
-        ]
+    def _count(self, origin: str, day: str, batch: int) -> Row:
+        sql = """SELECT count(*), coalesce(sum(length(text) + 1), 0), coalesce(min(seq), 0), coalesce(max(seq), 0)
+                 FROM lines WHERE origin = ? AND day = ? AND batch <= ?"""
+        return self._db.rows(sql, (origin, day, batch))[0]
 
-    def texts(self, origin: str, day: str) -> list[bytes]:
-        sql = "SELECT seq, text FROM lines WHERE origin = ? AND day = ?"
-        return [text for _, text in sorted(self._db.rows(sql, (origin, day)))]
+    def set_batch(self, origin: str, through: int, batch: int) -> None:
+        """Of the held lines up to that seq."""
+        sql = "UPDATE lines SET batch = ? WHERE origin = ? AND batch = ? AND seq <= ?"
+        self._db.change(sql, (batch, origin, HELD, through))
+
+    def last(self, origin: str, batch: int = HELD) -> Line | None:
+        found = self._select("origin = ? AND batch + 0 <= ? ORDER BY seq DESC LIMIT 1", (origin, batch))
+        return found[0] if found else None
+
+    def at(self, origin: str, seq: int) -> Line | None:
+        return next(iter(self._select("origin = ? AND seq = ?", (origin, seq))), None)
+
+    def after(self, origin: str, seq: int, limit: int, batch: int = HELD) -> list[Line]:
+        """In order, up to that batch."""
+        where = "origin = ? AND seq > ? AND batch + 0 <= ? ORDER BY seq LIMIT ?"  # + 0: not by that index
+        return self._select(where, (origin, seq, batch, limit))
+
+    def beyond(self, origin: str, batch: int) -> list[Line]:
+        return sorted(self._select("origin = ? AND batch > ?", (origin, batch)), key=lambda line: line.seq)
+
+    def held(self, origin: str) -> list[Line]:
+        return self.beyond(origin, HELD - 1)
+
+    def of_day(self, origin: str, day: str, batch: int = HELD) -> list[Line]:
+        found = self._select("origin = ? AND day = ? AND batch + 0 <= ?", (origin, day, batch))
+        return sorted(found, key=lambda line: line.seq)
+
+    def gaps(self, origin: str) -> list[Line]:
+        return sorted(self._select("origin = ? AND status = 'gap'", (origin,)), key=lambda line: line.seq)
+
+    def holes(self, origin: str) -> list[tuple[int, int]]:
+        """The first and last seq of each stretch that is missing between two lines."""
+        days = self.days(origin)
+        if not days or sum(d.lines for d in days) > max(d.last_seq for d in days) - min(
+            d.first_seq for d in days
+        ):
+            return []
+        pairs = "SELECT seq, lead(seq) OVER (ORDER BY seq) AS later FROM lines WHERE origin = ?"
+        sql = f"SELECT seq + 1, later - 1 FROM ({pairs}) AS pairs WHERE later > seq + 1 ORDER BY seq"
+        return [(first, last) for first, last in self._db.rows(sql, (origin,))]
+
+    def newest_countersignatures(self, origin: str) -> list[Line]:
+        """Of each log, short of the held lines."""
+        newest = "SELECT max(seq) FROM lines WHERE origin = ? AND status = ? AND batch < ? GROUP BY name"
+        return self._select(f"origin = ? AND seq IN ({newest})", (origin, origin, COUNTERSIGNED, HELD))
 
     def naming(self, log: LogId, day: str, status: str) -> list[Line]:
         """That day's lines of one status that name a head of the log."""
-        sql = f"SELECT {_COLUMNS} FROM lines WHERE {OF_LOG} AND day = ? AND status = ? AND size IS NOT NULL"
-        return sorted(map(_line, self._db.rows(sql, (*log, day, status))), key=lambda line: line.seq)
+        found = self._select(f"{OF_LOG} AND day = ? AND status = ? AND size IS NOT NULL", (*log, day, status))
+        return sorted(found, key=lambda line: line.seq)
 
-    def names(self, head: Head, day: str, status: str) -> bool:
-        sql = (
-            f"SELECT 1 FROM lines WHERE {OF_LOG} AND day = ? AND size = ? AND root = ? AND status = ? LIMIT 1"
+    def last_naming(self, head: Head, day: str, status: str) -> int | None:
+        """When that day's last line of one status that names the head is dated."""
+        where = f"{OF_LOG} AND day = ? AND size = ? AND root = ? AND status = ?"
+        rows = self._db.rows(
+            f"SELECT seq, at FROM lines WHERE {where}", (*head.log, day, head.size, head.root, status)
         )
-        return bool(self._db.rows(sql, (*head.log, day, head.size, head.root, status)))
+        return max(rows)[1] if rows else None
 
     def origins(self) -> list[str]:
         return [row[0] for row in self._db.rows("SELECT DISTINCT origin FROM days ORDER BY origin")]
 
     def days(self, origin: str, since: str = "") -> list[Day]:
-        columns = "day, witness_key, lines, bytes, first_seq, last_seq"
-        sql = f"SELECT {columns} FROM days WHERE origin = ? AND day >= ? ORDER BY day"
+        sql = f"SELECT {_DAY} FROM days WHERE origin = ? AND day >= ? ORDER BY day"
         return [Day(*row) for row in self._db.rows(sql, (origin, since))]
 
+    def day_up_to(self, origin: str, day: str) -> Day | None:
+        """That day, or the last one before it that has lines."""
+        sql = f"SELECT {_DAY} FROM days WHERE origin = ? AND day <= ? ORDER BY day DESC LIMIT 1"
+        return next((Day(*row) for row in self._db.rows(sql, (origin, day))), None)
 
-class Tips(Table):
+    def days_up_to(self, origin: str, batch: int) -> list[Day]:
+        """As `days`, counting no later batch. A day may then have no lines."""
+        later = {day_of(line.at) for line in self.beyond(origin, batch)}
+        return [
+            Day(day.day, day.witness_key, *self._count(origin, day.day, batch)) if day.day in later else day
+            for day in self.days(origin)
+        ]
+
+
+class LatestLines(Table):
     """For us and each peer: the furthest countersignature of each log, and the last line of each chain."""
 
     def offer(self, peer: str, line: Line, *, countersigned: bool) -> None:
@@ -108,18 +174,31 @@ class Tips(Table):
         slots = [("", 0), *([(line.log.name, line.size)] if countersigned else [])]
         for name, size in slots:
             self._db.change(
-                """INSERT INTO tips (peer, origin, name, size, seq, at, text, rev) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+                """INSERT INTO latest_lines (peer, origin, name, size, seq, at, text, rev)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)
                    ON CONFLICT (peer, origin, name) DO UPDATE SET size = excluded.size, seq = excluded.seq,
                    at = excluded.at, text = excluded.text, rev = excluded.rev
-                   WHERE (excluded.size, excluded.seq) > (tips.size, tips.seq)""",
+                   WHERE (excluded.size, excluded.seq) > (latest_lines.size, latest_lines.seq)""",
                 (peer, line.log.origin, name, size, line.seq, line.at, line.text, self._revisions.next()),
             )
 
     def countersigned(self, peer: str, log: LogId) -> tuple[int, int] | None:
         """The size and time of the furthest countersignature."""
-        rows = self._db.rows(f"SELECT size, at FROM tips WHERE peer = ? AND {OF_LOG}", (peer, *log))
+        rows = self._db.rows(f"SELECT size, at FROM latest_lines WHERE peer = ? AND {OF_LOG}", (peer, *log))
         return (rows[0][0], rows[0][1]) if rows else None
 
     def changed(self, peer: str, after: int, limit: int) -> list[tuple[int, bytes]]:
-        sql = "SELECT rev, text FROM tips WHERE peer = ? AND rev > ? ORDER BY rev LIMIT ?"
+        sql = "SELECT rev, text FROM latest_lines WHERE peer = ? AND rev > ? ORDER BY rev LIMIT ?"
         return [(rev, text) for rev, text in self._db.rows(sql, (peer, after, limit))]
+
+    def ours(self, after: int, limit: int) -> list[tuple[int, int, Line]]:
+        """As `changed`, for our own: the revision, the batch and the line."""
+        columns = ", ".join(f"lines.{column}" for column in _COLUMNS.split(", "))
+        sql = f"""SELECT rev, batch, {columns} FROM latest_lines JOIN lines USING (origin, seq)
+                  WHERE peer = ? AND rev > ? ORDER BY rev LIMIT ?"""
+        return [(row[0], row[1], _line(row[2:])) for row in self._db.rows(sql, (OURSELVES, after, limit))]
+
+    def forget_ours(self, origin: str, first: int, last: int) -> bool:
+        """Those from seq `first` to `last`. True if there were any."""
+        sql = "DELETE FROM latest_lines WHERE peer = ? AND origin = ? AND seq BETWEEN ? AND ?"
+        return bool(self._db.change(sql, (OURSELVES, origin, first, last)))

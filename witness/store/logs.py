@@ -1,13 +1,16 @@
-"""The signing state: for each log, the one head that the next must extend."""
+"""For each log, the last head that we accepted: the one that the next must extend."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from witness.core.head import Head, LogId
 from witness.store.driver import Row
 from witness.store.table import HEAD, OF_HEAD, OF_LOG, Table, head_from, head_key, head_values
 
-_COLUMNS = f"{HEAD}, from_size, from_root, grown_at, retired"
+STATE = f"{HEAD}, from_size, from_root, grown_at"
+
+# `retirements` counts the operator's decisions, to retire and to undo in turn. So the larger is the later.
+_COLUMNS = f"{STATE}, retirements"
+_IN_USE = "retirements % 2 = 0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,9 +21,16 @@ class LogState:
     retired: bool = False
 
 
-def _state(row: Row) -> LogState:
-    from_size, from_root, grown_at, retired = row[6:10]
-    return LogState(head_from(row), (from_size, from_root) if from_size else None, grown_at, bool(retired))
+def state_from(row: Row) -> LogState:
+    """From a row of `STATE`, and perhaps `retirements`."""
+    from_size, from_root, grown_at = row[6:9]
+    retired = len(row) > 9 and row[9] % 2 == 1
+    return LogState(head_from(row), (from_size, from_root) if from_size else None, grown_at, retired)
+
+
+def state_values(state: LogState) -> Row:
+    """In the order of `STATE`."""
+    return (*head_values(state.head), *(state.proved_from or (None, None)), state.grown_at)
 
 
 class Logs(Table):
@@ -28,28 +38,25 @@ class Logs(Table):
 
     def get(self, log: LogId) -> LogState | None:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM logs WHERE {OF_LOG}", log)
-        return _state(rows[0]) if rows else None
+        return state_from(rows[0]) if rows else None
 
     def of(self, origin: str) -> list[LogState]:
-        return [*map(_state, self._db.rows(f"SELECT {_COLUMNS} FROM logs WHERE origin = ?", (origin,)))]
+        return [*map(state_from, self._db.rows(f"SELECT {_COLUMNS} FROM logs WHERE origin = ?", (origin,)))]
 
     def all(self, limit: int = 2**31, offset: int = 0) -> list[LogState]:
         """The registries' logs first."""
         sql = f"SELECT {_COLUMNS} FROM logs ORDER BY name = '', origin, name LIMIT ? OFFSET ?"
-        return [*map(_state, self._db.rows(sql, (limit, offset)))]
+        return [*map(state_from, self._db.rows(sql, (limit, offset)))]
 
-    def each(self) -> Iterator[LogState]:
-        """Every log, by origin and name, without holding them all in memory."""
-        sql = f"SELECT {_COLUMNS} FROM logs WHERE (origin, name) > (?, ?) ORDER BY origin, name LIMIT 500"
-        after: Row = ("", "")
-        while rows := self._db.rows(sql, after):
-            yield from map(_state, rows)
-            after = rows[-1][:2]
+    def named(self, name: str) -> list[LogState]:
+        """The logs of that name, in any registry."""
+        sql = f"SELECT {_COLUMNS} FROM logs WHERE name = ? AND name != '' ORDER BY origin"
+        return [*map(state_from, self._db.rows(sql, (name,)))]
 
     def under(self, prefix: str) -> list[LogState]:
         """The C2SP logs whose origin begins with `prefix`."""
         sql = f"SELECT {_COLUMNS} FROM logs WHERE name = '' AND substr(origin, 1, length(?)) = ?"
-        return [*map(_state, self._db.rows(sql, (prefix, prefix)))]
+        return [*map(state_from, self._db.rows(sql, (prefix, prefix)))]
 
     def grown_at(self) -> dict[str, int]:
         """When each C2SP log last grew, by origin."""
@@ -67,26 +74,29 @@ class Logs(Table):
 
         With `in_use`, it also fails if the log has been retired.
         """
-        values = (*head_values(new.head), *(new.proved_from or (None, None)), new.grown_at, int(new.retired))
+        values, rev = state_values(new), self._revisions.next()
         if last is None:
             sql = f"INSERT INTO logs ({_COLUMNS}, rev) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-            return self._db.change(f"{sql} ON CONFLICT DO NOTHING", (*values, self._revisions.next())) == 1
+            return self._db.change(f"{sql} ON CONFLICT DO NOTHING", (*values, int(new.retired), rev)) == 1
         sql = f"""UPDATE logs SET size = ?, root = ?, created_at = ?, signed = ?, from_size = ?, from_root = ?,
-                  grown_at = ?, rev = ? WHERE {OF_HEAD} {"AND retired = 0" if in_use else ""}"""
-        return self._db.change(sql, (*values[2:-1], self._revisions.next(), *head_key(last))) == 1
+                  grown_at = ?, rev = ? WHERE {OF_HEAD} {f"AND {_IN_USE}" if in_use else ""}"""
+        return self._db.change(sql, (*values[2:], rev, *head_key(last))) == 1
 
     def stands_at(self, head: Head) -> bool:
         """The compare of `advance`, for a head that is signed again. A retired log stands nowhere."""
-        return bool(self._db.rows(f"SELECT 1 FROM logs WHERE {OF_HEAD} AND retired = 0", head_key(head)))
+        return bool(self._db.rows(f"SELECT 1 FROM logs WHERE {OF_HEAD} AND {_IN_USE}", head_key(head)))
 
     def set_retired(self, log: LogId, retired: bool) -> None:
-        sql = f"UPDATE logs SET retired = ?, rev = ? WHERE {OF_LOG}"
-        self._db.change(sql, (int(retired), self._revisions.next(), *log))
+        sql = (
+            f"UPDATE logs SET retirements = retirements + 1, rev = ? WHERE {OF_LOG} AND retirements % 2 != ?"
+        )
+        self._db.change(sql, (self._revisions.next(), *log, int(retired)))
 
-    def cosigned(self, log: LogId) -> str | None:
-        """The newest C2SP note that we cosigned, with our cosignatures."""
-        rows = self._db.rows(f"SELECT cosigned FROM logs WHERE {OF_LOG}", log)
-        return rows[0][0] if rows else None
+    def retirements(self) -> list[tuple[LogId, int]]:
+        sql = "SELECT origin, name, retirements FROM logs WHERE retirements > 0 ORDER BY origin, name"
+        return [(LogId(origin, name), count) for origin, name, count in self._db.rows(sql)]
 
-    def set_cosigned(self, log: LogId, note: str) -> None:
-        self._db.change(f"UPDATE logs SET cosigned = ? WHERE {OF_LOG}", (note, *log))
+    def merge_retirements(self, log: LogId, count: int) -> None:
+        sql = f"UPDATE logs SET retirements = ? WHERE {OF_LOG} AND retirements < ?"
+        if self._db.change(sql, (count, *log, count)):
+            self._revisions.next()

@@ -6,7 +6,7 @@ the two is finished by running it again, and only to the same database.
 """
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from hashlib import sha256
@@ -22,13 +22,13 @@ from witness.store.sqlite import Move, SqliteConnection
 _PAGE = 500
 
 
-def migrate(path: Path, address: Address) -> dict[str, int]:
-    """The number of rows in each table."""
+def migrate(path: Path, address: Address, prepare: Callable[[Connection], None]) -> dict[str, int]:
+    """The number of rows in each table. `prepare` may change the file, in the transaction that copies it."""
     if not path.exists():
         raise LocalError(f"there is no store at {path}, so there is nothing to move.")
     with closing(SqliteConnection(path, moving=True)) as source:
-        _check_source(source, path)
         _earlier_move(source, path, address)
+        _check_source(source, path)
         warn_if_not_durable(address)
         with closing(PostgresConnection(address)) as target:
             source.begin(write=True)
@@ -36,6 +36,7 @@ def migrate(path: Path, address: Address) -> dict[str, int]:
             counts = {table: source.rows(f"SELECT count(*) FROM {table}")[0][0] for table in _tables(source)}
             target.begin(write=True)
             if target.rows("SELECT moved_in FROM witness_store") != [(move.token,)]:
+                prepare(source)
                 _copy(source, target, address)
                 target.change("UPDATE witness_store SET moved_in = ?", (move.token,))
             source.record(move)
@@ -53,7 +54,7 @@ def migrate(path: Path, address: Address) -> dict[str, int]:
 def _check_source(source: SqliteConnection, path: Path) -> None:
     if source.rows("PRAGMA integrity_check") != [("ok",)]:
         raise LocalError(f"{path} is damaged, and was not moved. Restore it from a backup.")
-    if not source.rows("SELECT 1 FROM named_values LIMIT 1"):
+    if not source.rows("SELECT 1 FROM custody"):
         raise LocalError(f"{path} holds no witness, so there is nothing to move.")
 
 

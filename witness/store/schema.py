@@ -5,6 +5,12 @@ from witness.core.errors import LocalError
 _LOG = "origin TEXT NOT NULL, name TEXT NOT NULL"
 _HEAD = f"{_LOG}, size BIGINT NOT NULL, root BLOB NOT NULL, created_at BIGINT, signed TEXT NOT NULL"
 
+_HELD = 2**62
+# Version 1 held back what it committed after this revision, if it held back anything.
+_RELEASED = f"""coalesce((SELECT CAST(value AS BIGINT) FROM named_values
+                          WHERE name = 'released' AND value != 'null'), {_HELD})"""
+_STATE = "origin, name, size, root, created_at, signed, from_size, from_root, grown_at"
+
 # `rev` orders changes across the store, so that a peer can ask for all that came after a point.
 MIGRATIONS = (
     (
@@ -41,6 +47,36 @@ MIGRATIONS = (
         "CREATE TABLE evidence (rev BIGINT PRIMARY KEY, incident TEXT NOT NULL, body TEXT NOT NULL)",
         """CREATE TABLE outbox (id BIGINT PRIMARY KEY, channel TEXT NOT NULL, incident TEXT NOT NULL,
             body TEXT NOT NULL, due_at BIGINT NOT NULL, attempts INTEGER NOT NULL, error TEXT)""",
+    ),
+    (
+        """CREATE TABLE custody (witness_key TEXT NOT NULL, provenance TEXT NOT NULL, stopped TEXT NOT NULL,
+            run TEXT NOT NULL, since BIGINT NOT NULL, batch BIGINT NOT NULL, journaled BIGINT NOT NULL,
+            reach INTEGER NOT NULL, shared INTEGER NOT NULL, pending INTEGER NOT NULL, state_rev BIGINT NOT NULL)""",
+        """INSERT INTO custody SELECT substr(value, 2, length(value) - 2), 'upgraded', '', '', 0, 0, 0, 0, 0, 0, 0
+            FROM named_values WHERE name = 'witness_key'""",
+        """UPDATE custody SET stopped = 'Our key has signed something that this store never knew'
+            WHERE EXISTS (SELECT 1 FROM named_values WHERE name = 'outrun')""",
+        f"""CREATE TABLE marks ({_HEAD}, from_size BIGINT, from_root BLOB, grown_at BIGINT NOT NULL,
+            cosigned TEXT, batch BIGINT NOT NULL, PRIMARY KEY (origin, name))""",
+        "CREATE INDEX marks_by_batch ON marks (batch)",
+        f"""INSERT INTO marks SELECT {_STATE}, cosigned, 0 FROM logs
+            WHERE rev <= {_RELEASED} OR cosigned IS NOT NULL""",
+        "ALTER TABLE logs RENAME TO logs_1",
+        f"""CREATE TABLE logs ({_HEAD}, from_size BIGINT, from_root BLOB, grown_at BIGINT NOT NULL,
+            retirements INTEGER NOT NULL, rev BIGINT NOT NULL, CONSTRAINT one_state PRIMARY KEY (origin, name))""",
+        f"INSERT INTO logs SELECT {_STATE}, retired, rev FROM logs_1",
+        "DROP TABLE logs_1",
+        "CREATE INDEX logs_by_rev ON logs (rev)",
+        "CREATE INDEX logs_by_name ON logs (name) WHERE name != ''",
+        """CREATE TABLE chains (origin TEXT PRIMARY KEY, seq BIGINT NOT NULL, hash TEXT NOT NULL,
+            adopted BIGINT NOT NULL, batch BIGINT NOT NULL)""",
+        "ALTER TABLE lines RENAME COLUMN rev TO batch",
+        f"UPDATE lines SET batch = CASE WHEN batch <= {_RELEASED} THEN 0 ELSE {_HELD} END",
+        "CREATE INDEX lines_by_batch ON lines (origin, batch)",
+        "CREATE INDEX gap_lines ON lines (origin) WHERE status = 'gap'",
+        "ALTER TABLE tips RENAME TO latest_lines",
+        """DELETE FROM named_values WHERE name IN ('witness_key', 'released', 'grown-held-back', 'outrun')
+            OR name LIKE 'clashing-lines/%'""",
     ),
 )
 

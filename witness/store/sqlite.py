@@ -15,6 +15,10 @@ _MOVED_ID = 0x1F917  # in its place, once the witness has left this file
 _BUSY_SECONDS = 30
 
 
+class Corrupt(LocalError):
+    """The file is damaged, or is no database."""
+
+
 @dataclass(frozen=True, slots=True)
 class Move:
     """What a file remembers of the witness's move out of it."""
@@ -135,6 +139,7 @@ class SqliteConnection:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
                 remedy = "Move it and its -wal file aside; the node then goes on from its published files."
+                return Corrupt(f"the store {self._where} failed: {error}. {remedy}")
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 remedy = "Check the disk and free some space. Nothing is signed until it can be stored."
             case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:

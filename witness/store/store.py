@@ -15,11 +15,13 @@ from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 from witness.core.errors import LocalError
+from witness.store.custody import CustodyRow
 from witness.store.driver import Connection
 from witness.store.heads import Heads
 from witness.store.incidents import Incidents
-from witness.store.lines import Lines, Tips
+from witness.store.lines import LatestLines, Lines
 from witness.store.logs import Logs
+from witness.store.marks import Chains, Marks
 from witness.store.outbox import Outbox
 from witness.store.questions import Questions
 from witness.store.table import Revisions
@@ -46,7 +48,10 @@ class Tx:
         self.questions = Questions(*shared)
         self.views = Views(*shared)
         self.lines = Lines(*shared)
-        self.tips = Tips(*shared)
+        self.latest_lines = LatestLines(*shared)
+        self.custody = CustodyRow(*shared)
+        self.marks = Marks(*shared)
+        self.chains = Chains(*shared)
         self.incidents = Incidents(*shared)
         self.outbox = Outbox(*shared)
         self.values = Values(*shared)

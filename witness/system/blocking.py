@@ -1,11 +1,47 @@
-"""Letting a function that blocks do asynchronous work."""
+"""Between code that blocks and an event loop, both ways."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from witness.system.files import locked
 
 T = TypeVar("T")
+
+
+class Blocking(Protocol):
+    async def __call__(self, work: Callable[[], T], /) -> T: ...
+
+
+async def on_thread(work: Callable[[], T]) -> T:
+    """Run file work off the event loop. If cancelled, it still ends first, so that locks cover it."""
+    running = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
+
+
+async def in_place(work: Callable[[], T]) -> T:
+    """For a simulation, which keeps to one thread."""
+    return work()
+
+
+@asynccontextmanager
+async def exclusive(path: Path) -> AsyncIterator[None]:
+    """Hold a file's lock, against other processes and other tasks, without holding up the event loop."""
+    with ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(locked(path, wait=False))
+                break
+            except BlockingIOError:
+                await asyncio.sleep(0.01)
+        yield
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:

@@ -116,9 +116,9 @@ def write_atomic(
     sync_folder(path.parent)
 
 
-def sweep_drafts(folder: Path) -> None:
-    """Remove what a killed `write_atomic` left behind. The caller holds the folder's lock."""
-    for draft in folder.glob(".*.????????.tmp"):
+def sweep_drafts(folder: Path, name: str = "*") -> None:
+    """Remove what a killed `write_atomic` left behind. The caller holds the lock of those files."""
+    for draft in folder.glob(f".{name}.????????.tmp"):
         draft.unlink(missing_ok=True)
 
 
@@ -131,8 +131,8 @@ def sync_folder(folder: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[None]:
     """Hold a lock that ends with the process. Without `wait`, a held lock raises `BlockingIOError`."""
     with path.open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield

@@ -69,7 +69,7 @@ class Daemon:
                 if getattr(config.node, name) != getattr(old.config.node, name):
                     raise LocalError(f"`{name}` in [node] changes only with a restart")
             ctx = node.context(config, old.store, load_identity(config), old.clock, old.http)
-            await node.recover(ctx)
+            await node.start(ctx)
             schedule = Schedule(node.Node(ctx))
         except (WitnessError, OSError) as error:
             logger.error("the configuration was not reloaded; the old one stays in force", cause=str(error))

@@ -1,15 +1,11 @@
 """Serving `public_dir`."""
 
-from functools import partial
 from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
 from aiohttp import web
 
-from witness.runtime.context import Context
-from witness.store.lines import OURSELVES
-from witness.store.store import Tx
 from witness.web.site import Refusal, context
 
 routes = web.RouteTableDef()
@@ -24,8 +20,6 @@ _TYPES = {
 @routes.get("/public/{path:.*}")
 async def published(request: web.Request) -> web.StreamResponse:
     ctx = context(request)
-    if ctx.released is not None and ctx.config.publish and await ctx.store.read(partial(_holds_back, ctx)):
-        raise Refusal(503, "these files hold signatures that are not published yet", {"Retry-After": "30"})
     root, wanted = ctx.config.node.public_dir.resolve(), request.match_info["path"]
     try:
         path = (root / wanted).resolve()
@@ -39,10 +33,6 @@ async def published(request: web.Request) -> web.StreamResponse:
     except (ValueError, OSError, RuntimeError):
         pass
     raise Refusal(404, "there is no such file")
-
-
-def _holds_back(ctx: Context, tx: Tx) -> bool:
-    return ctx.released is not None and bool(tx.tips.changed(OURSELVES, ctx.released, 1))
 
 
 def _listing(folder: Path, wanted: str) -> web.Response:

@@ -146,8 +146,18 @@ _STATUS = record(
         "version": TEXT,
         "at": _TIME,
         "watch_only": FLAG,
+        "signing": record({"fence": {"enum": ["open", "provisional", "stopped"]}, "why": _or_null(TEXT)}),
         "registries": listed(
-            record({"origin": TEXT, "key": KEY, "polled_at": _or_null(_TIME), "overdue": FLAG})
+            record(
+                {
+                    "origin": TEXT,
+                    "key": KEY,
+                    "polled_at": _or_null(_TIME),
+                    "overdue": FLAG,
+                    "held_lines": COUNT,
+                    "lost_lines": _said(listed(listed(COUNT)), "First and last seq of each gap"),
+                }
+            )
         ),
         "log_count": COUNT,
         "logs": listed(ref("Log")),

@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from aiohttp import web
 
@@ -41,7 +40,7 @@ async def countersignatures(request: web.Request) -> web.StreamResponse:
     admit(request, "lines", 1 + limit // PAGE)
     ctx = context(request)
     configured = any(section.origin == registry for section in ctx.config.registry)
-    if registry and not configured and not await ctx.store.read(lambda tx: tx.lines.tip(registry)):
+    if registry and not configured and not await ctx.store.read(lambda tx: tx.lines.last(registry)):
         raise Refusal(404, "this witness has no lines of that registry, and does not watch it")
     if request.method == "GET" and "text/event-stream" in request.headers.get("Accept", ""):
         with ctx.part(Streams).slot(caller(request)):
@@ -53,9 +52,8 @@ async def countersignatures(request: web.Request) -> web.StreamResponse:
 
 
 async def _read(ctx: Context, cursor: Cursor, registry: str | None, limit: int) -> Page:
-    return await ctx.store.read(
-        partial(page, cursor=cursor, registry=registry, limit=limit, released=ctx.released)
-    )
+    released = await ctx.signer.release()
+    return await ctx.store.read(lambda tx: page(tx, cursor, registry, limit, released))
 
 
 class Streams:

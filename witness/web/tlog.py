@@ -9,9 +9,8 @@ from aiohttp import web
 from witness.c2sp.heads import BadEmptyTree
 from witness.c2sp.protocol import MAX_REQUEST, SIZE_TYPE
 from witness.core.errors import BadSignature, Invalid, UnknownLog
-from witness.intake.pushes import Conflict, Inconsistent, OverQuota, Pushes
+from witness.intake.pushes import Conflict, Cosigned, Inconsistent, NotSigning, OverQuota, Pushes
 from witness.intake.tlogs import Tlogs
-from witness.signer import signing
 from witness.web.site import SITE, Refusal, body_of, context, json_answer
 
 routes = web.RouteTableDef()
@@ -29,10 +28,8 @@ async def add_checkpoint(request: web.Request) -> web.Response:
             await asyncio.wait_for(site.ready.wait(), _START_WAIT)
     if not site.ready.is_set():
         raise Refusal(503, "the witness is starting", {"Retry-After": "5"})
-    if not signing.cosigns(site.ctx):
+    if site.ctx.config.node.watch_only or site.ctx.config.node.publish_first:
         raise Refusal(503, "this node takes no pushes: it runs with watch_only or publish_first")
-    if site.ctx.released is not None:
-        raise Refusal(503, "the witness has lost its store, and must publish first", {"Retry-After": "30"})
     pushes = site.ctx.part(Pushes)
     answer = await _answer(pushes, body)
     pushes.answers[answer.status] += 1
@@ -45,8 +42,10 @@ async def _answer(pushes: Pushes, body: bytes) -> web.Response:
     except Invalid as error:
         return json_answer({"error": str(error)}, _STATUSES.get(type(error), 400))
     match outcome:
-        case signing.Accepted():
-            return web.Response(body=outcome.cosignatures.encode(), headers=_TEXT)
+        case Cosigned(lines):
+            return web.Response(body=lines.encode(), headers=_TEXT)
+        case NotSigning(reason):
+            return json_answer({"error": reason}, 503, {"Retry-After": "30"})
         case Conflict(size):
             return web.Response(status=409, body=b"%d\n" % size, headers={"Content-Type": SIZE_TYPE})
         case Inconsistent(reason):

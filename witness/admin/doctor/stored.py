@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from witness.admin import inspection
 from witness.admin.doctor.results import ALERTS, CLOCK, STORE, Result
 from witness.compare import pinned
 from witness.config.schema import Config
@@ -11,6 +12,8 @@ from witness.f916.heads import RegistryPin
 from witness.keys import Identity
 from witness.node import node
 from witness.publish import state
+from witness.signer import journal
+from witness.signer.fence import Fence, Stopped
 from witness.store.connect import open_store, store_exists
 from witness.store.store import Tx
 from witness.system import files
@@ -28,6 +31,8 @@ async def store(
         async with open_store(config, clock) as opened:
             results = await opened.read(lambda tx: list(_contents(config, identity, tx)))
             followed = await opened.read(lambda tx: [pinned.pin_of(tx, each) for each in config.registry])
+            if await opened.read(lambda tx: tx.custody.find()):
+                results += _signing(await inspection.next_fence(config, opened))
     except LocalError as error:
         return pins, [STORE.failure(error)]
     except OSError as error:
@@ -38,32 +43,41 @@ async def store(
 def _without_store(config: Config) -> Result:
     if not node.has_files(config):
         return STORE.failure(node.no_record(config))
-    remedy = "Check that they are the newest: the next run goes on from them."
+    remedy = (
+        "The next run goes on from them if they are the very ones that it last wrote, or if git has them."
+    )
     return STORE.warning("there is no store, only the published files", remedy)
+
+
+def _signing(fence: Fence) -> Iterator[Result]:
+    if isinstance(fence, Stopped):
+        remedy = "Once no other node has this key, run `witness store adopt`."
+        yield STORE.fault(f"the node signs nothing: {fence.why}", remedy)
 
 
 def _contents(config: Config, identity: Identity | None, tx: Tx) -> Iterator[Result]:
     if config.node.store is None and (damage := tx.db.rows("PRAGMA integrity_check(1)")[0][0]) != "ok":
-        remedy = (
-            "Stop the node and move witness.db and its -wal file aside; it goes on from its published files."
-        )
-        yield STORE.fault(f"the store is damaged: {damage}", remedy)
+        yield STORE.fault(f"the store is damaged: {damage}", inspection.remedy_for_damage(config))
         return
-    if not (owner := tx.values.get(node.OWNER)):
+    if not (custody := tx.custody.find()):
         yield _without_store(config)
-    elif identity and PublicKey.parse(owner) not in identity.public_keys:
-        yield STORE.fault(f"the store belongs to another witness key, {owner}", "Put that key back.")
+    elif identity and PublicKey.parse(custody.key) not in identity.public_keys:
+        yield STORE.fault(f"the store belongs to another witness key, {custody.key}", "Put that key back.")
+    elif damage := inspection.damage(config, tx):
+        yield STORE.fault(f"the store is damaged: {damage}", inspection.remedy_for_damage(config))
     else:
         yield STORE.ok(f"it can be read, and holds the state of {tx.logs.count():,} logs")
     if incidents := tx.incidents.open():
         detail = f"{len(incidents):,} incidents are open; the gravest is {incidents[0].kind}"
         yield STORE.warning(detail, f"See `witness incidents show {incidents[0].id}`.")
-    newest = max((tip.at for origin in tx.lines.origins() if (tip := tx.lines.tip(origin))), default=0)
+    newest = max((tip.at for origin in tx.lines.origins() if (tip := tx.lines.last(origin))), default=0)
     if newest > tx.now + 60_000:
         detail = (
             f"our newest line is dated {iso(newest)}, {span((newest - tx.now) / 1000)} ahead of the clock"
         )
-        yield CLOCK.fault(detail, "Set the clock. If it is right now, lines keep that date until it passes.")
+        yield CLOCK.fault(
+            detail, "Set the clock. If it is right now, lines return to today's file at the next poll."
+        )
     for channel, error in {owed.channel: owed.error for owed in tx.outbox.all() if owed.error}.items():
         yield ALERTS.unreached(f"{channel} is owed an alert: {error}", "Mend it; the node keeps trying.")
 
@@ -74,6 +88,9 @@ def published(config: Config, identity: Identity | None) -> list[Result]:
         return []
     try:
         state.read_state(path, identity.public_keys)
+        marks = path.with_name(journal.FILE)
+        if marks.exists() and not journal.scan(marks.read_bytes(), identity.public_keys).end:
+            raise Invalid(f"{journal.FILE} is damaged")
     except LocalError as error:
         return [STORE.failure(error)]
     except Invalid as error:

@@ -1,0 +1,96 @@
+"""Ending a stop. Every outside record is asked first, but none can clear a node: that takes the operator's word."""
+
+import asyncio
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gossip import roster
+from witness import incidents
+from witness.compare import discovery
+from witness.compare.peers import Peers
+from witness.core.errors import Invalid, LocalError, Outage
+from witness.core.findings import NO_LOG, Kind
+from witness.publish import publishing
+from witness.publish.publishers import Publisher
+from witness.publish.publishing import Publishing
+from witness.runtime.context import Context
+from witness.signer.fence import Stopped
+from witness.store.store import Tx
+from witness.system.files import cause
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    record: str
+    trouble: str | None  # why it could not be asked
+
+
+async def is_stopped(ctx: Context) -> bool:
+    return isinstance(await ctx.store.read(ctx.signer.fence), Stopped)
+
+
+async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
+    """Take in what others hold of our key's. `folders` are copies of `public_dir`."""
+    config, asked = ctx.config, []
+    for folder in folders:
+        if not (await publishing.take_copy(ctx, folder, "a copy of the published files")).marks:
+            raise LocalError(f"{folder} holds no record of this key. Name a copy of public_dir.")
+        asked.append(Asked(f"the folder {folder}", None))
+    for publisher in ctx.part(Publishing).publishers:
+        asked.append(await _ask(f"the publisher {publisher.name}", _ask_publisher(ctx, publisher)))
+    await ctx.part(Publishing).settle()
+
+    await discovery.keep_roster(ctx)
+    peers = ctx.part(Peers)
+    asked += await asyncio.gather(
+        *(_ask(f"the peer {peer.name}", peers.ask(peer)) for peer in await peers.all())
+    )
+    unasked = await ctx.store.read(lambda tx: roster.undiscovered(config, tx))
+    asked += [Asked(f"the peer {domain}", "its DNS record could not be read") for domain in unasked]
+
+    one_way = "it is sent our countersignatures, but has no way to give them back"
+    asked += [Asked(f"the {entry.subject}", one_way) for entry in config.subscriber]
+    asked += [Asked(f"the registry {entry.origin}", one_way) for entry in config.registry if entry.witness_id]
+    if ctx.signer.setup.cosigns:
+        asked.append(Asked("the C2SP logs", "only a journal records what they were cosigned"))
+    return asked
+
+
+async def _ask(record: str, asking: Awaitable[None]) -> Asked:
+    try:
+        await asking
+    except (Outage, Invalid, OSError) as error:
+        return Asked(record, cause(error))
+    return Asked(record, None)
+
+
+async def _ask_publisher(ctx: Context, publisher: Publisher) -> None:
+    with publishing.scratch_folder(ctx) as folder:
+        if await publisher.fetch(folder, whole=True) is None:
+            raise Outage(
+                "a command cannot be read from. Set its read_back, or name a copy of its files with --from"
+            )
+        if not (await publishing.take_copy(ctx, folder, f"the publisher {publisher.name}")).marks:
+            raise Outage("it holds no record of this key")
+
+
+async def adopt(ctx: Context) -> None:
+    """From now on this store counts as holding all that the key has signed."""
+
+    def end_incident(tx: Tx) -> None:
+        for incident in tx.incidents.open_of(NO_LOG):
+            if incident.kind is Kind.SIGNING_STOPPED:
+                incidents.close(
+                    ctx, tx, replace(incident, resolution="The operator adopted the store."), "resolved"
+                )
+
+    def note_losses(tx: Tx) -> None:
+        for origin in ctx.pins.registries:
+            ctx.signer.lines.note_losses(tx, origin)
+
+    await ctx.signer.custodian.adopt(end_incident)
+    await ctx.store.write(note_losses)
+    await ctx.part(Publishing).write_files()

@@ -1,0 +1,35 @@
+"""What a publisher needs of the place to which it copies `public_dir`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from witness.core.errors import Outage
+
+
+@dataclass(frozen=True, slots=True)
+class Edition:
+    """What to publish, by relative path."""
+
+    names: Sequence[str]  # of the files in `public_dir`
+    overrides: Mapping[str, bytes]  # in their place, or beside them
+
+
+@dataclass(frozen=True, slots=True)
+class Fetched:
+    changed: frozenset[str] = frozenset()  # there by somebody else, where that can be known
+
+
+class Moved(Outage):
+    """Somebody else has published since the fetch."""
+
+
+class Destination(Protocol):
+    async def fetch(self, into: Path, *, whole: bool) -> Fetched | None:
+        """Copy its records into an empty folder; without `whole`, enough to show news. None: it cannot be read."""
+
+    async def send(self, edition: Edition, /) -> bool:
+        """False if it had all of that already."""
+
+    async def check(self) -> None: ...

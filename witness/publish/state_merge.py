@@ -1,0 +1,68 @@
+"""Merging a `state.json` of ours into the store.
+
+Evidence and the operator's decisions are merged from any copy, in whatever order copies turn up. The rest
+is work under way, and is taken only by a store that is itself an older copy.
+"""
+
+import json
+from dataclasses import replace
+
+from witness.compare import pinned, resolutions
+from witness.core.findings import Level
+from witness.publish.state import Published, State
+from witness.runtime.context import Context
+from witness.store.heads import Standing
+from witness.store.incidents import Incident
+from witness.store.store import Tx
+
+_ONCE_TRUE = ("noted/", "listed/")  # values that never change once they are set
+
+
+def merge(published: Published, tx: Tx) -> None:
+    state, custody = published.state, tx.custody.get()
+    newer = not custody.is_original and published.rev > custody.state_rev
+    for incident in state.incidents:
+        if _replaces(incident, tx.incidents.get(incident.id), newer):
+            (tx.incidents.restore if newer else tx.incidents.save)(incident)
+    for id, texts in state.evidence.items():
+        kept = tx.incidents.evidence_of(id)
+        for document in map(json.loads, texts):
+            if document not in kept:
+                tx.incidents.add_evidence(id, document)
+    for name, value in state.values.items():
+        if name.startswith(pinned.ROTATIONS):
+            value = max(tx.values.get(name, []), value, key=pinned.furthest_followed)
+        elif not (newer or (name.startswith(_ONCE_TRUE) and tx.values.get(name) is None)):
+            continue
+        tx.values.set(name, value, public=True)
+    if newer:
+        _take_work(state, custody.state_rev, tx)
+        tx.revisions.next(above=published.rev)
+        tx.custody.set(replace(tx.custody.get(), state_rev=published.rev))
+
+
+def merge_decisions(ctx: Context, state: State, tx: Tx) -> None:
+    """Those about logs and heads, which have to be in the store first."""
+    for log, count in state.retirements:
+        tx.logs.merge_retirements(log, count)
+    if any(incident.level is Level.DIVERGED and incident.closed_at for incident in state.incidents):
+        resolutions.apply(ctx, tx)
+
+
+def _replaces(theirs: Incident, ours: Incident | None, newer: bool) -> bool:
+    if ours is None:
+        return newer or theirs.level is Level.DIVERGED
+    if theirs.level is Level.DIVERGED and (theirs.closed_at is None) != (ours.closed_at is None):
+        return ours.closed_at is None  # a resolution is never taken back
+    return newer and theirs.rev > ours.rev
+
+
+def _take_work(state: State, older: int, tx: Tx) -> None:
+    for owed in tx.outbox.all():
+        if owed.id <= older:
+            tx.outbox.remove(owed)
+    for owed in state.alerts:
+        tx.outbox.restore(owed)
+    for question in state.open_questions():
+        if tx.heads.standing(question.head) is Standing.OPEN:
+            tx.questions.add(question)

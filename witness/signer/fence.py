@@ -1,0 +1,68 @@
+"""When signatures may be made, and when they may leave."""
+
+from dataclasses import dataclass
+
+from witness.core.custody import Custody, Provenance, Reach
+
+COPIED = (
+    "The store and the published files are missing, or are copies of those that this key last signed with, "
+    "so it may have signed more than they know"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """What the fence needs of the configuration."""
+
+    signs: bool
+    cosigns: bool  # it answers C2SP pushes, which cannot wait for a publisher
+    git: bool  # it has a git publisher
+    publish_first: bool  # it has publishers, and all of them come first
+
+    @property
+    def reach(self) -> Reach:
+        if not self.signs:
+            return Reach.NONE
+        return Reach.GIT if self.git and not self.cosigns else Reach.DIRECT
+
+
+@dataclass(frozen=True, slots=True)
+class Open:
+    """Sign, and release once the journal has it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Provisional:
+    """Sign a polled head, and hold the signature until the publisher has taken it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stopped:
+    """Watch, compare and alert. Sign nothing, write no record and run no publisher."""
+
+    why: str
+
+    @property
+    def advice(self) -> str:
+        return f"{self.why}. Once no other node has this key, end this with `witness store adopt`"
+
+
+Fence = Open | Provisional | Stopped
+
+
+def fence(custody: Custody, setup: Setup) -> Fence:
+    if custody.stopped:
+        return Stopped(custody.stopped)
+    if custody.provenance is not Provenance.COPY:
+        return Provisional() if setup.git or setup.publish_first else Open()
+    reach = max(custody.reach, setup.reach)
+    if reach is Reach.NONE:  # it only ever watched, so there is no history to keep
+        return Open()
+    if reach is Reach.GIT and setup.git:  # the remote has seen all that left, and can settle it
+        return Provisional()
+    return Stopped(COPIED)
+
+
+def writes_records(custody: Custody, setup: Setup) -> bool:
+    """A copy leaves the files alone until it knows that none is newer."""
+    return custody.is_original or fence(custody, setup) == Open()

@@ -1,0 +1,100 @@
+"""The journal in `public_dir`, and the markers of both records. The caller holds `lock`."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from witness.core.custody import Position
+from witness.core.ed25519 import PublicKey, Signer
+from witness.signer import journal
+from witness.signer.journal import End, Journal, Scan
+from witness.signer.marker import Marker, Named
+from witness.system.files import Mark, mark_of, sweep_drafts, write_atomic
+
+
+class JournalFile:
+    def __init__(self, state_dir: Path, public_dir: Path) -> None:
+        self.path = public_dir / journal.FILE
+        self.lock = state_dir / "journal.lock"
+        self.store_marker = Marker(state_dir)
+        self.marker = Marker(public_dir)
+        self.end: End | None = None  # where it may be appended to, as of `seen`
+        self.seen: Mark | None = None
+        self.written: Mark | None = None  # by this process
+
+    @property
+    def has_changed(self) -> bool:
+        """Since this process last read or wrote it."""
+        return self.seen is None or mark_of(self.path) != self.seen
+
+    def content(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return b""
+
+    def scan(self, keys: Collection[PublicKey]) -> tuple[Scan, bool]:
+        """Also whether it is the very journal that a node last wrote here."""
+        self.seen = mark_of(self.path)
+        named = self.marker.read()  # first, since the record is never behind it
+        found = journal.scan(self.content(), keys)
+        self.end = found.end if found.end and not found.torn and named == _named(found.end) else None
+        return found, bool(found.end and named and named.vouches_for(_named(found.end)))
+
+    def next_content(self, news: Journal, keys: Collection[PublicKey], signer: Signer) -> bytes:
+        """The whole file as `extend` would leave it."""
+        text, _, appended = self._extension(news, keys, signer)
+        return self.content() + text if appended else text
+
+    def extend(self, news: Journal, keys: Collection[PublicKey], signer: Signer) -> None:
+        text, end, appended = self._extension(news, keys, signer)
+        self._write(text, end, appended)
+
+    def replace(self, whole: Journal, signer: Signer) -> None:
+        self._write(*journal.seal(whole, None, signer), False)
+
+    def _extension(
+        self, news: Journal, keys: Collection[PublicKey], signer: Signer
+    ) -> tuple[bytes, End, bool]:
+        end = self.end
+        if end and end.position.run == news.position.run and not end.is_long:
+            return *journal.seal(news, end, signer), True
+        # A snapshot comes from the journal itself, so that no damage in the store can get into it.
+        found = journal.scan(self.content(), keys)
+        if not (found.end and (earlier := found.read())):
+            self.end = self.seen = None
+            raise OSError(0, "it was damaged while in use", str(self.path))
+        return *journal.seal(earlier.then(news), None, signer), False
+
+    def _write(self, text: bytes, end: End, appended: bool) -> None:
+        self.end = self.seen = None  # should this fail half way
+        if appended:
+            with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT)) as file:
+                file.write(text)
+                file.flush()
+                os.fdatasync(file.fileno())
+        else:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            sweep_drafts(self.path.parent, self.path.name)
+            write_atomic(self.path, text)
+        self.end = end
+        self.seen = self.written = mark_of(self.path)
+
+    def keep(self, end: End) -> None:
+        """Take the file as it is, since it says all that the store does."""
+        self.end = end
+
+    def mark_store(self, position: Position) -> None:
+        self.store_marker.move(Named(position))
+
+    def unmark(self) -> None:
+        self.marker.remove()
+        self.store_marker.remove()
+
+    def mark(self) -> None:
+        assert self.end
+        self.marker.move(_named(self.end))
+
+
+def _named(end: End) -> Named:
+    return Named(end.position, end.digest[:16])

@@ -1,0 +1,86 @@
+"""Telling a folder from a copy of it. This is a heuristic: it believes the file system.
+
+The marker is a file that holds its own inode and birth time, which no copy has. Its name is the position of
+the record beside it, and changes before each batch is released. So an old marker cannot be put back over
+it, and an old record beside it is seen to be old.
+"""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from witness.core.custody import Position
+from witness.system.birth import birth_time
+from witness.system.files import sync_folder, write_atomic
+
+FOLDER = ".marker"
+
+_IGNORE = ".gitignore"
+_NAME = re.compile(r"([0-9a-f]+)-([0-9]{1,18})-([0-9a-f]*)")
+
+
+class Named(NamedTuple):
+    position: Position
+    digest: str = ""  # of a journal's last record
+
+    def vouches_for(self, record: "Named") -> bool:
+        """The record is written first, so a crash can leave it ahead."""
+        (run, batch), (its_run, its_batch) = self.position, record.position
+        return self == record or (run == its_run and batch < its_batch)
+
+
+class Marker:
+    def __init__(self, beside: Path) -> None:
+        self._folder = beside / FOLDER
+        self._path: Path | None = None  # as we last saw it
+
+    def exists(self) -> bool:
+        return self._folder.exists()
+
+    def read(self) -> Named | None:
+        """None unless it is the very file that was written here, and the only one."""
+        self._path = None
+        try:
+            [name] = [path for path in self._folder.iterdir() if path.name != _IGNORE]
+            named = _NAME.fullmatch(name.name)
+            if not named or name.read_bytes() != self._identity(name):
+                return None
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+            return None
+        self._path = name
+        return Named(Position(named[1], int(named[2])), named[3])
+
+    def move(self, to: Named) -> None:
+        """Not synced: a marker that a power cut leaves behind its record still vouches for it."""
+        path = self._path_of(to)
+        if not (self._path and self._path.exists()) and not self.read():
+            return self.renew(to)
+        assert self._path
+        self._path = self._path.rename(path)
+        return None
+
+    def renew(self, to: Named) -> None:
+        self.remove()
+        self._folder.mkdir()
+        write_atomic(self._folder / _IGNORE, b"*\n")
+        with (path := self._path_of(to)).open("xb") as file:
+            file.write(self._identity(path))
+            file.flush()
+            os.fsync(file.fileno())
+        sync_folder(self._folder)
+        sync_folder(self._folder.parent)
+        self._path = path
+
+    def remove(self) -> None:
+        self._path = None
+        if self.exists():
+            shutil.rmtree(self._folder)
+
+    def _path_of(self, named: Named) -> Path:
+        return self._folder / f"{named.position.run}-{named.position.batch}-{named.digest}"
+
+    def _identity(self, path: Path) -> bytes:
+        """With its folder's inode, since a hard link has the file's own."""
+        return b"%d %d %d\n" % (path.stat().st_ino, birth_time(path), self._folder.stat().st_ino)

@@ -1,0 +1,196 @@
+"""Taking a record of our own key into the store, by the cases of `recovery`. Nothing here signs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from witness.core.custody import ChainMark, Provenance, Reach
+from witness.core.head import Head
+from witness.f916 import lines
+from witness.keys import Identity
+from witness.signer import chain, keys, recovery
+from witness.signer.journal import Journal
+from witness.signer.recovery import Place
+from witness.signer.signedlines import SignedLine, damaged
+from witness.store.heads import Standing
+from witness.store.lines import HELD
+from witness.store.logs import LogState
+from witness.store.store import Tx
+from witness.system.clock import day_of
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Something that a key of ours signed. The caller has verified that."""
+
+    source: str  # as an incident names it
+    lines: Sequence[SignedLine] = ()
+    heads: Sequence[LogState] = ()
+    journal: Journal | None = None
+    public: bool = True  # False: what it holds may be what this store still holds back
+    scattered: bool = False  # its lines are single ones, not files
+    expected: bool = False  # this very store made it, under another name
+    complete: bool = False  # all that the store has released is in it, or before it
+
+
+@dataclass(slots=True)
+class Taken:
+    """For the caller to act on, in the same transaction."""
+
+    moved: list[Head] = field(default_factory=list)  # logs now stand at these
+    unlinked: list[Head] = field(default_factory=list)  # we signed or accepted these; compare them
+    repaired: int = 0
+    news: bool = False
+
+
+def take(tx: Tx, identity: Identity, record: Record) -> Taken:
+    merge = _Merge(tx, identity, record)
+    for item in sorted(record.lines, key=lambda item: item.line.seq):
+        merge.line(item)
+    for state in record.heads:
+        merge.head(state)
+    if record.journal:
+        merge.journal(record.journal)
+    if merge.taken.news and not record.expected:
+        tx.custody.set(recovery.after_news(tx.custody.get(), record.source, tx.revisions.current))
+    return merge.taken
+
+
+def has_news(tx: Tx, identity: Identity, journal: Journal) -> bool:
+    """Whether taking it in would change the store."""
+    custody = tx.custody.get()
+    places = {_place_head(tx, mark.head) for mark in journal.marks.values()}
+    places |= {_place_line(tx, identity, mark) for mark in journal.chains.values()}
+    return (
+        recovery.is_another_run(custody, journal.position)
+        or recovery.is_rolled_back(custody.position, journal.position)
+        or not places <= {Place.KNOWN, Place.ASIDE}
+    )
+
+
+def _place_head(tx: Tx, head: Head) -> Place:
+    mark = tx.marks.get(head.log)
+    ours = bool(mark and mark.head == head) or bool(tx.heads.standing(head).ours and tx.logs.get(head.log))
+    return recovery.place_head(head, mark.head if mark else None, ours)
+
+
+def _place_line(tx: Tx, identity: Identity, line: ChainMark) -> Place:
+    end, stored = tx.chains.get(line.origin), tx.lines.at(line.origin, line.seq)
+    ours = lines.line_hash(stored.text) if stored else None
+    if stored and ours != line.hash and damaged([stored], identity.public_keys):
+        ours = None
+    ours = ours or (end.hash if end and end.seq == line.seq else None)
+    return recovery.place_line(line, ours, end.seq if end else 0, tx.chains.adopted(line.origin))
+
+
+class _Merge:
+    def __init__(self, tx: Tx, identity: Identity, record: Record) -> None:
+        self._tx = tx
+        self._identity = identity
+        self._record = record
+        self.taken = Taken()
+
+    def journal(self, journal: Journal) -> None:
+        tx = self._tx
+        if journal.key and journal.key not in keys.counting(self._identity, tx.custody.get()):
+            return
+        self.taken.news |= recovery.is_another_run(tx.custody.get(), journal.position)
+        for mark in journal.chains.values():
+            self._chain(mark)
+        for state in journal.marks.values():
+            self.head(state)
+        custody = tx.custody.get()
+        since = (
+            custody.since
+            if journal.position.run == custody.run
+            else max(custody.since, journal.position.batch)
+        )
+        custody = replace(custody, since=since, batch=max(custody.batch, journal.position.batch))
+        if self.taken.news or not custody.is_original:
+            custody = replace(
+                custody, reach=max(custody.reach, journal.reach), shared=custody.shared or journal.shared
+            )
+        tx.custody.set(custody)
+        if journal.key and custody.provenance is not Provenance.ORIGINAL:
+            keys.note_use(tx, self._identity, journal.key)
+
+    def line(self, item: SignedLine) -> None:
+        tx, line = self._tx, item.line
+        origin, counts = line.log.origin, item.key in keys.counting(self._identity, tx.custody.get())
+        stored = tx.lines.at(origin, line.seq)
+        if stored and stored != line and damaged([stored], self._identity.public_keys):
+            chain.drop_damaged(tx, stored)
+            self.taken.repaired, stored = self.taken.repaired + 1, None
+        if not counts:  # such a line moves nothing, and may only fill in the past
+            last = tx.lines.last(origin, HELD - 1)
+            if not stored and last and line.seq < last.seq and day_of(line.at) <= day_of(last.at):
+                self._insert(item)
+            return
+        place = self._chain(ChainMark(origin, line.seq, lines.line_hash(line.text)))
+        if place is Place.RELEASED and not self._record.public:
+            return
+        if place is Place.AHEAD or not stored:
+            self._insert(item)
+        keys.note_use(tx, self._identity, item.key)
+        tx.custody.set(replace(custody := tx.custody.get(), reach=max(custody.reach, Reach.GIT)))
+        if line.size is not None and "registry_sig" in item.fields:
+            head = lines.head_of(item.fields)
+            if line.status == lines.COUNTERSIGNED:
+                self.head(LogState(head, lines.proved_from(item.fields), line.at))
+            elif (
+                tx.incidents.get(item.fields["incident"]) is None
+            ):  # a refusal is all that is left of its fork
+                self.taken.unlinked.append(head)
+
+    def _insert(self, item: SignedLine) -> None:
+        """Only where it links: two lines that disagree would void the day's file."""
+        tx, line = self._tx, item.line
+        before, after = (tx.lines.at(line.log.origin, line.seq + step) for step in (-1, 1))
+        before, after = (
+            near if near and not damaged([near], self._identity.public_keys) else None
+            for near in (before, after)
+        )
+        if before and lines.line_hash(before.text) != item.fields.get("prev"):
+            return
+        if after and after.fields["prev"] != lines.line_hash(line.text):
+            return
+        if before or after or line.seq == 1 or not self._record.scattered:
+            chain.add_released(tx, line, item.key)
+
+    def _chain(self, mark: ChainMark) -> Place:
+        tx = self._tx
+        match place := _place_line(tx, self._identity, mark):
+            case Place.RELEASED if self._record.public:
+                chain.vouch(tx, self._identity, mark.origin, mark.seq)
+            case Place.AHEAD:
+                chain.withdraw(tx, mark.origin)
+                tx.chains.set(mark, tx.custody.batch())
+        self.taken.news |= place in (Place.AHEAD, Place.CLASHES)
+        return place
+
+    def head(self, state: LogState) -> None:
+        match _place_head(self._tx, state.head):
+            case Place.RELEASED if self._record.public:
+                self._tx.marks.set(state, self._tx.custody.batch())
+            case Place.ASIDE:
+                self.taken.unlinked.append(state.head)
+            case Place.AHEAD:
+                self._go_on_from(state)
+
+    def _go_on_from(self, state: LogState) -> None:
+        tx, head = self._tx, state.head
+        last, mark = tx.logs.get(head.log), tx.marks.get(head.log)
+        if last and not (mark and mark.head == last.head):  # what never left may be on another branch
+            chain.withdraw(tx, head.log.origin)
+            tx.heads.forget_above(head.log, mark.head.size if mark else 0)
+            self.taken.unlinked += [last.head] if last.head.size else []
+        linked = self._record.complete or not mark or not mark.head.size
+        if mark and not linked and state.proved_from != (mark.head.size, mark.head.root):
+            tx.heads.forget(mark.head)
+            self.taken.unlinked.append(mark.head)
+        tx.logs.advance(last.head if last else None, state)
+        tx.heads.forget(head)
+        tx.heads.add(head, Standing.SIGNED)
+        tx.questions.close(head)
+        tx.marks.set(state, tx.custody.batch())
+        self.taken.moved.append(head)
+        self.taken.news = True

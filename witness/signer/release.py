@@ -1,0 +1,269 @@
+"""The one way out for a signature, whether to a file, a caller, a peer, a subscriber or a registry.
+
+`Releaser.release` asks the fence, brings the journal level with the store, and gives a `Released`, which
+alone hands out signatures: those that the journal covers, and that still verify.
+"""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from witness.core.custody import ChainMark, Custody, Position
+from witness.core.ed25519 import PublicKey
+from witness.core.errors import LocalError
+from witness.f916.lines import line_hash
+from witness.keys import Identity
+from witness.signer import keys, merge
+from witness.signer.fence import Setup, writes_records
+from witness.signer.journal import Journal
+from witness.signer.journalfile import JournalFile
+from witness.signer.signedlines import damaged
+from witness.store.lines import HELD, Day, Line
+from witness.store.store import Store, Tx
+from witness.system.blocking import Blocking, exclusive
+from witness.system.clock import day_of
+from witness.system.files import cause
+
+_RESTORED = "The database has been restored, or has failed over to a standby that may have been behind"
+
+
+def custody_of(tx: Tx) -> Custody:
+    """With what PostgreSQL can tell at any moment. The next start records it."""
+    custody = tx.custody.get()
+    return replace(custody, stopped=_RESTORED) if custody.is_original and tx.db.is_copy() else custody
+
+
+@dataclass(frozen=True, slots=True)
+class Unreleased:
+    """A cosignature on its way out."""
+
+    _text: str = field(repr=False)
+    batch: int
+
+
+class Damaged(LocalError):
+    def __init__(self, origin: str, day: str) -> None:
+        super().__init__(f"the store's lines of {origin} of {day} are damaged. Run `witness doctor`.")
+
+
+@dataclass(frozen=True, slots=True)
+class Released:
+    batch: int
+    is_level: bool  # the journal has all that the store had, so the other files may be written
+    trouble: str | None  # why not, unless that is the fence
+    _keys: Collection[PublicKey]
+    _damage: set[tuple[str, str]]  # the origins and days that need repair
+
+    def text(self, unreleased: Unreleased) -> str | None:
+        return unreleased._text if unreleased.batch <= self.batch else None
+
+    def lines(self, tx: Tx, origin: str, seq: int, limit: int) -> list[Line]:
+        """In order, from after `seq`. They end before a damaged one, until that is repaired."""
+        lines = tx.lines.after(origin, seq, limit, self.batch)
+        bad = self._damaged(lines)
+        return lines[: lines.index(bad[0])] if bad else lines
+
+    def latest(self, tx: Tx, after: int = 0, limit: int = 2**31) -> list[tuple[int, Line]]:
+        """Our furthest lines by revision, up to the first that must wait."""
+        found = []
+        for rev, batch, line in tx.latest_lines.ours(after, limit):
+            if batch > self.batch:
+                break
+            found += [] if self._damaged([line]) else [(rev, line)]
+        return found
+
+    def days(self, tx: Tx, origin: str) -> list[Day]:
+        return tx.lines.days_up_to(origin, self.batch)
+
+    def day(self, tx: Tx, origin: str, day: Day) -> bytes:
+        """The content of its file. SQLite notices neither a flipped bit nor a page that the disk dropped."""
+        lines = tx.lines.of_day(origin, day.day, self.batch)
+        if self._damaged(lines) or not len(lines) == len({line.seq for line in lines}) == day.lines:
+            self._damage.add((origin, day.day))
+            raise Damaged(origin, day.day)
+        return b"".join(line.text + b"\n" for line in lines)
+
+    def _damaged(self, lines: list[Line]) -> list[Line]:
+        bad = damaged(lines, self._keys)
+        self._damage.update((line.log.origin, day_of(line.at)) for line in bad)
+        return bad
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """What is held back, for the publishers that come first. Once they have it, it is a record like any."""
+
+    journal: Journal
+    content: bytes  # of the journal's file
+    days: dict[str, list[Day]]  # of each origin with held lines, as they will be
+    files: dict[tuple[str, str], bytes]  # by origin and day: each day file that changes
+
+
+class Releaser:
+    def __init__(
+        self, store: Store, identity: Identity, setup: Setup, file: JournalFile, blocking: Blocking
+    ) -> None:
+        self._store = store
+        self._identity = identity
+        self._setup = setup
+        self._file = file
+        self._blocking = blocking
+        self.damage: set[tuple[str, str]] = set()
+        self.released = Released(0, False, None, identity.public_keys, self.damage)
+        self._level_at: Position | None = None  # the store's, when the journal last said all that it does
+        self._turn = asyncio.Lock()
+        self._next: asyncio.Task[None] | None = None  # not begun, so it will see all that is committed now
+
+    async def release(self, batch: int | None = None) -> Released:
+        """All that has been committed and may leave; or at least that `batch`, if it may."""
+        if batch is None or batch > self.released.batch:
+            if self._next is None:  # callers who come together share one write
+                self._next = asyncio.create_task(self._level_in_turn())
+                self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.shield(self._next)
+        return self.released
+
+    async def idle(self) -> None:
+        if self._next:
+            await asyncio.wait([self._next])
+        async with self._turn:
+            pass
+
+    async def _level_in_turn(self) -> None:
+        async with self._turn:
+            self._next = None
+            try:
+                async with exclusive(self._file.lock):
+                    await self._level()
+            except OSError as error:
+                self._settle(0, False, cause(error))
+
+    def _settle(self, batch: int, is_level: bool, trouble: str | None = None) -> None:
+        batch = max(batch, self.released.batch)
+        self.released = Released(batch, is_level, trouble, self._identity.public_keys, self.damage)
+
+    async def _level(self) -> None:
+        file = self._file
+        if file.has_changed:
+            ours = keys.counting(self._identity, await self._store.read(custody_of))
+            self._level_at = None
+            await self._blocking(partial(file.scan, ours))
+        custody, news, now = await self._store.read(self._news)
+        if not writes_records(custody, self._setup):
+            if custody.stopped:
+                with suppress(OSError):  # neither record is complete, so no loss or restore may end the stop
+                    await self._blocking(file.unmark)
+            return self._settle(custody.journaled, False)
+        if news:
+            await self._blocking(partial(self._append, custody, news, now))
+        elif custody.position not in (self._level_at, file.end and file.end.position):
+            if not (rewritten := await self._rewrite()):
+                return self._settle(custody.journaled, False, f"{file.path} holds what the store lacks")
+            custody = rewritten
+        self._level_at = custody.position
+        return self._settle(custody.batch, True)
+
+    def _news(self, tx: Tx) -> tuple[Custody, Journal | None, int]:
+        """What the journal lacks, where it is an earlier state of this very run."""
+        custody, end = custody_of(tx), self._file.end
+        if not (end and end.position.run == custody.run and end.position.batch < custody.batch):
+            return custody, None, tx.now
+        batch = end.position.batch
+        return custody, Journal.of(custody, tx.marks.after(batch), tx.chains.after(batch)), tx.now
+
+    def _append(self, custody: Custody, news: Journal, now: int) -> None:
+        file, identity = self._file, self._identity
+        if custody.is_original:
+            file.mark_store(custody.position)
+        file.extend(news, keys.counting(identity, custody), keys.for_records(identity, custody, now))
+        if custody.is_original:
+            file.mark()
+
+    async def _rewrite(self) -> Custody | None:
+        """Compare it whole. None: it has news for recovery, and stays as it is until that has read it."""
+        file, identity = self._file, self._identity
+        ours = keys.counting(identity, await self._store.read(custody_of))
+        scan, _ = await self._blocking(partial(file.scan, ours))
+        found = await self._blocking(scan.read)
+
+        def compare(tx: Tx) -> tuple[Custody, Journal, int] | None:
+            custody = custody_of(tx)
+            if not writes_records(custody, self._setup) or (found and merge.has_news(tx, identity, found)):
+                return None
+            return custody, Journal.of(custody, tx.marks.after(-1), tx.chains.after(-1)), tx.now
+
+        if not (compared := await self._store.read(compare)):
+            return None
+        custody, whole, now = compared
+
+        def write() -> None:
+            if custody.is_original:
+                file.mark_store(custody.position)
+            # A runner that has signed nothing changes no file.
+            if scan.end and not scan.torn and found and _says(found) == _says(whole):
+                file.keep(scan.end)
+            else:
+                file.replace(whole, keys.for_records(identity, custody, now))
+            if custody.is_original:
+                file.mark()
+
+        await self._blocking(write)
+        return custody
+
+    async def propose(self) -> Proposal | None:
+        """Call it once what the publishers hold has been taken in. None: there is nothing to propose."""
+        if not await self._store.write(self._note_pending):
+            return None
+        async with self._turn, exclusive(self._file.lock):
+            await self._level()
+            if not self.released.is_level or not (held := await self._store.read(self._held)):
+                return None
+            custody, news, proposal, now = held
+            ours, signer = (
+                keys.counting(self._identity, custody),
+                keys.for_records(self._identity, custody, now),
+            )
+            content = await self._blocking(partial(self._file.next_content, news, ours, signer))
+        return replace(proposal, content=content)
+
+    def _note_pending(self, tx: Tx) -> bool:
+        """A push can land although we never hear so. Both records must say that first."""
+        if not writes_records(custody_of(tx), self._setup):
+            return False
+        if (pending := holds_back(tx)) != tx.custody.get().pending:
+            tx.custody.batch(self.released.batch)
+            tx.custody.set(replace(tx.custody.get(), pending=pending))
+        return pending
+
+    def _held(self, tx: Tx) -> tuple[Custody, Journal, Proposal, int] | None:
+        custody, marks = custody_of(tx), tx.marks.unmarked()
+        held = {origin: lines for origin in tx.lines.origins() if (lines := tx.lines.held(origin))}
+        if not (marks or held) or not writes_records(custody, self._setup):
+            return None
+        everything = replace(self.released, batch=HELD)
+        days = {origin: tx.lines.days(origin) for origin in held}
+        files = {
+            (origin, day.day): everything.day(tx, origin, day)
+            for origin, lines in held.items()
+            for day in days[origin]
+            if day.last_seq >= lines[0].seq
+        }
+        # With what other processes have committed since the journal was brought level.
+        level = self.released.batch
+        chains = [
+            ChainMark(origin, lines[-1].seq, line_hash(lines[-1].text)) for origin, lines in held.items()
+        ]
+        reach = max(custody.reach, self._setup.reach) if held else custody.reach
+        after = replace(custody, batch=custody.batch + 1, reach=reach, pending=False)
+        news = Journal.of(after, [*tx.marks.after(level), *marks], [*tx.chains.after(level), *chains])
+        return custody, news, Proposal(news, b"", days, files), tx.now
+
+
+def holds_back(tx: Tx) -> bool:
+    return any(map(tx.lines.held, tx.lines.origins())) or bool(tx.marks.unmarked())
+
+
+def _says(journal: Journal) -> tuple[object, ...]:
+    return journal.reach, journal.shared, journal.pending, set(journal.claims)
