@@ -18,11 +18,10 @@ from witness.core import tree
 from witness.core.errors import LocalError
 from witness.core.merkle import node_hash
 from witness.evidence.offline import check
-from witness.intake.pushes import Pushes
+from witness.intake.pushes import Cosigned, Pushes
 from witness.keys import Identity
 from witness.node import node as nodes
 from witness.runtime.jobs import Stage
-from witness.signer.signing import Accepted
 from witness.sim.tlog import SimLog
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
@@ -378,5 +377,5 @@ async def test_forced_race_of_two_branches_gives_one_signature_and_one_piece_of_
     evidence = await opened[0].read(lambda tx: tx.incidents.evidence_after(0, 10))
     for store in opened:
         await store.close()
-    assert sorted(isinstance(outcome, Accepted) for outcome in outcomes) == [False, True]
+    assert sorted(isinstance(outcome, Cosigned) for outcome in outcomes) == [False, True]
     assert [check(document, [log.pin.key]).log for _, document in evidence] == [log.origin]

@@ -11,8 +11,7 @@ from witness.c2sp.checker import frame
 from witness.core.errors import BadSignature
 from witness.evidence.pins import Pins
 from witness.intake.checking import Checker
-from witness.intake.pushes import Pushes
-from witness.signer.signing import Accepted
+from witness.intake.pushes import Cosigned, Pushes
 
 
 @pytest.fixture
@@ -52,7 +51,7 @@ async def test_crowd_gets_the_same_answers_whether_the_process_lives_or_dies(wor
         if dies:
             processes[0].kill()
         outcomes = await asyncio.gather(*crowd, return_exceptions=True)
-        assert [type(outcome) for outcome in outcomes] == [Accepted, BadSignature, BadSignature] * 10
+        assert [type(outcome) for outcome in outcomes] == [Cosigned, BadSignature, BadSignature] * 10
 
 
 async def test_answer_to_another_question_confirms_nothing_and_ends_the_process(world, log, processes):

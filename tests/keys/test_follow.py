@@ -3,13 +3,14 @@
 import pytest
 
 from tests.support.command import wait_for
+from witness.compare import own_records
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import BadSignature, LocalError, Outage
 from witness.evidence.pins import head_json
 from witness.f916.lines import REFUSED_FORK
 from witness.intake import registry_keys
 from witness.intake.registry_poll import watches
-from witness.signer import recovery
+from witness.signer.merge import Record
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, MAIN, SimRegistry, error
 from witness.store.logs import LogState
@@ -136,7 +137,7 @@ async def test_rotation_is_not_followed_if_our_head_moves_while_it_is_checked(wo
 
     async def sign_meanwhile(call, response):
         await alice.ctx.store.write(
-            lambda tx: recovery.take_head(alice.ctx, tx, LogState(theirs, None, tx.now))
+            lambda tx: own_records.take(alice.ctx, Record("", heads=[LogState(theirs, None, tx.now)], expected=True), tx)
         )
         return response
 

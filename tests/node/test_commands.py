@@ -54,7 +54,7 @@ def test_a_refusal_an_outage_and_a_crash_have_their_own_exit_codes(witnesses, no
     show_a_fork(registry)
     assert node("once").code == node("status").code == 1
     assert node("once", "--frobnicate").code == 2
-    monkeypatch.setattr("witness.signer.signing.judge", lambda *_: 1 / 0)
+    monkeypatch.setattr("witness.signer.rule.judge", lambda *_: 1 / 0)
     assert node("once").code == 70
 
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from tests.keys.test_follow import follow
 from tests.support.dayfiles import verdict
+from tests.support.restores import remind
 from witness.compare import questions
 from witness.core.ed25519 import PrivateKey
 from witness.core.head import Head, Stamp
@@ -12,7 +13,6 @@ from witness.f916 import lines
 from witness.f916.witness_rotation import UNLISTED, Rotation, Statement
 from witness.keys.sources import Keyring
 from witness.runtime.jobs import Stage
-from witness.signer import recovery
 from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import EVENTS
 from witness.store.questions import STRANGER
@@ -37,8 +37,7 @@ async def test_a_former_key_of_ours_moves_nothing(world, aim):
     made_up = Head(ours.log, 5, bytes(32), Stamp(1, "garbage"))
     head = made_up if aim == "a false accusation" else registry.grow(4, branch="other")
     fields = lines.countersignature(head, (5, ours.root), old)
-    await recovery.take_reminder(
-        node.ctx, [lines.seal_line(fields, iso(world.clock.now()), 99, "0" * 64, old).decode()]
+    await remind(node, [lines.seal_line(fields, iso(world.clock.now()), 99, "0" * 64, old).decode()]
     )
     await node.run()
     assert (await node.last(), await node.kinds(), node.lines()[-1]["seq"]) == (ours, [], 2)

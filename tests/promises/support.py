@@ -10,9 +10,8 @@ from witness.store.store import Store
 def command_context(node):
     """What a command has while the daemon runs: the same store, and pins of its own."""
     clock = node.world.clock
-    ctx = nodes.context(node.config, Store(clock, node.db), node.ctx.identity, clock, node.network)
-    ctx.threads = False
-    return ctx
+    store = Store(clock, node.db)
+    return nodes.context(node.config, store, node.ctx.identity, clock, node.network, threads=False)
 
 
 async def hours_pass(world, node):

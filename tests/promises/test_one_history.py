@@ -7,6 +7,7 @@ import pytest
 
 from tests.c2sp.test_one_log import NOTED, reconfigure
 from tests.node.test_recovery import NO_MIRROR, restart_with, roll_back_files, signed_past_a_fork_point
+from tests.support.restores import remind
 from witness.config.logs import LogSection, Vkey
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import LocalError
@@ -18,7 +19,6 @@ from witness.node import node as nodes
 from witness.node import schedule
 from witness.publish.publishing import Publishing
 from witness.runtime.jobs import Stage
-from witness.signer import recovery
 from witness.sim.registry import SimRegistry
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
@@ -117,7 +117,7 @@ async def test_a_former_key_of_ours_moves_no_log_of_a_witness_that_only_cosigns(
     fork = Head(log.pin.log, 6, log.head(6, "other").root, Stamp(1, "garbage"))
     fields = lines.countersignature(fork, None, node.key)
     forged = lines.seal_line(fields, iso(world.clock.now()), 1, lines.NO_LINE, node.key)
-    await recovery.take_reminder(node.ctx, [forged.decode()])
+    await remind(node, [forged])
     assert (await node.push(log.request(6, branch="other"))).status == 409
 
 
@@ -140,7 +140,7 @@ async def test_day_files_under_a_former_key_are_read_whatever_the_folders_order(
     ctx = nodes.context(
         node.config, Store(world.clock, node.db), node.ctx.identity, world.clock, node.network
     )
-    await nodes.recover(ctx)
+    await nodes.start(ctx)
     state = await ctx.store.read(lambda tx: tx.logs.get(signed.log))
     assert state and state.head == signed
 
@@ -152,5 +152,5 @@ async def test_a_former_key_moves_no_registrys_log_once_its_successor_has_cosign
 
     fields = lines.countersignature(world.registry.grow(9), None, node.key)
     forged = lines.seal_line(fields, iso(world.clock.now()), 1, lines.NO_LINE, node.key)
-    await recovery.take_reminder(node.ctx, [forged.decode()])
+    await remind(node, [forged])
     assert await node.last() is None
