@@ -94,7 +94,7 @@ def test_fork_at_different_sizes_needs_its_exact_proof(verify):
     log.grow(2, "other")
     evidence = SplitView(log.head(branch="other"), log.head(), log.checkpoint(4).root, log.request(4).proof)
     document = evidence_json(evidence)
-    assert verify(document, log.vkey, encoding="utf-16").code == 0
+    assert verify(document, log.vkey, encoding="utf-8-sig").code == 0
     first, second = document["proof"]
     for change in (
         {"proof": [first + second[:2], second[2:]]},

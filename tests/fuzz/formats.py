@@ -80,7 +80,9 @@ def json_text(data):
     return True
 
 
-@target(lambda: ["é\r\nb\n".encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")])
+@target(
+    lambda: ["é\r\nb\n".encode("utf-8-sig")], refused=["a\n".encode(name) for name in ("utf-16", "utf-16-be")]
+)
 def saved_text(data):
     text = decode_text(data, "it")
     assert "\r" not in text

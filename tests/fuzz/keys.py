@@ -125,7 +125,7 @@ def key_rotations_file(data, folder):
     return rotations
 
 
-@target(lambda: [f"Bearer {SECRET}\n", SECRET.encode("utf-16")], refusals=(LocalError,), runs=60)
+@target(lambda: [f"Bearer {SECRET}\n", SECRET.encode("utf-8-sig")], refusals=(LocalError,), runs=60)
 def bearer_file(data, folder):
     config = configured(folder)
     with keeping(SECRET[-16:]):

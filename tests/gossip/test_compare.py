@@ -103,7 +103,7 @@ def test_nothing_against_nothing_is_not_compared(compare):
 def test_urls_and_folders_are_read_too(registry, tmp_path):
     host, key = FileHost(), registry.key.public_key
     host.files["/feed"] = line(registry.grow())
-    (tmp_path / "2027-01-15.jsonl").write_text(host.files["/feed"].decode(), "utf-16")
+    (tmp_path / "2027-01-15.jsonl").write_text(host.files["/feed"].decode(), "utf-8-sig")
     with serving_in_thread(host.handle) as url:
         assert witness("compare", f"{url}/feed", ".", "--key", key).code == 0
         dead = witness("compare", f"{url}/gone?token=hush", ".", "--key", key)

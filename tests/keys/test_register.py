@@ -18,7 +18,7 @@ DAY = 86_400_000
 def directory(home):
     registry = SimRegistry()
     directory = SimDirectory(registry)
-    (home.folder / "secret").write_text(directory.secret + "\r\n", "utf-16")
+    (home.folder / "secret").write_text(directory.secret + "\r\n", "utf-8-sig")
     with serving_in_thread(registry.handle) as url:
         home.configure(
             f'public_url = "https://w.example"\n[[registry]]\norigin = "{registry.origin}"\n'

@@ -65,7 +65,7 @@ def test_key_is_never_made_in_the_published_folder(home):
 
 
 @pytest.mark.parametrize("text", [PEM, OPENSSH, REFERENCE], ids=["pem", "openssh", "witness.mjs"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_key_file_is_read_however_it_was_saved(tmp_path, text, encoding):
     (tmp_path / "key").write_bytes(("\n" + text).replace("\n", "\r\n").encode(encoding))
     assert read_key_file(tmp_path / "key").public_key == KEY.public_key

@@ -179,10 +179,16 @@ def test_a_key_that_begins_with_a_dash_works_as_a_value(tmp_path):
     assert (registry["origin"], registry["key"]) == ("https://a.example", str(key))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
-def test_a_configuration_saved_on_windows_works(node, encoding):
-    node.config.write_bytes(node.config.read_text().replace("\n", "\r\n").encode(encoding))
+def test_a_configuration_saved_on_windows_works(node):
+    node.config.write_bytes(node.config.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
     assert node("once").code == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_configuration_in_utf_16_is_refused_by_name(node, encoding):
+    node.config.write_bytes(node.config.read_text().encode(encoding))
+    result = node("once")
+    assert (result.code, "UTF-16" in result.err, "Save it as UTF-8" in result.err) == (2, True, True)
 
 
 @pytest.mark.parametrize(

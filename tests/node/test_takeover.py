@@ -72,12 +72,17 @@ def old(witnesses):
     return made
 
 
+def test_a_feed_in_utf_16_is_refused_by_name_and_left_as_it_is(old):
+    old.feed.write_bytes(saved := old.feed.read_text().encode("utf-16"))
+    result = old.take_over()
+    assert (result.code, "UTF-16" in result.err, old.feed.read_bytes()) == (2, True, saved)
+
+
 @pytest.mark.parametrize(
     "saved",
     [
         lambda text: text.encode(),
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda text: text.encode("utf-16"),
         lambda text: text.encode() + b'{"type":"witness-counters' * text.startswith('{"log'),
     ],
 )

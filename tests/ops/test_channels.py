@@ -111,7 +111,7 @@ def test_a_url_can_be_kept_outside_the_configuration(tmp_path, monkeypatch, sour
     assert "alert webhook-1" in missing.err
     hook = Receiver()
     with serving_in_thread(hook) as url:
-        (tmp_path / "hook").write_text(f"{url}/{SECRET}\r\n", encoding="utf-16")
+        (tmp_path / "hook").write_text(f"{url}/{SECRET}\r\n", encoding="utf-8-sig")
         monkeypatch.setenv("HOOK", f"{url}/{SECRET}\n")
         monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
         assert drill(tmp_path, text).code == 0

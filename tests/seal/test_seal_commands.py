@@ -126,9 +126,9 @@ def test_secret_is_never_sent_over_plain_http(world, tmp_path):
 
 def test_existing_key_and_secret_are_read_as_people_save_them(enrolled):
     secret_file = enrolled.key.with_name("agent-secret")
-    secret_file.write_bytes(f'{{"secret": "{secret_file.read_text().strip()}"}}\r\n'.encode("utf-16"))
+    secret_file.write_bytes(f'{{"secret": "{secret_file.read_text().strip()}"}}\r\n'.encode("utf-8-sig"))
     pem = enrolled.key.read_bytes()
-    enrolled.key.write_bytes(pem.decode().replace("\n", "\r\n").encode("utf-16"))
+    enrolled.key.write_bytes(pem.decode().replace("\n", "\r\n").encode("utf-8-sig"))
     assert enrolled.create(b"memory").code == 0
     locked = serialization.load_pem_private_key(pem, None).private_bytes(
         serialization.Encoding.PEM,

@@ -52,16 +52,21 @@ def test_events_keep_their_fields_and_are_acknowledged_by_number(empty, path):
     "data",
     [
         (LINE * 2).encode("utf-8-sig"),
-        (LINE * 2).replace("\n", "\r\n").encode("utf-16"),
-        (LINE * 2).encode("utf-16-be"),
+        (LINE * 2).replace("\n", "\r\n").encode(),
         (LINE * 2).replace("\n", "\r").encode(),
         f"\n  {LINE}\n\n{LINE.strip()}".encode(),
     ],
-    ids=["bom", "utf-16", "utf-16-be", "cr", "blank-lines"],
+    ids=["bom", "crlf", "cr", "blank-lines"],
 )
 def test_input_as_people_save_it_gives_the_same_events(empty, path, data):
     assert record_input(path, data).code == 0
     assert [event.payload for event in empty.events()] == [GOOD["payload"]] * 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_input_in_utf_16_is_refused_by_name(empty, path, encoding):
+    result = record_input(path, (LINE * 2).encode(encoding))
+    assert (result.code, "UTF-16" in result.err, list(empty.events())) == (2, True, [])
 
 
 @pytest.mark.parametrize(

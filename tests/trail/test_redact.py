@@ -155,7 +155,7 @@ def test_a_disclosure_is_checked_only_under_a_key_that_was_brought(disclosure, t
 def test_an_unanchored_disclosure_says_so_and_fails_a_policy(anchored, disclosure, path):
     made = witness("trail", "disclose", path, "12")
     assert "no witness has cosigned" in made.err
-    disclosure.write_text(made.out, encoding="utf-16")
+    disclosure.write_text(made.out, encoding="utf-8-sig")
     (policy := path.with_name("policy")).write_text(witness("trail", "policy", path).out)
     result = witness("trail", "check", disclosure, "--key", anchored.vkey)
     assert result.code == 0

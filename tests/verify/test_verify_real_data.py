@@ -113,11 +113,10 @@ def test_every_real_feed_together_is_one_history():
     "save",
     [
         lambda text: text.encode("utf-8-sig"),
-        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-        lambda text: text.encode("utf-16-be"),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: ("\n" + text.replace("\n", "\r\n\r\n")).encode(),
     ],
-    ids=["bom", "powershell", "utf-16-be", "blank-lines"],
+    ids=["bom", "windows", "blank-lines"],
 )
 def test_files_as_people_save_them_give_the_clean_result(save, tmp_path):
     dossier, feed = tmp_path / "record.json", tmp_path / "feed.jsonl"

@@ -36,7 +36,7 @@ def policy(tmp_path):
 
     def write(threshold):
         text = [f"log {vkey(REKOR)}", *witnesses, f"group g {threshold} w0 w1 w2 w3", "quorum g"]
-        (tmp_path / "policy").write_bytes("\r\n".join(text).encode("utf-16"))
+        (tmp_path / "policy").write_bytes("\r\n".join(text).encode("utf-8-sig"))
         return ["verify", "--policy", tmp_path / "policy"]
 
     return write

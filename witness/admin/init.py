@@ -88,12 +88,9 @@ def _check_fits(config: Config, takeover: Takeover) -> None:
 
 
 def _prepare_feeds(config: Config, takeover: Takeover) -> None:
-    """Make the old feed fit to be appended to, and begin its copy in `public_dir`."""
+    """Begin the old feed's copy in `public_dir`."""
     feed, copy = takeover.folder.absolute() / FEED, config.node.public_dir / FEED
     content = feed.read_bytes()
-    if files.encoding_of(content[:4]) != "utf-8-sig":  # we append UTF-8, and verify.mjs reads nothing else
-        content = files.decode_text(content, str(feed)).encode()
-        files.write_atomic(feed, content)
     if not copy.exists() and any(copy in section.append_to for section in config.registry):
         copy.parent.mkdir(parents=True, exist_ok=True)
         files.write_atomic(copy, content, overwrite=False)

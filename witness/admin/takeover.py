@@ -21,7 +21,7 @@ from witness.store.heads import Standing
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
-from witness.system.files import read_lines, read_text
+from witness.system.files import read_lines, read_text, require_text
 from witness.system.keytext import read_key_file
 from witness.system.urls import canonical_origin
 
@@ -79,6 +79,8 @@ def read_folder(folder: Path, origin: str | None, registry_key: PublicKey | None
         key = read_key_file(folder / KEY_FILE)
         by_origin = _countersigned(folder / FEED, key.public_key)
         if not by_origin:
+            for _, text in read_lines(folder / FEED):
+                require_text(text or "", FEED)
             raise Invalid(f"{FEED} holds no countersignature by the key in {KEY_FILE}.")
         if origin is None and len(by_origin) > 1:
             raise Invalid(f"{FEED} covers {' and '.join(by_origin)}. Choose one with --registry.")

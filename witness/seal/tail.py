@@ -22,7 +22,7 @@ from witness.f916.paging import rows_after
 from witness.f916.rows import row_hash, row_leaf
 from witness.seal.network import Show
 from witness.seal.outcomes import Reason, Stop
-from witness.system.files import read_lines
+from witness.system.files import read_lines, require_text
 from witness.verify.record import Record
 from witness.verify.remote import MAX_PAGES, Remote
 from witness.verify.report import Verdict
@@ -78,7 +78,8 @@ async def fetch_rows(remote: Remote, progress: Progress, head: Head, path: Path,
 
 def saved_rows(path: Path) -> Iterator[Json]:
     for number, text in read_lines(path):
-        yield load_object(text or "", f"line {number} of the log's rows")
+        require_text(text or "", what := f"line {number} of the log's rows")
+        yield load_object(text or "", what)
 
 
 def read_on(progress: Progress, rows: Iterable[Json], head: Head, record: Record) -> Progress:

@@ -1,8 +1,6 @@
 """Reading files as people really save them, and writing them so that a crash tears nothing."""
 
-import codecs
 import fcntl
-import io
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -15,6 +13,7 @@ from witness.core.errors import Invalid
 
 MAX_FILE = 8 << 20
 MAX_LINE = 64 << 10
+NOT_UTF8 = "is not UTF-8 text: it may be UTF-16, or damaged. Save it as UTF-8"
 
 
 def cause(error: Exception) -> str:
@@ -44,25 +43,21 @@ def mark_of(path: Path) -> Mark | None:
         return None
 
 
-def encoding_of(start: bytes) -> str:
-    """The encoding of a text that begins with ASCII, from its first four bytes."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in start[:2] and start[:2].strip(b"\0"):
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
-
-
 def decode_text(data: bytes, what: str) -> str:
-    """UTF-8 or UTF-16, with or without a BOM, with any line ends, as text with `\\n`."""
+    """UTF-8, with or without a BOM, with any line ends, as text with `\\n`."""
     try:
-        text = data.decode(encoding_of(data[:4]))
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Invalid(f"{what} is not UTF-8 or UTF-16 text (line {line}); save it as UTF-8") from None
+        raise Invalid(f"line {line} of {what} {NOT_UTF8}") from None
+    require_text(text, what)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def require_text(text: str, what: str) -> None:
+    """No text that we read holds a NUL. In UTF-16, every other byte is one."""
+    if "\0" in text:
+        raise Invalid(f"{what} {NOT_UTF8}")
 
 
 def read_text(path: Path, limit: int = MAX_FILE) -> str:
@@ -79,8 +74,7 @@ def read_text(path: Path, limit: int = MAX_FILE) -> str:
 def read_lines(path: Path) -> Iterator[tuple[int, str | None]]:
     """Stream the numbered lines that are not blank. One longer than `MAX_LINE` comes as None."""
     try:
-        with path.open("rb") as raw:
-            file = io.TextIOWrapper(raw, encoding_of(raw.peek(4)[:4]), errors="replace")
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE and not line.endswith("\n"):
                     while (rest := file.readline(MAX_LINE)) and not rest.endswith("\n"):

@@ -10,7 +10,7 @@ from witness.core import jsontext
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
-from witness.system.files import encoding_of
+from witness.system.files import NOT_UTF8, require_text
 from witness.trail.event import MAX_LINE, Draft, draft
 from witness.trail.journal import Journal, UnknownParent
 from witness.trail.kinds import KINDS, MemoryWrite
@@ -18,16 +18,6 @@ from witness.trail.memory import digest_in
 
 FIELDS = ("kind", "actor", "parents", "payload")
 _READ = 256 << 10
-_MARK_BAD_BYTES = "witness.trail.mark"
-
-
-def _mark(error: UnicodeError) -> tuple[str, int]:
-    """Bad bytes become a lone surrogate, which fails their own line and no other."""
-    assert isinstance(error, UnicodeDecodeError)
-    return "\udcff", error.end
-
-
-codecs.register_error(_MARK_BAD_BYTES, _mark)
 
 
 class Intake:
@@ -72,10 +62,11 @@ class Intake:
     def _read(self, line: str, number: int, pending: int) -> Draft:
         if len(line) > MAX_LINE:
             raise Invalid(f"it is longer than the limit of {MAX_LINE:,} characters. Record a digest instead")
+        require_text(line, "it")
         try:
             fields = jsontext.load_object(line.encode(), "it")
         except UnicodeEncodeError:
-            raise Invalid("it is not UTF-8 or UTF-16 text") from None
+            raise Invalid(f"it {NOT_UTF8}") from None
         for name in fields:
             if name not in FIELDS:
                 raise Invalid(
@@ -116,8 +107,8 @@ class Intake:
 
 def _batches(stream: io.BufferedIOBase) -> Iterator[list[tuple[int, str]]]:
     """The numbered lines that are not blank. It never waits for more while it holds a whole line."""
-    data = stream.read(4)
-    decoder = codecs.getincrementaldecoder(encoding_of(data))(_MARK_BAD_BYTES)
+    data = stream.read1(_READ)
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")  # bad bytes fail only their own line
     text = io.IncrementalNewlineDecoder(decoder, translate=True)
     count, held = 0, ""
     while True:

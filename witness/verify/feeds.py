@@ -17,7 +17,7 @@ from witness.core.encoding import printable
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json, loads
 from witness.f916.lines import COUNTERSIGNED, GAP
-from witness.system.files import MAX_LINE, read_lines
+from witness.system.files import MAX_LINE, read_lines, require_text
 from witness.verify.chains import Chain
 
 MAX_DISTINCT = 10_000  # different lines about the heads of one run, and witnesses and logs in its files
@@ -160,6 +160,7 @@ class _Reader:
                 if (row.log, row.tree_size) in self._wanted and self._has_room(self.feeds.offered):
                     self.feeds.offered.add(row)
         if not used:
+            require_text(first, name)
             found = f"it begins {printable(first, 100)!r}" if first else "it is empty"
             raise Invalid(f"{name} holds no witness line: {found}")
         if skipped:
