@@ -50,10 +50,10 @@ def commands(scratch, count):
     with source.open() as stdin:
         show("record", count, *run("record", folder, "--quiet", stdin=stdin)[:2])
     source.unlink()
-    seconds, peak, out = run("verify", folder, "--json")
+    seconds, peak, out = run("verify", folder, "--allow-unanchored", "--json")
     show("verify", json.loads(out)["events"], seconds, peak)
     show("redact every payload", count, *run("redact", folder, f"0-{count - 1}")[:2])
-    seconds, peak, out = run("verify", folder, "--json")
+    seconds, peak, out = run("verify", folder, "--allow-unanchored", "--json")
     show("verify, redacted", json.loads(out)["redacted"], seconds, peak)
 
 

@@ -109,7 +109,7 @@ def main(folder: Path) -> None:
             run_agent(trail, folder / "notes.md")
         rerun_agent(trail)
         show(folder, "replay run --policy policy --online")
-        show(folder, "memory run notes.md --policy policy --online --anchored")
+        show(folder, "memory run notes.md --policy policy --online")
 
         print("\nNow the folder's holder drops the booking, and every head that would give it away.")
         events = folder / "run" / "events.jsonl"

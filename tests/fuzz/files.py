@@ -342,7 +342,7 @@ def _trail_commands(folder):
         witness("trail", command, folder, *more)
         for command, *more in (
             ["verify"],
-            ["replay"],
+            ["replay", "--allow-unanchored"],
             ["replay", "--json"],
             ["memory", memory],
             ["disclose", 1],

@@ -114,6 +114,11 @@ def edit_settings(path, **changes):
     settings.write_text(json.dumps(json.loads(settings.read_text()) | changes))
 
 
+def own_policy(path):
+    (file := path.with_name("policy")).write_text(witness("trail", "policy", path).out)
+    return "--policy", file
+
+
 def verdict(path, *options):
     """The exit code of `verify`, with the first broken event and the code of its fault."""
     result = witness("trail", "verify", path, "--json", *options)

@@ -6,7 +6,16 @@ import threading
 import pytest
 
 from tests.support.command import wait_for, witness
-from tests.trail.parties import drop_heads, lines_of, put_lines, rebuild, record_input, record_run, verdict
+from tests.trail.parties import (
+    drop_heads,
+    lines_of,
+    own_policy,
+    put_lines,
+    rebuild,
+    record_input,
+    record_run,
+    verdict,
+)
 from witness.core.tree import MemoryTree, consistency_proof, inclusion_proof
 from witness.trail import Trail, WitnessError
 from witness.trail.prover import Prover
@@ -35,7 +44,7 @@ def test_anchor_remembers_its_witness_and_needs_one_request_a_round(trail, path,
     record_run(trail, 3)
     assert witness("trail", "anchor", path, "--json").json["size"] == 13
     assert notary.statuses == [200, 200]
-    assert verdict(path, "--anchored") == 0
+    assert verdict(path, *own_policy(path)) == 0
 
 
 def test_an_empty_trail_can_be_anchored_and_then_grow(path, notary):
@@ -43,7 +52,7 @@ def test_an_empty_trail_can_be_anchored_and_then_grow(path, notary):
     assert trail.anchor().size == 0
     record_run(trail, 3)
     assert trail.anchor().cosigned
-    assert verdict(path, "--online", "--anchored") == 0
+    assert verdict(path, "--online", *own_policy(path)) == 0
 
 
 def test_a_witness_that_missed_a_round_is_caught_up_after_its_409(anchored, path, notary):

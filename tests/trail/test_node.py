@@ -7,7 +7,7 @@ import sys
 
 from tests.support.command import wait_for, witness
 from tests.support.outside import ROOT
-from tests.trail.parties import drop_heads, lines_of, put_lines, rebuild, record_run, verdict
+from tests.trail.parties import drop_heads, lines_of, own_policy, put_lines, rebuild, record_run, verdict
 from witness.trail import Trail, Witness
 
 
@@ -33,7 +33,7 @@ def test_a_node_holds_the_head_and_gives_away_a_cut_tail_and_a_rebuilt_chain(wit
     record_run(trail, 3)
     drop_heads(path)  # so that only the node's 409 tells the trail where to prove from
     assert witness("trail", "anchor", path).code == 0
-    assert verdict(path, "--online", "--anchored") == 0
+    assert verdict(path, "--online", *own_policy(path)) == 0
     assert open_incidents(node) == []
 
     lines = lines_of(path)
@@ -70,5 +70,6 @@ def test_the_python_in_the_docs_runs(path, notary, monkeypatch):
     Trail.create(path, witnesses=[notary.witness])
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/trail.md").read_text(), re.S)
     (script := path.with_name("page.py")).write_text(code)
+    own_policy(path)
     monkeypatch.chdir(path.parent)
     assert runpy.run_path(str(script))["trail"].verify().anchored == 4

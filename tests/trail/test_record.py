@@ -194,7 +194,7 @@ def test_recording_goes_on_after_a_torn_line(trail, path, cut, events):
     report = trail.verify()
     assert (report.intact, report.events, bool(report.torn_bytes)) == (True, events, events == 9)
     assert trail.record(ToolCall("t"), actor="agent") == events
-    assert (verdict(path), len(lines_of(path))) == (0, events + 1)
+    assert (verdict(path, "--allow-unanchored"), len(lines_of(path))) == (0, events + 1)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +215,7 @@ def test_blocks_that_a_power_cut_left_unwritten_are_a_torn_line(trail, path, wri
     *lines, last = lines_of(path)
     put_lines(path, [*lines, last[:written].ljust(len(last), b"\0")])
     assert trail.record(ToolCall("t"), actor="agent") == 9
-    assert verdict(path) == 0
+    assert verdict(path, "--allow-unanchored") == 0
 
 
 def test_a_full_disk_leaves_the_trail_as_it_was(trail, path):

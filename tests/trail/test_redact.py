@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.command import witness
-from tests.trail.parties import contents, lines_of, put_lines, record_run, verdict
+from tests.trail.parties import contents, lines_of, own_policy, put_lines, record_run, verdict
 from witness.sim.world import VirtualClock
 from witness.trail import ToolCall, Trail
 from witness.trail.event import read_line
@@ -39,7 +39,7 @@ def test_a_redacted_payload_leaves_the_folder_and_the_trail_still_verifies(ancho
     *_, record = anchored.events()
     assert (record.kind, record.payload) == ("redaction", {"events": [[2, 2], [5, 6]], "reason": "asked to"})
     assert anchored.anchor().size == 11
-    assert verdict(path, "--online", "--anchored") == 0
+    assert verdict(path, "--online", *own_policy(path)) == 0
     assert anchored.verify().redacted == 3
 
 
@@ -158,6 +158,6 @@ def test_an_unanchored_disclosure_says_so_and_fails_a_policy(anchored, disclosur
     disclosure.write_text(made.out, encoding="utf-8-sig")
     (policy := path.with_name("policy")).write_text(witness("trail", "policy", path).out)
     result = witness("trail", "check", disclosure, "--key", anchored.vkey)
-    assert result.code == 0
+    assert result.code == 4
     assert "Not anchored" in result.out
     assert witness("trail", "check", disclosure, "--policy", policy).code == 4

@@ -47,7 +47,7 @@ def memory(path, tmp_path):
     def ask(name, content, *options):
         (file := tmp_path / name).parent.mkdir(exist_ok=True)
         file.write_text(content)
-        return witness("trail", "memory", path, file, *options)
+        return witness("trail", "memory", path, file, "--allow-unanchored", *options)
 
     return ask
 
@@ -144,7 +144,7 @@ def test_memory_names_the_write_and_only_what_led_to_it(run, memory):
     result = memory("notes/a.md", "one", "--json")
     assert (result.code, result.json["write"]["seq"]) == (0, 7)
     assert (numbers(result.json["sources"]), numbers(result.json["steps"])) == ([0, 6], [1, 2, 3])
-    assert "Event 7 wrote the bytes" in memory("copy.md", "one").out
+    assert "event 7 wrote the bytes" in memory("copy.md", "one").out
 
 
 def test_a_write_appended_to_fit_the_file_is_not_anchored(run, memory, notary):

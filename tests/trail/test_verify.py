@@ -10,6 +10,7 @@ from tests.trail.parties import (
     drop_heads,
     edit_settings,
     lines_of,
+    own_policy,
     put_lines,
     rebuild,
     record_run,
@@ -21,11 +22,6 @@ from witness.trail.trust import Trust
 from witness.trail.verify import examined
 
 
-def own_policy(path):
-    (file := path.with_name("policy")).write_text(witness("trail", "policy", path).out)
-    return "--policy", file
-
-
 def replace_trail(path, **options):
     shutil.rmtree(path)
     record_run(forged := Trail.create(path, **options), 10)
@@ -35,7 +31,7 @@ def replace_trail(path, **options):
 def test_an_intact_trail_says_what_was_not_checked(anchored, path):
     record_run(anchored, 2)
     result = witness("trail", "verify", path)
-    assert result.code == 0
+    assert result.code == 4
     for words in (
         "12 events, 10 anchored",
         "Not anchored yet: events 10 to 11",
@@ -57,7 +53,7 @@ def test_verifying_changes_nothing_and_needs_no_private_key(anchored, path):
     (path / "private.key").unlink()
     (path / "lock").unlink()
     names = set(path.iterdir())
-    assert verdict(path) == 0
+    assert verdict(path, *own_policy(path)) == 0
     assert set(path.iterdir()) == names
 
 
@@ -113,7 +109,7 @@ def test_line_ends_and_spaces_are_no_edit(anchored, path):
     put_lines(path, [b"\xef\xbb\xbf", *spaced])
     record_run(anchored, 1)
     assert anchored.anchor().cosigned
-    assert verdict(path, "--anchored") == 0
+    assert verdict(path, *own_policy(path)) == 0
 
 
 def test_a_missing_events_file_is_broken_and_not_empty(trail, path):
@@ -147,7 +143,7 @@ def test_a_cut_tail_is_caught_by_the_kept_heads_and_without_them_by_the_witness(
     put_lines(path, lines_of(path)[:left])
     assert verdict(path) == (1, left, "cut")
     drop_heads(path)
-    assert verdict(path) == 0
+    assert verdict(path) == 4
     assert verdict(path, "--anchored") == 4
     assert verdict(path, "--online") == (1, left, "cut")
 
@@ -181,7 +177,7 @@ def test_a_witness_of_the_holders_own_does_not_count_under_ones_own_policy(ancho
 def test_a_swapped_key_is_caught_by_the_chain_the_witness_and_ones_own_copy(anchored, path, notary):
     key, lines = anchored.vkey, lines_of(path)
     replace_trail(path, origin=key.split("+")[0], witnesses=[notary.witness])
-    assert verdict(path) == 0
+    assert verdict(path) == 4
     assert verdict(path, "--online") == (1, 0, "key-swapped")
     assert verdict(path, "--key", key) == (1, 0, "key-swapped")
     put_lines(path, lines)

@@ -18,6 +18,7 @@ NONE = "none"
 class Group:
     threshold: int
     members: tuple[str, ...]
+    witnesses: int  # how many different ones it takes. `all` asks for keys, which one witness may hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,11 +72,13 @@ class Policy:
         return Assessment(log, cosigned, self.is_quorum(cosigned))
 
     def is_quorum(self, witnesses: Collection[str]) -> bool:
-        met = {NONE, *witnesses}
+        """Keys of one name are one witness: its keys before and after a rotation, or of two algorithms."""
+        met = {name: {key.name} for name, key in self.witnesses.items() if name in witnesses}
         for name, group in self.groups.items():
-            if len(met.intersection(group.members)) >= group.threshold:
-                met.add(name)
-        return self.quorum in met
+            members = [met[member] for member in group.members if member in met]
+            if len(members) >= group.threshold and len(behind := set().union(*members)) >= group.witnesses:
+                met[name] = behind
+        return self.quorum == NONE or self.quorum in met
 
     def _read(self, words: list[str]) -> None:
         match words:
@@ -109,7 +112,7 @@ class Policy:
         count = int(threshold) if re.fullmatch("[0-9]{1,9}", threshold) else words.get(threshold, 0)
         if not 1 <= count <= len(members):
             raise Invalid(f"the threshold must be any, all, or 1 to {len(members)}, not {quoted(threshold)}")
-        return Group(count, tuple(members))
+        return Group(count, tuple(members), 1 if threshold == "all" else count)
 
     def _defined(self, name: str) -> str:
         if name not in self.witnesses and name not in self.groups:

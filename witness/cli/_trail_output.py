@@ -25,8 +25,9 @@ BROKEN, UNPROVEN = 1, 4
 _LEVELS = {"agrees": "ok", "disagrees": "diverged", "not-compared": "outage"}
 
 
-def exit_code(report: Report) -> int:
-    return BROKEN if report.fault else OUTAGE if report.online and not report.confirmed else 0
+def exit_code(report: Report, enough: bool) -> int:
+    """`enough` is whether the events that matter are anchored as well as the caller demands."""
+    return BROKEN if report.fault else OUTAGE if report.unanswered else 0 if enough else UNPROVEN
 
 
 def show_refusal(fault: Fault, as_json: bool) -> int:
@@ -37,17 +38,31 @@ def show_refusal(fault: Fault, as_json: bool) -> int:
     return BROKEN
 
 
-def show_report(report: Report) -> None:
+def _headline(report: Report) -> tuple[str, str]:
+    """The text and its level."""
+    count = f"{report.events:,} event{'s' * (report.events != 1)}"
     if report.fault:
-        say(f"Broken: {report.fault}.", level="diverged", bold=True)
-    else:
-        count = f"{report.events:,} event{'s' * (report.events != 1)}"
-        if exit_code(report):
-            who = "a witness was not compared" if report.witnesses else "there is no witness to ask"
-            say(f"Not confirmed: no fault was found in {count}, but {who}.", level="outage", bold=True)
-        else:
-            level = "ok" if report.anchored else "outage"  # with no anchor it is only the holder's word
-            say(f"Intact: {count}, {report.anchored:,} anchored.", level=level, bold=True)
+        return f"Broken: {report.fault}.", "diverged"
+    if report.unanswered:
+        who = "a witness was not compared" if report.witnesses else "there is no witness to ask"
+        return f"Not confirmed: no fault was found in {count}, but {who}.", "outage"
+    count += f", {report.anchored:,} anchored"
+    if report.proved:
+        return f"Intact: {count}.", "ok"
+    if report.covered:
+        return f"Partly proved: {count}. The folder's holder could have forged the rest.", "outage"
+    if report.anchored:
+        why = "under keys from the folder, whose holder could have forged it all. Bring your own --policy"
+        return f"Not proved: {count} {why}.", "outage"
+    return (
+        f"Not proved: {count}. No fault was found, but the folder's holder could have forged it all.",
+        "outage",
+    )
+
+
+def show_report(report: Report) -> None:
+    headline, level = _headline(report)
+    say(headline, level=level, bold=True)
     say(f"  key      {report.vkey} ({_whose(report.own_key)})")
     for witness in report.witnesses if report.intact or report.online else ():
         line = f"{witness.name} ({_whose(report.own_witnesses)}): {witness.state}: {witness.detail}"
@@ -92,6 +107,8 @@ def show_timeline(timeline: Iterable[Event], report: Report, graph: Graph, full:
     for event in timeline:
         if event.seq == report.anchored:
             say("-- not anchored from here on --", level="outage")
+        elif event.seq == report.covered and report.intact:
+            say("-- anchored only under keys from the folder --", level="outage")
         _say_event(event, full, f"{graph.draw(event):<5}  ", width)
     say()
     show_report(report)
@@ -109,7 +126,7 @@ def show_provenance(found: Provenance, file: Path, as_json: bool) -> int:
     if as_json:
         one = {name: (event := getattr(found, name)) and event.json() for name in ("write", "latest")}
         many = {name: [event.json() for event in getattr(found, name)] for name in ("sources", "steps")}
-        facts = {"verdict": found.verdict, "sha256": found.sha256, "unreadable": found.unreadable}
+        facts = {name: getattr(found, name) for name in ("verdict", "proved", "sha256", "unreadable")}
         say_json(facts | one | many | {"report": found.report.json()})
     else:
         _say_provenance(found, file)
@@ -125,9 +142,13 @@ def _say_provenance(found: Provenance, file: Path) -> None:
     if unknown:
         say(f"Not known: the last write of {file} may be one that was redacted.", level="suspect", bold=True)
     if found.write:
-        state = "anchored" if found.write.seq < found.report.anchored else "not anchored yet"
-        level = "ok" if found.verdict == "written" else "suspect"
-        say(f"Event {found.write.seq} wrote the bytes of {file} ({state}):", level=level, bold=True)
+        text = f"{found.write.seq} wrote the bytes of {file}"
+        if found.rests_on <= found.report.covered:
+            say(f"Event {text} (anchored):", level="ok" if found.proved else "suspect", bold=True)
+        else:
+            cosigned = found.rests_on <= found.report.anchored
+            state = "anchored only under keys from the folder" if cosigned else "not anchored yet"
+            say(f"Not proved: the folder says that event {text} ({state}):", level="outage", bold=True)
         _say_event(found.write)
     elif not unknown:
         nobody = f"No recorded event wrote the bytes of {file} (sha256 {found.sha256})."
@@ -157,6 +178,7 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
         say_json(
             {
                 "intact": True,
+                "proved": disclosed.anchored,
                 "origin": disclosed.origin,
                 "size": disclosed.size,
                 "anchored": disclosed.anchored,
@@ -167,7 +189,10 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
         )
         return
     count = f"{len(disclosed.events):,} of the first {disclosed.size:,} events"
-    say(f"Proved: {count} of {disclosed.origin}.", level="ok", bold=True)
+    if disclosed.anchored:
+        say(f"Proved: {count} of {disclosed.origin}.", level="ok", bold=True)
+    else:
+        say(f"Not proved: {count} of {disclosed.origin}, on its holder's word.", level="outage", bold=True)
     for event in disclosed.events:
         _say_event(event, full=True)
     for name, time in disclosed.cosigned:

@@ -44,6 +44,18 @@ silence_option = click.option(
 )
 
 
+unanchored_option = click.option(
+    "--allow-unanchored",
+    is_flag=True,
+    help="Exit 0 even for events that the trail's holder could have forged.",
+)
+anchored_option = click.option(
+    "--anchored",
+    is_flag=True,
+    help="With --allow-unanchored: still demand a cosignature, under the folder's keys.",
+)
+
+
 def witness_option(help: str) -> Callable[[Command], Command]:
     return click.option("--witness", "pairs", nargs=2, multiple=True, metavar="URL VKEY", help=help)
 
@@ -166,8 +178,10 @@ def policy(path: Path) -> None:
     """Print the key and the witnesses as a tlog-policy. Keep it where the agent cannot write."""
     from witness.trail.trust import policy_text
 
-    for line in policy_text(_open(path)).split("\n"):
+    for line in policy_text(folder := _open(path)).split("\n"):
         say(line)
+    if not folder.witnesses():
+        _note("witness: warning: this policy lists no witness, so it proves nothing. Anchor the trail first.")
 
 
 @command.command()
@@ -216,28 +230,48 @@ def anchor(path: Path, pairs: Pairs, as_json: bool) -> int:
 
 @command.command()
 @trust_options
-@click.option("--anchored", is_flag=True, help="Exit 4 unless every event is anchored.")
+@unanchored_option
+@anchored_option
 @json_option
-def verify(folder: "Folder", trust: "Trust", answers: "Answers | None", anchored: bool, as_json: bool) -> int:
+def verify(
+    folder: "Folder",
+    trust: "Trust",
+    answers: "Answers | None",
+    allow_unanchored: bool,
+    anchored: bool,
+    as_json: bool,
+) -> int:
     """Name the first broken event, and say what was not checked.
 
-    Exits 0 if intact, 1 if broken, and 3 if a witness that was to be asked could not be compared.
+    Exits 0 only if every event is anchored under the key and the witnesses that you bring, and 4 if not.
+    Exits 1 if broken, and 3 if a witness that was to be asked could not be compared.
     """
-    from witness.cli._trail_output import UNPROVEN, exit_code, show_report
+    from witness.cli._trail_output import exit_code, show_report
     from witness.trail.verify import examine
 
     report = examine(folder, trust, answers)
     say_json(report.json()) if as_json else show_report(report)
-    short = anchored and not 0 < report.events == report.anchored
-    return exit_code(report) or (UNPROVEN if short else 0)
+    allowed = allow_unanchored and (not anchored or 0 < report.events == report.anchored)
+    return exit_code(report, report.proved or allowed)
 
 
 @command.command()
 @trust_options
 @click.option("--full", is_flag=True, help="Show whole payloads.")
+@unanchored_option
 @json_option
-def replay(folder: "Folder", trust: "Trust", answers: "Answers | None", full: bool, as_json: bool) -> int:
-    """Show the timeline with its branches, up to the first broken event. It executes nothing."""
+def replay(
+    folder: "Folder",
+    trust: "Trust",
+    answers: "Answers | None",
+    full: bool,
+    allow_unanchored: bool,
+    as_json: bool,
+) -> int:
+    """Show the timeline with its branches, up to the first broken event. It executes nothing.
+
+    Exits as `verify` does.
+    """
     from itertools import islice
 
     from witness.cli._trail_output import exit_code, show_timeline, show_timeline_json
@@ -250,28 +284,36 @@ def replay(folder: "Folder", trust: "Trust", answers: "Answers | None", full: bo
         sound = report.events if not report.fault or report.fault.event is None else report.fault.event
         events = map(read_line, islice(lines.forward() if lines else (), sound))
         show_timeline_json(events, report) if as_json else show_timeline(events, report, graph, full)
-    return exit_code(report)
+    return exit_code(report, report.proved or allow_unanchored)
 
 
 @command.command()
 @trust_options
 @click.argument("file", type=PATH)
-@click.option("--anchored", is_flag=True, help="Exit 4 unless the write is anchored.")
+@unanchored_option
+@anchored_option
 @json_option
 def memory(
-    folder: "Folder", trust: "Trust", answers: "Answers | None", file: Path, anchored: bool, as_json: bool
+    folder: "Folder",
+    trust: "Trust",
+    answers: "Answers | None",
+    file: Path,
+    allow_unanchored: bool,
+    anchored: bool,
+    as_json: bool,
 ) -> int:
     """Say which event wrote the bytes of FILE, and what led to it.
 
-    Exits 1 if no recorded event did, and 4 if the trail last wrote other bytes to that file, or if a
-    redacted write leaves it open.
+    Exits 0 only if the write is anchored under the key and the witnesses that you bring. Exits 1 if no
+    recorded event wrote them, and 4 if the write is not so anchored, if the trail last wrote other bytes to
+    that file, or if a redacted write leaves it open.
     """
-    from witness.cli._trail_output import UNPROVEN, exit_code, show_provenance
+    from witness.cli._trail_output import exit_code, show_provenance
     from witness.trail.memory import trace
 
     found = trace(folder, file, trust, answers)
-    short = anchored and found.write and found.write.seq >= found.report.anchored
-    return show_provenance(found, file, as_json) or exit_code(found.report) or (UNPROVEN if short else 0)
+    allowed = allow_unanchored and (not anchored or found.rests_on <= found.report.anchored)
+    return show_provenance(found, file, as_json) or exit_code(found.report, found.proved or allowed)
 
 
 @command.command()
@@ -318,19 +360,25 @@ def disclose(path: Path, events: Sequence[str]) -> None:
 @click.option("--key", metavar="VKEY", help="The trail's vkey.")
 @click.option("--witness-key", "vkeys", metavar="VKEY", multiple=True, help="Demand one of these witnesses.")
 @click.option("--policy", type=PATH, metavar="FILE", help="The key and the witnesses, as a tlog-policy.")
+@unanchored_option
 @json_option
 @reports_broken
-def check(file: Path, key: str | None, vkeys: Sequence[str], policy: Path | None, as_json: bool) -> int:
+def check(
+    file: Path,
+    key: str | None,
+    vkeys: Sequence[str],
+    policy: Path | None,
+    allow_unanchored: bool,
+    as_json: bool,
+) -> int:
     """Check a disclosure, offline, and show its events.
 
-    Exits 0 if it holds, 1 if not, and 4 if it lacks the cosignatures that you demand.
+    Exits 0 if it holds and your witnesses cosigned it, 4 if they did not, and 1 if it is forged.
     """
     from witness.cli._trail_output import UNPROVEN, show_disclosed
     from witness.trail.disclose import check
     from witness.trail.trust import Trust
 
-    trust = Trust.brought(key, (), policy, vkeys)
-    disclosed = check(file, trust)
+    disclosed = check(file, Trust.brought(key, (), policy, vkeys))
     show_disclosed(disclosed, as_json)
-    waived = not trust.witnesses or (trust.policy and trust.policy.is_quorum(()))
-    return 0 if disclosed.anchored or waived else UNPROVEN
+    return 0 if disclosed.anchored or allow_unanchored else UNPROVEN

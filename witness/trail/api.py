@@ -99,7 +99,8 @@ class Trail:
     ) -> Report:
         """Check it, under your own `key` and `witnesses` or `policy` file, or else under the folder's.
 
-        The witnesses are asked if `online` is set or `witnesses` are given.
+        Only your own can make the report `proved`. The witnesses are asked if `online` is set or
+        `witnesses` are given.
         """
         trust = Trust.brought(key, witnesses, None if policy is None else Path(policy))
         return examine(

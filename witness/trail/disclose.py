@@ -28,7 +28,7 @@ MAX_EVENTS = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Disclosed:
-    """Events that are proved to stand in a head that the trail's key signed."""
+    """Events in a head that the trail's key signed. Unless it is `anchored`, that is the holder's word."""
 
     origin: str
     size: int

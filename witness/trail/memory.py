@@ -38,6 +38,13 @@ class Provenance:
     sources: tuple[Event, ...] = ()  # what led to the write from outside: inputs, tool results, memory
     steps: tuple[Event, ...] = ()  # the agent's own steps in between
     unreadable: int = 0  # writes that are redacted or name no digest, so that any might be the one
+    rests_on: int = 0  # this many events, from the first, decide the verdict
+
+    @property
+    def proved(self) -> bool:
+        """Written, by events that the folder's holder could not have forged."""
+        report = self.report
+        return self.verdict == "written" and self.rests_on <= report.covered and not report.unanswered
 
 
 def digest_in(payload: object) -> str | None:
@@ -63,6 +70,7 @@ class _Search:
         self._last_named: Event | None = None
         self.unreadable = 0
         self.hidden = False  # a redacted write is later than any that is known to be of this file
+        self.cleared_by = 0  # the last event that was found to be later than a redacted write
 
     def visit(self, event: Event) -> None:
         if event.kind != kinds.MemoryWrite.kind:
@@ -78,9 +86,11 @@ class _Search:
         elif path and path in self._by_path:
             self._by_path[path] = self._by_path[path][0], event
         if path and len(path) >= len(self._named) and self._file[-len(path) :] == path:
-            self._named, self._last_named, self.hidden = path, event, False
-        elif not path and written == self._sha256:
-            self.hidden = False
+            self._named, self._last_named = path, event
+        elif path or written != self._sha256:
+            return
+        if self.hidden:
+            self.hidden, self.cleared_by = False, event.seq
 
     def result(self) -> tuple[Event | None, Event | None]:
         """The write of these bytes, and the write that the file should hold if that is another."""
@@ -113,6 +123,7 @@ def trace(folder: Folder, file: Path, trust: Trust, answers: Answers | None = No
         tuple(event for event in causes if event.kind not in _OWN_STEPS),
         tuple(event for event in causes if event.kind in _OWN_STEPS),
         search.unreadable,
+        max(write.seq, search.cleared_by) + 1 if write else 0,
     )
 
 

@@ -33,6 +33,8 @@ class Standing:
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """True in a condition only when it is `proved`."""
+
     origin: str
     vkey: str
     fault: Fault | None
@@ -45,15 +47,38 @@ class Report:
     witnesses: tuple[Standing, ...] = ()
     torn_bytes: int = 0
 
+    def __bool__(self) -> bool:
+        return self.proved
+
     @property
     def intact(self) -> bool:
-        """No fault was found. `not_checked` says what that leaves open."""
+        """No fault was found. A trail that its holder made up is intact too: see `proved`."""
         return self.fault is None
 
     @property
+    def covered(self) -> int:
+        """This many events, from the first, are anchored under keys that did not come from the folder."""
+        return self.anchored if self.intact and self.own_key and self.own_witnesses else 0
+
+    @property
+    def compared(self) -> bool:
+        """Every witness was asked, and agrees."""
+        return {witness.state for witness in self.witnesses} == {"agrees"}
+
+    @property
+    def unanswered(self) -> bool:
+        """The witnesses were to be asked, and one was not compared, or there is none."""
+        return self.online and not self.compared
+
+    @property
+    def proved(self) -> bool:
+        """Every event is covered, and the witnesses agree if they were to be asked."""
+        return 0 < self.covered == self.events and not self.unanswered
+
+    @property
     def confirmed(self) -> bool:
-        """Intact, and every witness was asked and agrees."""
-        return self.intact and {witness.state for witness in self.witnesses} == {"agrees"}
+        """Proved, and the witnesses hold no further head: nothing that they cosigned was cut off."""
+        return self.proved and self.compared
 
     @property
     def not_checked(self) -> list[str]:
@@ -90,7 +115,9 @@ class Report:
         )
         return {
             "intact": self.intact,
+            "proved": self.proved,
             "confirmed": self.confirmed,
+            "covered": self.covered,
             **asdict(self),
             "unanchored": unanchored,
             "not_checked": self.not_checked,
