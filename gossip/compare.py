@@ -1,11 +1,12 @@
-"""Comparing what two witnesses were shown, from their published heads alone."""
+"""Comparing what witnesses were shown, from their published heads alone."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import combinations, pairwise
+from string import ascii_uppercase
 
-from gossip.sightings import Sightings
+from gossip.accounts import Account
 from witness.core import tree
 from witness.core.encoding import read_hash
 from witness.core.errors import Invalid, Outage
@@ -26,7 +27,7 @@ Prover = Callable[[Head, Head], Awaitable[Proof]]
 @dataclass(frozen=True, slots=True)
 class Comparison:
     log: LogId
-    sizes: tuple[int | None, int | None]  # the largest that each side accepted
+    sizes: tuple[int | None, ...]  # the largest that each source accepted
     agreement: Agreement
     detail: str
     evidence: SplitView | None = None
@@ -35,41 +36,98 @@ class Comparison:
 Result = tuple[Agreement, str, SplitView | None]
 
 
-async def compare(a: Sightings, b: Sightings, prover: Prover | None = None) -> list[Comparison]:
-    """One result for each log that either side shows.
+async def compare(sources: Sequence[Sequence[Account]], prover: Prover | None = None) -> list[Comparison]:
+    """One result for each log that any source shows.
 
     Each witness is trusted to have linked the heads that it accepted, so only its last needs a proof.
     """
     shown: dict[LogId, list[Head]] = {}
-    for head in a.heads | b.heads:
+    for head in dict.fromkeys(head for source in sources for account in source for head in account.heads):
         shown.setdefault(head.log, []).append(head)
     results = []
     for log, heads in sorted(shown.items()):
         heads.sort(key=lambda head: head.size)
-        ours, theirs = ([h for h in heads if h in side.heads and h not in side.refused] for side in (a, b))
-        sizes = ours[-1].size if ours else None, theirs[-1].size if theirs else None
-        results.append(Comparison(log, sizes, *await _compare_log(heads, ours, theirs, prover)))
+        sizes = tuple(
+            max((head.size for head in heads if any(each.accepted(head) for each in source)), default=None)
+            for source in sources
+        )
+        results.append(Comparison(log, sizes, *await _compare_log(heads, sources, sizes, prover)))
     return results
 
 
-async def _compare_log(heads: list[Head], a: list[Head], b: list[Head], prover: Prover | None) -> Result:
-    """`heads` are all that were shown; `a` and `b`, those that each side accepted. Each is sorted by size."""
+def label(index: int) -> str:
+    """What a source is called, by its place among the others."""
+    return ascii_uppercase[index] if index < len(ascii_uppercase) else f"#{index + 1}"
+
+
+async def _compare_log(
+    heads: list[Head],
+    sources: Sequence[Sequence[Account]],
+    sizes: Sequence[int | None],
+    prover: Prover | None,
+) -> Result:
+    """`heads` are all that were shown, sorted by size."""
     for one, other in pairwise(heads):
         if isinstance(verdict := judge(one, other), Forks):
             return Agreement.DIFFERS, f"two roots are signed at size {one.size}", verdict.evidence
-    if not a or not b:
-        return Agreement.NOT_COMPARED, f"{'B' if a else 'A'} has accepted no head of this log", None
-    if bool(a[-1].size) != bool(b[-1].size):
-        return Agreement.NOT_COMPARED, "one side has seen only the empty log", None
+    held = {
+        account: kept
+        for source in sources
+        for account in source
+        if (kept := [head for head in heads if head in account.heads and head not in account.refused])
+    }
+    linked = await _link_all(heads, list(held.values()), prover)
+    if linked[0] is Agreement.DIFFERS:
+        return linked
+    if accusations := _accusations(heads, sources):
+        return Agreement.DIFFERS, "; ".join(accusations), None
+    for index, source in enumerate(sources):
+        if not any(account in held for account in source):
+            what = (
+                "has accepted no head" if sizes[index] is None else "now refuses every head that it accepted"
+            )
+            return Agreement.NOT_COMPARED, f"{label(index)} {what} of this log", None
+    if any(sizes) and not all(sizes):
+        return Agreement.NOT_COMPARED, f"{label(sizes.index(0))} has seen only the empty log", None
+    if not any(one.keys.isdisjoint(other.keys) for one, other in combinations(held, 2)):
+        return Agreement.NOT_COMPARED, "all the lines are one witness's", None
+    return linked
 
-    accepted, common, largest = {*a, *b}, set(a) & set(b), heads[-1]
-    # A head in common says nothing of a fork after it, unless it is the last that one side has.
-    if not prover and common & {a[-1], b[-1]} and len(accepted) == len(heads):
-        return Agreement.AGREES, f"both hold the head of size {min(a[-1].size, b[-1].size)}", None
 
-    result: Result = Agreement.AGREES, f"both are on the history of size {largest.size}", None
+def _accusations(heads: list[Head], sources: Sequence[Sequence[Account]]) -> list[str]:
+    """Day files name the heads of a fork between two sizes, but do not hold its proof."""
+    accounts, found = [account for source in sources for account in source], []
+    for index, source in enumerate(sources):
+        disputed = [
+            (head.size, accusation.kind)
+            for head in heads
+            for account in source
+            if (accusation := account.accusations.get(head))
+            if account.is_halted(head.log)
+            or (not account.accepted(head) and any(other.accepted(head) for other in accounts))
+        ]
+        if disputed:
+            size, kind = disputed[-1]
+            found.append(f"{label(index)} reports {kind} and refuses size {size}")
+    return found
+
+
+async def _link_all(heads: list[Head], histories: list[list[Head]], prover: Prover | None) -> Result:
+    """Link each witness's last head, and each head that none holds, to the largest."""
+    largest, lasts = heads[-1], {history[-1] for history in histories}
+    loose = lasts | set(heads).difference(*histories)
+    if not prover:
+        # A head in common says nothing of a fork after it, unless it is the last that a witness has.
+        prefixes = {largest}
+        for history in sorted(histories, key=lambda history: -history[-1].size):
+            prefixes.update(history if history[-1] in prefixes else ())
+        if largest in lasts and loose <= prefixes:
+            return Agreement.AGREES, f"all are on one history up to size {min(h.size for h in lasts)}", None
+        loose -= prefixes
+
+    result: Result = Agreement.AGREES, f"all are on the history of size {largest.size}", None
     for head in heads[:-1]:
-        if head in (a[-1], b[-1]) or head not in accepted:
+        if head in loose:
             link = await _link(head, largest, prover)
             if link[0] is Agreement.DIFFERS:
                 return link

@@ -1,13 +1,18 @@
+import asyncio
 import json
 
 import pytest
 
+from tests.support.citizens import DayFiles
 from tests.support.command import witness
 from tests.support.feeds import FileHost, feed_line
+from tests.support.gossip import chain, rounds
 from tests.support.outside import shared
 from witness.core.ed25519 import PrivateKey
+from witness.core.findings import Kind
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
+from witness.f916 import lines
 from witness.sim.registry import LEDGER, SimRegistry
 from witness.sim.server import serving_in_thread
 
@@ -22,8 +27,8 @@ def registry(tmp_path, monkeypatch):
 def compare(registry, tmp_path):
     def run(a, b, *options):
         for name, items in (("a.jsonl", a), ("b.jsonl", b)):
-            lines = (item if isinstance(item, bytes) else line(item) for item in items)
-            (tmp_path / name).write_bytes(b"".join(lines))
+            texts = (item if isinstance(item, bytes) else line(item) for item in items)
+            (tmp_path / name).write_bytes(b"".join(texts))
         return witness("compare", "a.jsonl", "b.jsonl", "--registry-key", registry.key.public_key, *options)
 
     return run
@@ -102,8 +107,8 @@ def test_nothing_against_nothing_is_not_compared(compare):
 
 def test_urls_and_folders_are_read_too(registry, tmp_path):
     host, key = FileHost(), registry.key.public_key
-    host.files["/feed"] = line(registry.grow())
-    (tmp_path / "2027-01-15.jsonl").write_text(host.files["/feed"].decode(), "utf-8-sig")
+    host.files["/feed"] = line(head := registry.grow())
+    (tmp_path / "2027-01-15.jsonl").write_text(line(head).decode(), "utf-8-sig")
     with serving_in_thread(host.handle) as url:
         assert witness("compare", f"{url}/feed", ".", "--key", key).code == 0
         dead = witness("compare", f"{url}/gone?token=hush", ".", "--key", key)
@@ -117,3 +122,77 @@ def test_real_files_need_no_options_and_a_quiet_log_causes_no_lag(registry):
     )
     assert [log["result"] for log in result.json["logs"]] == ["not compared", "agrees"]
     assert [side["lag"] > 0 for side in result.json["sources"]] == [True, False]
+
+
+def compare_files(registry, *sources):
+    return witness("compare", *sources, "--key", registry.key.public_key)
+
+
+@pytest.mark.parametrize("lead", [0, 3], ids=["one-size", "two-sizes"])
+def test_two_diverged_nodes_day_files_differ(world, lead):
+    registry = world.registry
+
+    async def diverge():
+        registry.grow(5)
+        nodes = await chain(world, "alice", "bob")
+        await rounds(world)
+        registry.fork("other")
+        registry.show("other", "bob")
+        registry.grow(2 + lead)
+        registry.grow(2, branch="other")
+        await rounds(world, 4)
+        assert [await node.kinds() for node in nodes] == [["split-view"]] * 2
+        return [node.config.node.public_dir for node in nodes]
+
+    result = compare_files(registry, *asyncio.run(diverge()))
+    assert (result.code, "accepted no head" in result.out) == (1, False), result.out
+    assert ("hold no proof" in result.out) == bool(lead)
+
+
+def test_only_a_refusal_that_its_witness_signed_makes_a_difference(registry, tmp_path):
+    a, b = DayFiles(tmp_path / "a"), DayFiles(tmp_path / "b")
+    head = registry.grow()
+    for days in (a, b):
+        days.sign(head)
+    path = a.append(lines.refusal(registry.grow(), Kind.SPLIT_VIEW, "1"))
+    assert compare_files(registry, path, b.folder).code == 1
+    path.write_text(path.read_text().replace("split-view", "chain-broken"))
+    assert compare_files(registry, path, b.folder).code == 3
+
+
+def test_a_witness_that_signs_again_no_longer_differs(registry, tmp_path):
+    a, b = DayFiles(tmp_path / "a"), DayFiles(tmp_path / "b")
+    head = registry.grow()
+    for days in (a, b):
+        days.sign(head)
+    a.append(lines.refusal(head, Kind.SPLIT_VIEW, "1"))
+    assert compare_files(registry, a.folder, b.folder).code == 1
+    a.sign(head, day=2)
+    assert compare_files(registry, a.folder, b.folder).code == 0
+
+
+def test_any_number_of_witnesses_agree_only_if_all_are_linked(registry, tmp_path):
+    common = registry.grow(2)
+    registry.fork("other")
+    middle, last, astray = registry.grow(), registry.grow(2), registry.grow(2, branch="other")
+    (folder := tmp_path / "all").mkdir()
+    for name, heads in {"a": [common], "b": [common, middle], "c": [middle, last]}.items():
+        (folder / f"{name}.jsonl").write_bytes(b"".join(map(line, heads)))
+    assert compare_files(registry, *folder.iterdir()).code == compare_files(registry, folder).code == 0
+    (folder / "d.jsonl").write_bytes(line(common) + line(astray))
+    assert compare_files(registry, *folder.iterdir()).code == compare_files(registry, folder).code == 3
+    with serving_in_thread(registry.handle) as url:
+        result = compare_files(registry, *folder.iterdir(), "--registry", url, "--json")
+    assert (outcome(result), len(result.json["logs"][0]["tree_sizes"])) == ((1, "differs"), 4)
+
+
+def test_a_witness_is_not_compared_with_itself(registry, tmp_path):
+    days = DayFiles(tmp_path / "a")
+    path = days.sign(registry.grow())
+    assert compare_files(registry, days.folder).code == compare_files(registry, days.folder, path).code == 3
+
+
+def test_a_file_in_utf_16_is_refused_by_name(registry, compare):
+    head = registry.grow()
+    result = compare([head], [line(head).decode().encode("utf-16")])
+    assert (result.code, "UTF-16" in result.err) == (2, True)

@@ -342,7 +342,7 @@ class TestWitnesses:
         assert world.check(b"memory", **both, quorum=1) == WITNESSED
         assert world.check(b"memory", witness_keys=[world.feed.key]) == ("Stop", "no-quorum")
 
-    @pytest.mark.parametrize(("rows", "reason"), [(2, "diverged"), (1, "no-quorum")])
+    @pytest.mark.parametrize(("rows", "reason"), [(2, "diverged"), (1, "diverged"), (3, "no-quorum")])
     def test_seal_on_a_branch_that_the_witness_was_not_shown_stops(self, world, rows, reason):
         world.registry.fork("public")
         world.feed.sign(world.registry.grow(rows, branch="public"))

@@ -25,7 +25,7 @@ def verify(scene, heads, *arguments):
 
 def verdict(result):
     word = result.out.partition("VERDICT: ")[2].split("\n")[0]
-    codes = {"diverged": 1, "witness-unusable": 3, "input-unusable": 4}
+    codes = {"diverged": 1, "witness-unusable": 3, "input-unusable": 4, "unanchored": 5}
     assert result.code == codes.get(word, 0), result
     return word
 
@@ -235,8 +235,9 @@ def test_flood_of_lines_cannot_push_a_refusal_out(scene, feed):
     junk = {"log": EVENTS, "tree_size": head.size, "root": head.root.hex()}
     with feed.path.open("a") as file:
         file.writelines(json.dumps(junk | {"status": str(n)}) + "\n" for n in range(MAX_DISTINCT))
-    feed.refuse(head)
     assert verdict(verify(scene, head, *feed.options)) == "input-unusable"
+    feed.refuse(head)
+    assert verdict(verify(scene, head, *feed.options)) == "diverged"
 
 
 def test_text_in_a_line_cannot_forge_a_verdict_line(scene, feed):

@@ -1,6 +1,6 @@
 """What `verify`, `fetch` and `seal` share: the options that pin witnesses, and printing a report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,8 +10,6 @@ from witness.cli._output import say, say_json
 
 if TYPE_CHECKING:
     from witness.verify.report import Report
-
-NOT_REQUIRED = 5  # the exit code when the verdict is sound, but weaker than --require asks
 
 _LEVELS = {"PASS": "ok", "FAIL": "diverged", "UNUSABLE": "outage"}
 _MEANINGS = {
@@ -32,6 +30,12 @@ def _handle(text: str) -> str:
     return read_handle(text.strip().removeprefix("@"))
 
 
+def _witness_keys(text: str) -> object:
+    from witness.verify.trust import read_witness_keys
+
+    return read_witness_keys(text)
+
+
 HANDLE = Parsed("handle", _handle)
 
 registry_key_option = click.option(
@@ -42,7 +46,11 @@ registry_key_option = click.option(
 def quorum_options(command: Callable[..., Any]) -> Callable[..., Any]:
     quorum = click.option("--quorum", type=int, metavar="K", help="How many must sign. Default: all pinned.")
     keys = click.option(
-        "--witness-key", "witness_keys", type=KEY, multiple=True, help="Pin a witness. Repeat it for more."
+        "--witness-key",
+        "witness_keys",
+        type=Parsed("key", _witness_keys),
+        multiple=True,
+        help="Pin a witness. Repeat it for more. OLD,NEW is one witness that rotated its key.",
     )
     return keys(quorum(command))
 
@@ -52,8 +60,21 @@ witness_sources_option = click.option(
     "witnesses",
     multiple=True,
     metavar="FILE|DIR|URL",
-    help="A witness's lines. In a URL, {date} stands for today and yesterday. Repeat it for more.",
+    help="A witness's day files or feed, or its node's URL. {date} is today and yesterday. Repeat it for more.",
 )
+
+require_option = click.option(
+    "--require",
+    type=click.Choice(["witnessed", "consistent-unwitnessed", "unanchored"]),
+    default="consistent-unwitnessed",
+    show_default=True,
+    help="Exit 0 only for this verdict or a stronger one.",
+)
+
+
+def pin_text(keys: Iterable[object]) -> str:
+    """One witness's keys, as --witness-key takes them."""
+    return ",".join(sorted(map(str, keys)))
 
 
 def say_checks(report: "Report", show: Callable[[str], str] = str) -> None:
@@ -67,15 +88,24 @@ def say_not_proved(report: "Report") -> None:
         say(f"  - {limit}")
 
 
-def say_report(report: "Report", as_json: bool) -> None:
+def say_report(report: "Report", require: str, as_json: bool) -> int:
+    """Print it, and give the exit code."""
+    from witness.verify.report import Verdict
+
+    verdict = report.verdict
+    code = verdict.exit_code(Verdict(require))
+    if code != verdict.exit_code(Verdict.UNANCHORED):
+        report.note(f"the verdict is weaker than the required {require} (see --require)")
     if as_json:
-        return say_json(report.json())
+        say_json(report.json())
+        return code
     say_checks(report)
     say()
     if len(report.logs) > 1:
-        for log, verdict in report.logs.items():
-            say(f"{log}: {verdict}")
-    say(f"VERDICT: {report.verdict}", bold=True)
-    say(_MEANINGS[report.verdict])
+        for log, each in report.logs.items():
+            say(f"{log}: {each}")
+    say(f"VERDICT: {verdict}", bold=True)
+    say(_MEANINGS[verdict])
     say()
-    return say_not_proved(report)
+    say_not_proved(report)
+    return code

@@ -1,5 +1,6 @@
-"""`witness compare`: two witnesses' files against each other, with no node."""
+"""`witness compare`: witnesses' files against each other, with no node."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,24 +9,23 @@ import click
 from witness.cli._options import KEY, PATH, URL, config_path, json_option, load_config
 from witness.cli._output import say, say_json, say_table
 from witness.core.ed25519 import PublicKey
-from witness.core.errors import Invalid, LocalError
+from witness.core.errors import LocalError
 from witness.core.jsontext import Json, indented
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
 from witness.system.clock import Clock, iso, span
-from witness.system.files import read_lines, write_atomic
+from witness.system.files import write_atomic
 from witness.system.urls import origin_of
 
 if TYPE_CHECKING:
-    from gossip.sightings import Sightings
+    from gossip.accounts import Source
+    from gossip.compare import Comparison
     from witness.evidence.pins import Pins
-    from witness.system.http import Http
 
 _LEVELS = {"agrees": ("ok", 0), "differs": ("diverged", 1), "not compared": ("outage", 3)}
 
 
 @click.command()
-@click.argument("a")
-@click.argument("b")
+@click.argument("sources", nargs=-1, required=True, metavar="FILE|DIR|URL...")
 @click.option(
     "--registry-key",
     "--key",
@@ -37,16 +37,14 @@ _LEVELS = {"agrees": ("ok", 0), "differs": ("diverged", 1), "not compared": ("ou
 @click.option("--evidence", type=PATH, metavar="FILE", help="Where to save the evidence, if they differ.")
 @json_option
 def command(
-    a: str, b: str, key: PublicKey | None, registry: str | None, evidence: Path | None, as_json: bool
+    sources: Sequence[str], key: PublicKey | None, registry: str | None, evidence: Path | None, as_json: bool
 ) -> int:
-    """Compare the heads in two witnesses' feeds or day files.
+    """Compare the heads in any number of witnesses' feeds or day files.
 
-    A and B are each a file, a folder of day files or a URL. Exits 0 if they agree, 1 if they differ,
+    Each is a file, a folder, the URL of either, or a node's URL. Exits 0 if they agree, 1 if they differ,
     and 3 if they could not be compared.
     """
-    import asyncio
-
-    report = asyncio.run(_report((a, b), _pins(key, registry), registry, relabel=key is not None))
+    report = _report(sources, _pins(key, registry), registry, relabel=key is not None)
     proofs = [log["evidence"] for log in report["logs"] if log["evidence"]]
     if as_json:
         say_json(report)
@@ -71,27 +69,35 @@ def _pins(key: PublicKey | None, registry: str | None) -> "Pins":
     return Pins(configured or [RegistryPin(FOUNDING_ORIGIN, PublicKey.parse(FOUNDING_KEY))])
 
 
-async def _report(sources: tuple[str, str], pins: "Pins", registry: str | None, *, relabel: bool) -> Json:
-    from gossip.compare import asking, compare, lag
-    from gossip.sightings import Sightings
-    from witness.evidence.file import evidence_json
+async def _compared(sources: list["Source"], pins: "Pins", registry: str | None) -> list["Comparison"]:
+    from gossip.compare import asking, compare
     from witness.f916.client import RegistryClient, known_rate
-    from witness.store.views import Agreement
     from witness.system.client import Client
     from witness.system.pace import Pace
 
-    now, sides = Clock().now(), (Sightings(pins), Sightings(pins))
     async with Client() as http:
-        problems = [await _read(http, source, seen, now) for source, seen in zip(sources, sides, strict=True)]
         client = registry and RegistryClient(http, registry, Pace(Clock(), known_rate(registry)))
-        prover = asking(client, pins) if client else None
-        results = await compare(*sides, prover)
+        return await compare(
+            [source.accounts for source in sources], asking(client, pins) if client else None
+        )
 
+
+def _report(names: Sequence[str], pins: "Pins", registry: str | None, *, relabel: bool) -> Json:
+    import asyncio
+
+    from gossip.accounts import read_sources
+    from gossip.compare import lag
+    from witness.evidence.file import evidence_json
+    from witness.store.views import Agreement
+
+    now, sources = Clock().now(), read_sources(names, pins)
+    results = asyncio.run(_compared(sources, pins, registry))
+    accounts = [account for source in sources for account in source.accounts]
+    # A bare key comes without an origin, so the lines name it. Evidence accuses the key in any case.
+    named = next((account.registry for account in accounts if relabel and account.registry), None)
     logs = []
     for result in results:
-        # A bare key comes without an origin, so the lines name it. Evidence accuses the key in any case.
-        origin = (relabel and (sides[0].registry or sides[1].registry)) or result.log.origin
-        document = None
+        origin, document = named or result.log.origin, None
         if result.evidence:
             document = evidence_json(result.evidence)
             document["smaller"]["registry"] = document["larger"]["registry"] = origin
@@ -99,49 +105,35 @@ async def _report(sources: tuple[str, str], pins: "Pins", registry: str | None, 
             {"registry": origin, "log": result.log.name, "tree_sizes": result.sizes}
             | {"result": result.agreement, "detail": result.detail, "evidence": document}
         )
-    partial = [Agreement.NOT_COMPARED] if any(problems) else []
+
+    def described(source: "Source") -> Json:
+        heads = {head for account in source.accounts for head in account.heads}
+        newest = max((account.newest for account in source.accounts), default=0)
+        return {
+            "source": source.name,
+            "lines": sum(account.lines for account in source.accounts),
+            "unused_lines": sum(account.unused for account in source.accounts),
+            "heads": len(heads),
+            "last_heard": iso(min(newest, now)) if newest else None,
+            "lag": lag(heads, (head for each in accounts for head in each.heads), now) if heads else None,
+            "problem": source.problem,
+        }
+
+    partial = [Agreement.NOT_COMPARED for source in sources if source.problem]
     return {
         "result": Agreement.overall([*partial, *(result.agreement for result in results)]),
         "registry_keys": [str(pin.key) for pin in pins.registries.values()],
-        "sources": [
-            {
-                "source": origin_of(source) if _is_url(source) and set(source) & set("?@") else source,
-                "lines": seen.lines,
-                "unused_lines": seen.unused,
-                "heads": len(seen.heads),
-                "last_heard": iso(min(seen.newest, now)) if seen.newest else None,
-                "lag": lag(seen.heads, other.heads, now) if seen.heads else None,
-                "problem": problem,
-            }
-            for source, seen, other, problem in zip(sources, sides, sides[::-1], problems, strict=True)
-        ],
+        "sources": list(map(described, sources)),
         "logs": logs,
     }
 
 
-def _is_url(source: str) -> bool:
-    return source.lower().startswith(("http://", "https://"))
-
-
-async def _read(http: "Http", source: str, seen: "Sightings", now: int) -> str | None:
-    """Gives the reason if it could not be read to its end."""
-    from gossip.feeds import read_whole_feed
-
-    if _is_url(source):
-        origin_of(source)
-        return await read_whole_feed(http, source, seen, now)
-    files = sorted(Path(source).glob("*.jsonl")) if Path(source).is_dir() else [Path(source)]
-    if not files:
-        raise Invalid(f"{source} holds no .jsonl file; name the folder of one registry")
-    for file in files:
-        for _, text in read_lines(file):
-            seen.take(text)
-    return None if seen.objects else "it holds no lines of JSON"
-
-
 def _show(report: Json, *, asked: bool) -> None:
-    for label, side in zip("AB", report["sources"], strict=True):
-        say(f"{label}: {side['source']}", bold=True)
+    from gossip.compare import label
+
+    labels = list(map(label, range(len(report["sources"]))))
+    for name, side in zip(labels, report["sources"], strict=True):
+        say(f"{name}: {side['source']}", bold=True)
         facts = [f"{side['heads']:,} heads in {side['lines']:,} lines ({side['unused_lines']:,} unused)"]
         if side["last_heard"]:
             facts.append(f"last heard {side['last_heard']}, lag {span(side['lag'])}")
@@ -156,8 +148,11 @@ def _show(report: Json, *, asked: bool) -> None:
             (log["log"], *("-" if n is None else n for n in log["tree_sizes"]), log["result"], log["detail"])
             for log in logs
         )
-        say_table(("LOG", "A", "B", "RESULT", "WHY"), rows)
+        say_table(("LOG", *labels, "RESULT", "WHY"), rows)
         say()
     say(report["result"], level=_LEVELS[report["result"]][0], bold=True)
-    if not asked and any(log["result"] == "not compared" and all(log["tree_sizes"]) for log in logs):
+    if any(log["result"] == "differs" and not log["evidence"] for log in logs):
+        more = "" if asked else ", or add --registry URL"
+        say(f"That is a witness's signed word, and these lines hold no proof. Ask it for its evidence{more}.")
+    elif not asked and any(log["detail"].startswith("nothing links") for log in logs):
         say("To link heads of different sizes, add --registry URL.")

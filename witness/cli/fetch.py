@@ -5,12 +5,14 @@ from pathlib import Path
 
 import click
 
-from witness.cli._options import DURATION, PATH, URL, json_option
+from witness.cli._options import DURATION, ORIGIN, PATH, URL, json_option
 from witness.cli._output import say
 from witness.cli._verdicts import (
     HANDLE,
+    pin_text,
     quorum_options,
     registry_key_option,
+    require_option,
     say_report,
     witness_sources_option,
 )
@@ -21,20 +23,24 @@ from witness.core.ed25519 import PublicKey
 @click.argument("handle", type=HANDLE)
 @click.option("--registry", type=URL, required=True, help="The registry's URL.")
 @registry_key_option
+@click.option("--origin", type=ORIGIN, help="The registry's own origin, if --registry is a proxy.")
 @witness_sources_option
 @quorum_options
 @click.option("--out", type=PATH, help="The folder to save into. Default: HANDLE.bundle")
 @click.option("--wait", type=DURATION, default="0s", help="How long to wait for the witnesses to catch up.")
+@require_option
 @json_option
 def command(
     handle: str,
     registry: str,
     registry_key: PublicKey | None,
+    origin: str | None,
     witnesses: tuple[str, ...],
-    witness_keys: tuple[PublicKey, ...],
+    witness_keys: tuple[frozenset[PublicKey], ...],
     quorum: int | None,
     out: Path | None,
     wait: float,
+    require: str,
     as_json: bool,
 ) -> int:
     """Save a citizen's whole dossier, with all that an offline check of it needs."""
@@ -47,7 +53,7 @@ def command(
     from witness.verify.report import Report
     from witness.verify.trust import Trust
 
-    folder, trust = out or Path(f"{handle}.bundle"), Trust(registry_key, frozenset(witness_keys), quorum)
+    folder, trust = out or Path(f"{handle}.bundle"), Trust.of(registry_key, witness_keys, quorum, origin)
 
     async def fetch() -> Report:
         async with Client() as http:
@@ -55,12 +61,15 @@ def command(
 
     report = asyncio.run(fetch())
     again = ["witness", "verify", "--bundle", str(folder), "--registry-key", str(registry_key or "KEY")]
-    again += [word for key in witness_keys for word in ("--witness-key", str(key))]
+    again += [word for keys in witness_keys for word in ("--witness-key", pin_text(keys))]
     again += ["--quorum", str(quorum)] if quorum else []
+    again += ["--registry", origin] if origin else []
     report.facts |= {"bundle": str(folder), "command": shlex.join(again)}
-    say_report(report, as_json)
+    if report.evidence:
+        report.note("the bundle holds evidence of a fork: add --save-evidence FILE to the offline check")
+    code = say_report(report, require, as_json)
     if not as_json:
         say()
         say(f"Saved in {folder}. To check it offline:")
         say(f"  {shlex.join(again)}")
-    return report.verdict.exit_code
+    return code

@@ -78,8 +78,8 @@ def rotate(out: Path | None, to: PublicKey | None, as_json: bool) -> None:
     Both keys sign a statement, which goes into public_dir. A running node notices by itself. With --out,
     put that file's text where the key is kept, before midnight.
     """
+    from witness.f916.witness_rotation import ROTATIONS_FILE
     from witness.keys import rotate as rotating
-    from witness.keys.history import ROTATIONS_FILE
 
     config = load_config()
     rotation = rotating.rotate(config, Clock().now(), out, to)

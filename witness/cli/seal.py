@@ -11,6 +11,7 @@ from witness.cli._output import say, say_json
 from witness.cli._progress import progress_bars
 from witness.cli._verdicts import (
     HANDLE,
+    pin_text,
     quorum_options,
     registry_key_option,
     say_checks,
@@ -175,7 +176,7 @@ def check(
     file: Path,
     label: str,
     registry_key: PublicKey | None,
-    witness_keys: Keys,
+    witness_keys: tuple[frozenset[PublicKey], ...],
     agent_keys: Keys,
     name_server: tuple[str, int] | None,
     wait: float,
@@ -197,7 +198,7 @@ def check(
         if not registry_key:
             text = "anybody could have made the registry's answers: pin its key with --registry-key"
             raise Stop(Reason.UNANCHORED, text, Verdict.UNANCHORED)
-        terms |= {"witness_keys": list(map(str, witness_keys)), "agent_keys": list(map(str, agent_keys))}
+        terms |= {"witness_keys": list(map(pin_text, witness_keys)), "agent_keys": list(map(str, agent_keys))}
         policy = Policy(registry_key=str(registry_key), **terms)
         question = Question(read_content(file), label, policy, bundle, save_bundle)
         outcome = _online(lambda network: check(question, network, wait), name_server)

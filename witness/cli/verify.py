@@ -6,7 +6,13 @@ from pathlib import Path
 import click
 
 from witness.cli._options import ORIGIN, PATH, Parsed, json_option
-from witness.cli._verdicts import NOT_REQUIRED, quorum_options, registry_key_option, say_report
+from witness.cli._verdicts import (
+    quorum_options,
+    registry_key_option,
+    require_option,
+    say_report,
+    witness_sources_option,
+)
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid
 from witness.core.jsontext import indented
@@ -27,13 +33,15 @@ def _leaf_hash(text: str) -> bytes:
 Paths = tuple[Path, ...]
 
 
-@click.command(epilog="Exit codes: 0 sound, 1 diverged, 3 witness-unusable, 4 input-unusable, 5 --require.")
+@click.command(
+    epilog="Exit codes: 0 sound, 1 diverged, 3 witness-unusable, 4 input-unusable, 5 weaker than --require."
+)
 @click.option("--checkpoint", type=PATH, multiple=True, help="A saved /api/checkpoint, or a C2SP checkpoint.")
 @click.option("--dossier", type=PATH, multiple=True, help="A saved /api/record. Repeat it for each page.")
 @click.option("--inclusion", type=PATH, multiple=True, help="A saved /api/proof.")
 @click.option("--consistency", type=PATH, multiple=True, help="A saved /api/checkpoint/consistency.")
 @click.option("--bundle", type=PATH, help="A folder that `witness fetch` or `seal check` saved.")
-@click.option("--witness", type=PATH, multiple=True, help="A day file, a feed, or a folder of them.")
+@witness_sources_option
 @registry_key_option
 @quorum_options
 @click.option("--registry", type=ORIGIN, help="Count only countersignatures made for this origin.")
@@ -42,11 +50,7 @@ Paths = tuple[Path, ...]
 @click.option("--proof", type=PATH, multiple=True, help="A C2SP tlog-proof, with --entry or --leaf-hash.")
 @click.option("--entry", type=PATH, help="The bytes that the tlog-proof is to prove.")
 @click.option("--leaf-hash", type=Parsed("hash", _leaf_hash), help="Or their leaf hash, in hex or base64.")
-@click.option(
-    "--require",
-    type=click.Choice(["witnessed", "consistent-unwitnessed", "unanchored"]),
-    help="Exit 0 only for this verdict or a stronger one.",
-)
+@require_option
 @click.option("--save-evidence", type=PATH, help="Where to write the evidence of a fork, if there is any.")
 @json_option
 def command(
@@ -55,9 +59,9 @@ def command(
     inclusion: Paths,
     consistency: Paths,
     bundle: Path | None,
-    witness: Paths,
+    witnesses: tuple[str, ...],
     registry_key: PublicKey | None,
-    witness_keys: tuple[PublicKey, ...],
+    witness_keys: tuple[frozenset[PublicKey], ...],
     quorum: int | None,
     registry: str | None,
     log: str | None,
@@ -65,22 +69,30 @@ def command(
     proof: Paths,
     entry: Path | None,
     leaf_hash: bytes | None,
-    require: str | None,
+    require: str,
     save_evidence: Path | None,
     as_json: bool,
 ) -> int:
-    """Check saved records, proofs and countersignatures, offline."""
+    """Check saved records, proofs and countersignatures. It contacts only a --witness URL."""
     from witness.evidence.file import evidence_json
     from witness.system.files import write_atomic
-    from witness.verify.bundle import Bundle
-    from witness.verify.report import Verdict
-    from witness.verify.run import Files, verify
+    from witness.verify.named import verify_named
+    from witness.verify.run import Files
     from witness.verify.trust import Trust
 
     if policy:
         from witness.verify.tlog import verify_tlog
 
-        if dossier or inclusion or consistency or bundle or witness or registry_key or witness_keys or quorum:
+        if (
+            dossier
+            or inclusion
+            or consistency
+            or bundle
+            or witnesses
+            or registry_key
+            or witness_keys
+            or quorum
+        ):
             raise click.UsageError(
                 "--policy holds the keys and the quorum, for --checkpoint or --proof alone."
             )
@@ -90,23 +102,16 @@ def command(
     elif proof or entry or leaf_hash:
         raise click.UsageError("A tlog-proof is checked against a --policy.")
     elif checkpoint or dossier or inclusion or consistency or bundle:
-        trust = Trust(registry_key, frozenset(witness_keys), quorum, registry)
-        saved = Bundle(bundle).files() if bundle else Files()
-        dossiers, consistencies = [*dossier, *saved.dossiers], [*consistency, *saved.consistencies]
-        files = Files(checkpoint, dossiers, inclusion, consistencies, [*witness, *saved.witnesses])
-        report = verify(files, trust, log)
-        if bundle and not saved.dossiers:
-            report.unusable(f"{bundle} is not a bundle: it holds no record-*.json")
+        trust = Trust.of(registry_key, witness_keys, quorum, registry)
+        report = verify_named(
+            Files(checkpoint, dossier, inclusion, consistency), bundle, witnesses, trust, log
+        )
     else:
         raise click.UsageError("Give --checkpoint, --dossier or --bundle.")
 
     if report.evidence:
         where = f"is in {save_evidence}" if save_evidence else "is saved by --save-evidence FILE"
         report.note(f"the evidence {where}; `witness evidence verify` checks it")
-    weak = require and report.verdict.strength < Verdict(require).strength
-    if weak:
-        report.note(f"the verdict is weaker than the required {require}")
     if report.evidence and save_evidence:
         write_atomic(save_evidence, indented(evidence_json(report.evidence[0])))
-    say_report(report, as_json)
-    return report.verdict.exit_code or (NOT_REQUIRED if weak else 0)
+    return say_report(report, require, as_json)

@@ -11,10 +11,13 @@ from typing import Self
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.encoding import b64url, read_integer
 from witness.core.errors import BadSignature, Invalid
-from witness.core.jsontext import Json, as_object
+from witness.core.jsontext import Json, as_object, indented, load_object
 from witness.system.clock import iso, read_iso
 
 UNLISTED = 0  # the witness_id of a witness that no directory lists
+ROTATIONS_FILE = "key-rotations.json"
+
+_RECORD_FORMAT = "witness-node.key-rotations.v1"
 
 
 def _cross_sign(payload: str, old: Signer, new: Signer) -> tuple[str, str]:
@@ -120,6 +123,18 @@ class Rotation:
             "new_sig": self.new_sig,
             "statements": [statement.to_json() for statement in self.statements],
         }
+
+
+def read_record(text: str) -> list[Rotation]:
+    """The verified rotations of a `ROTATIONS_FILE`."""
+    document = load_object(text, "it")
+    if document.get("format") != _RECORD_FORMAT or not isinstance(document.get("rotations"), list):
+        raise Invalid(f"it is not in the format {_RECORD_FORMAT}")
+    return [Rotation.open(each) for each in document["rotations"]]
+
+
+def record_text(rotations: Iterable[Rotation]) -> bytes:
+    return indented({"format": _RECORD_FORMAT, "rotations": [rotation.to_json() for rotation in rotations]})
 
 
 def chain_through(key: PublicKey, rotations: Iterable[Rotation]) -> tuple[Rotation, ...]:

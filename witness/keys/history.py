@@ -7,12 +7,8 @@ from pathlib import Path
 
 from witness.config.schema import Config
 from witness.core.errors import Invalid, LocalError
-from witness.core.jsontext import indented, load_object
-from witness.f916.witness_rotation import Rotation
+from witness.f916.witness_rotation import ROTATIONS_FILE, Rotation, read_record, record_text
 from witness.system.files import locked, read_text, write_atomic
-
-ROTATIONS_FILE = "key-rotations.json"
-_FORMAT = "witness-node.key-rotations.v1"
 
 
 def copies(config: Config) -> tuple[Path, Path]:
@@ -25,7 +21,7 @@ def read_rotations(config: Config) -> list[Rotation]:
     damage = None
     for path in filter(Path.exists, reversed(copies(config))):
         try:
-            rotations += rotations_in(path)
+            rotations += read_record(read_text(path))
         except Invalid as error:
             damage = f"{path} is damaged: {error}. Restore it from your published copy or a backup."
     if damage and not rotations:
@@ -33,15 +29,8 @@ def read_rotations(config: Config) -> list[Rotation]:
     return rotations
 
 
-def rotations_in(path: Path) -> list[Rotation]:
-    document = load_object(read_text(path), "it")
-    if document.get("format") != _FORMAT or not isinstance(document.get("rotations"), list):
-        raise Invalid(f"it is not in the format {_FORMAT}")
-    return [Rotation.open(each) for each in document["rotations"]]
-
-
 def is_written(config: Config, rotations: Sequence[Rotation]) -> bool:
-    text = _text(rotations)
+    text = record_text(rotations)
     return all(path.exists() and path.read_bytes() == text for path in copies(config))
 
 
@@ -49,12 +38,7 @@ def write_rotations(config: Config, rotations: Sequence[Rotation]) -> None:
     """The caller holds `key_lock`."""
     config.node.public_dir.mkdir(parents=True, exist_ok=True)
     for path in copies(config):
-        write_atomic(path, _text(rotations))
-
-
-def _text(rotations: Sequence[Rotation]) -> bytes:
-    document = {"format": _FORMAT, "rotations": [rotation.to_json() for rotation in rotations]}
-    return indented(document)
+        write_atomic(path, record_text(rotations))
 
 
 def key_lock(config: Config, *, wait: bool = True) -> AbstractContextManager[None]:

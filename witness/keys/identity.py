@@ -11,18 +11,11 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from witness.config.schema import Config
 from witness.core.ed25519 import PrivateKey, PublicKey, Signer
 from witness.core.errors import Invalid, LocalError
-from witness.f916.witness_rotation import Rotation, chain_through
-from witness.keys.history import (
-    ROTATIONS_FILE,
-    copies,
-    is_written,
-    key_lock,
-    read_rotations,
-    rotations_in,
-    write_rotations,
-)
+from witness.f916.witness_rotation import ROTATIONS_FILE, Rotation, chain_through, read_record
+from witness.keys.history import copies, is_written, key_lock, read_rotations, write_rotations
 from witness.keys.sources import Keyring, source_of
 from witness.system.clock import iso
+from witness.system.files import read_text
 
 if TYPE_CHECKING:
     from witness.c2sp.cosign import Cosigner
@@ -168,7 +161,9 @@ class _Configured(Identity):
 
     def learn(self, path: Path) -> None:
         with suppress(Invalid):
-            self._adopt(self._keyring, chain_through(self._oldest, [*rotations_in(path), *self.rotations]))
+            self._adopt(
+                self._keyring, chain_through(self._oldest, [*read_record(read_text(path)), *self.rotations])
+            )
 
     def publish(self) -> None:
         if not self.rotations or is_written(self._config, self.rotations):

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from witness.core.errors import Outage
-from witness.keys.history import ROTATIONS_FILE
+from witness.f916.witness_rotation import ROTATIONS_FILE
 from witness.publish import dayfiles
 from witness.signer import journal
 from witness.system.clock import Clock, span

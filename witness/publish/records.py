@@ -15,7 +15,7 @@ from witness import incidents
 from witness.compare import own_records, pinned
 from witness.core.errors import Invalid, LocalError
 from witness.core.jsontext import load_object
-from witness.keys.history import ROTATIONS_FILE
+from witness.f916.witness_rotation import ROTATIONS_FILE
 from witness.publish import dayfiles, state, state_merge
 from witness.publish.folder import PublicFiles
 from witness.publish.setaside import set_aside

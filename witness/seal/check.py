@@ -31,7 +31,8 @@ from witness.verify.bundle import Bundle, require_room
 from witness.verify.fetch import Fetcher
 from witness.verify.remote import Remote, pauses
 from witness.verify.report import Mark, Report, Verdict
-from witness.verify.run import examine
+from witness.verify.run import Files, examine
+from witness.verify.sources import explained, gather
 from witness.verify.testimony import Testimony
 
 _WORTH_WAITING = (Reason.TOO_NEW, Reason.NO_QUORUM, Reason.NO_ANSWER)
@@ -92,7 +93,7 @@ class _Check:
         if question.bundle:
             bundle = Bundle(question.bundle)
             self.origin = policy.signed_origin or bundle.origin()
-            return await self._judge(bundle, [])
+            return await self._judge_saved(bundle)
         if question.save_bundle:
             require_room(question.save_bundle)
         self.origin, self.remote = policy.signed_origin or "", self.network.remote(policy.url)
@@ -104,7 +105,9 @@ class _Check:
             await fetcher.bridges(policy.trust)
             target = question.save_bundle
             try:
-                return await self._judge(fetcher.bundle, fetcher.problems)
+                return await self._judge(
+                    fetcher.bundle, fetcher.bundle.files(), fetcher.problems, Path(folder)
+                )
             except (Stop, Outage, Invalid):  # what a stopped check has must not replace a bundle that works
                 target = None if target and Bundle(target).files().dossiers else target
                 raise
@@ -112,17 +115,21 @@ class _Check:
                 if target:
                     fetcher.bundle.save_as(target)
 
-    async def _judge(self, bundle: Bundle, problems: list[str]) -> None:
-        files = bundle.files()
-        if not self.remote:
-            files = replace(files, witnesses=[*files.witnesses, *map(Path, self.policy.witnesses)])
+    async def _judge_saved(self, bundle: Bundle) -> None:
+        """With the lines of any further witnesses that the caller names."""
+        files, sources = bundle.files(), [str(source) for source in self.policy.witnesses]
+        with TemporaryDirectory(prefix="witness-seal-") as scratch:
+            folder, network = Path(scratch, "given"), self.network
+            failed = await gather(network.http, sources, folder, network.clock.now(), [self.origin])
+            files = replace(files, witnesses=[*files.witnesses, *[folder] * bool(sources)])
+            await self._judge(bundle, files, explained(failed), folder.parent)
+
+    async def _judge(self, bundle: Bundle, files: Files, problems: list[str], scratch: Path) -> None:
         run = examine(files, self.policy.trust)
         self.report = report = run.report
-        if self.remote:
-            report.within(bundle.folder)
+        report.within(scratch)
         report.not_proved = ["that the content is true or safe: only that the bytes equal those sealed"]
-        for problem in problems:
-            report.add(Mark.UNUSABLE, problem)
+        report.missing(problems)
         self.record, heads = whole_record(run, self.policy.handle)
         testimony = Testimony(files.witnesses, self.policy.trust, heads, report)
         require_sound(report)

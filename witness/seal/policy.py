@@ -14,7 +14,7 @@ from witness.f916.citizens import read_handle
 from witness.seal.outcomes import Reason, Stop
 from witness.system.dns import read_domain
 from witness.system.urls import base_url, canonical_origin, origin_of
-from witness.verify.trust import Trust
+from witness.verify.trust import Trust, read_witness_keys
 
 StrPath = str | os.PathLike[str]
 ReadLog = Literal["seal", "key", "none"]
@@ -29,8 +29,8 @@ class Policy:
     registry: str | None = None  # its URL; only a check of a bundle needs none
     origin: str | None = None  # the registry's own origin, where `registry` is a proxy
     witnesses: Sequence[StrPath] = ()  # files, folders or URLs
-    witness_keys: Sequence[str] = ()
-    quorum: int | None = None  # the default is every key in `witness_keys`
+    witness_keys: Sequence[str] = ()  # "OLD,NEW" is one witness, before and after a rotation
+    quorum: int | None = None  # the default is every witness in `witness_keys`
     agent_keys: Sequence[str] = ()  # accept only seals signed by one of these public keys
     domain: str | None = None  # it must name the handle and one of its active keys
     max_age: float | None = None
@@ -55,9 +55,9 @@ class Policy:
 
     @cached_property
     def trust(self) -> Trust:
-        return Trust(
+        return Trust.of(
             PublicKey.pasted(self.registry_key or "", "the registry's key"),
-            frozenset(PublicKey.pasted(key, "a witness's key") for key in self.witness_keys),
+            map(read_witness_keys, self.witness_keys),
             self.quorum,
             self.signed_origin if self.origin else None,  # a URL alone may be an alias of the signed origin
         )

@@ -17,8 +17,12 @@ from witness.core.encoding import printable
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json, loads
 from witness.f916.lines import COUNTERSIGNED, GAP
+from witness.f916.witness_rotation import Rotation
 from witness.system.files import MAX_LINE, read_lines, require_text
 from witness.verify.chains import Chain
+from witness.verify.forks import ForkFinder
+from witness.verify.quorum import Moment, Tenures
+from witness.verify.sources import files_in, rotations_near
 
 MAX_DISTINCT = 10_000  # different lines about the heads of one run, and witnesses and logs in its files
 
@@ -93,79 +97,105 @@ class Voice(NamedTuple):
 class Feeds:
     # Lines about the wanted heads, with whether each was signed whole, and where it first stands.
     lines: dict[tuple[Line, bool], str] = field(default_factory=dict)
-    offered: set[Line] = field(default_factory=set)  # wanted sizes that suspect lines show
     newest: dict[Voice, Line] = field(default_factory=dict)  # the largest countersigned head
     standing: dict[Voice, Line] = field(default_factory=dict)  # a refusal with no countersignature since
     chained_from: dict[Voice, int] = field(default_factory=dict)  # the smallest size signed whole
     chains: dict[tuple[str, str | None], Chain] = field(default_factory=dict)  # by key and registry
+    tenures: Tenures = field(default_factory=Tenures)  # of the pinned keys
+    rotations: set[Rotation] = field(default_factory=set)
     unusable: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    unread: bool = False  # a file is there that may hold lines, and could not be read
     overflow: bool = False
 
 
-def files_in(source: Path) -> list[Path]:
-    """A file, or the day files in a folder and below it."""
-    if not source.is_dir():
-        return [source]
-    return sorted(path for path in source.rglob("*") if path.suffix.lower() == ".jsonl" and path.is_file())
-
-
 def read_feeds(
-    sources: Iterable[Path], wanted: Collection[tuple[str, int]], pinned: Collection[PublicKey]
+    sources: Iterable[Path],
+    wanted: Collection[tuple[str, int]],
+    pinned: Collection[PublicKey],
+    forks: ForkFinder,
 ) -> Feeds:
-    reader = _Reader(wanted, {str(key) for key in pinned})
+    """`forks` is shown every head, wanted or not."""
+    reader = _Reader(wanted, {str(key) for key in pinned}, forks)
     for source in sources:
-        if not (paths := files_in(source)):
-            reader.feeds.unusable.append(f"the folder {source} holds no .jsonl file")
+        reader.feeds.rotations |= rotations_near(source)
+        try:
+            paths = files_in(source)
+        except Invalid as error:
+            reader.feeds.unusable.append(str(error))
+            continue
         for path in paths:
             try:
                 reader.read(path)
             except Invalid as error:
                 reader.feeds.unusable.append(str(error))
+                reader.feeds.unread |= path.exists()
     for chain in reader.feeds.chains.values():
         chain.finish()
     return reader.feeds
 
 
 class _Reader:
-    def __init__(self, wanted: Collection[tuple[str, int]], pinned: set[str]) -> None:
+    def __init__(self, wanted: Collection[tuple[str, int]], pinned: set[str], forks: ForkFinder) -> None:
         self.feeds = Feeds()
         self._wanted = wanted
         self._pinned = pinned
+        self._forks = forks
+        self._latest_day: dict[Voice, str] = {}
 
     def read(self, path: Path) -> None:
         name, first, used = str(path), "", 0
         skipped: list[int] = []
         last_key = None  # `witness.mjs` puts no key on a refusal
+        keyless = {voice for voice in self.feeds.standing if voice.key is None}  # from earlier files
         for number, text in read_lines(path):
             first = first or text or f"a line of more than {MAX_LINE:,} characters"
             if not text or not (line := _parse(text)):
                 skipped += [number] if len(skipped) < 6 else []
                 continue
+            if line.witness_public_key and not last_key:
+                self._attribute(line.witness_public_key, keyless)
             last_key = line.witness_public_key or last_key
+            if line.at and line.witness_public_key and line.witness_public_key in self._pinned:
+                self._date(line, line.witness_public_key, line.at, text, name)
             if line.line_sig and line.witness_public_key:
                 self._chain(line, line.witness_public_key, text, (name, number))
             if line.log and line.tree_size is not None:
                 said, voice = line.said, Voice(last_key, line.registry, line.log)
-                self._follow(said, bool(line.line_sig), voice, line.tree_size)
+                self._forks.notice(line.log, line.tree_size, line.root, line.created_at, line.registry_sig)
+                self._follow(said, bool(line.line_sig), voice, line.tree_size, (line.at or "")[:10])
                 if (line.log, line.tree_size) in self._wanted:
                     self._keep(said, bool(line.line_sig), name, number)
             elif not (line.checkpoints or line.offered or line.line_sig):
                 continue
             used += 1
+            if not (line.checkpoints or line.offered):
+                continue
             for row in _rows(line.checkpoints):
+                self._forks.notice_row(row.head)
                 if (row.log, row.tree_size) in self._wanted:
                     self._keep(row, False, name, number)
-            for row in _rows([line.offered] if line.offered else None):
-                if (row.log, row.tree_size) in self._wanted and self._has_room(self.feeds.offered):
-                    self.feeds.offered.add(row)
+            for row in _rows([line.offered]):
+                self._forks.notice_row(row.head)
         if not used:
             require_text(first, name)
             found = f"it begins {printable(first, 100)!r}" if first else "it is empty"
-            raise Invalid(f"{name} holds no witness line: {found}")
-        if skipped:
+            self.feeds.unusable.append(f"{name} holds no witness line: {found}")
+        elif skipped:
             numbers = ", ".join(map(str, skipped[:5])) + (" and more" if len(skipped) > 5 else "")
             self.feeds.skipped.append(f"{name}: skipped what is not a whole JSON object, at line {numbers}")
+
+    def _attribute(self, key: str, others: set[Voice]) -> None:
+        """The refusals that a file begins with are of the first key that it names."""
+        standing = self.feeds.standing
+        for voice in [voice for voice in standing if voice.key is None and voice not in others]:
+            standing[voice._replace(key=key)] = standing.pop(voice)
+
+    def _date(self, line: _Whole, key: str, at: str, text: str, name: str) -> None:
+        if line.line_sig:
+            self.feeds.tenures.signed(key, Moment(at, line.seq, line.registry or ""), text)
+        else:
+            self.feeds.tenures.claimed(key, at, name)
 
     def _has_room(self, kept: Collection[object]) -> bool:
         self.feeds.overflow |= len(kept) >= MAX_DISTINCT
@@ -175,20 +205,24 @@ class _Reader:
         if (line, whole) not in self.feeds.lines and self._has_room(self.feeds.lines):
             self.feeds.lines[line, whole] = f"line {number} of {name}"
 
-    def _follow(self, line: Line, whole: bool, voice: Voice, size: int) -> None:
+    def _follow(self, line: Line, whole: bool, voice: Voice, size: int, day: str) -> None:
         feeds = self.feeds
         newest = feeds.newest.get(voice)
         if not newest and not (self._has_room(feeds.newest) and self._has_room(feeds.standing)):
             return
         if whole and size < feeds.chained_from.get(voice, size + 1):
             feeds.chained_from[voice] = size
-        if newest and size < (newest.tree_size or 0):
-            return
-        if line.countersigned:
+        behind = newest is not None and size < (newest.tree_size or 0)
+        current = not day or day >= self._latest_day.get(voice, "")  # files come in any order
+        if line.countersigned and not behind:
             feeds.newest[voice] = line
-            feeds.standing.pop(voice, None)
-        elif line.accuses:
+            if current:
+                feeds.standing.pop(voice, None)
+                self._latest_day[voice] = day
+        # `witness.mjs` refuses a stale cache's old head. A node refuses only on evidence.
+        elif current and (whole or not behind) and line.accuses:
             feeds.standing[voice] = line
+            self._latest_day[voice] = day
 
     def _chain(self, line: _Whole, key: str, text: str, place: tuple[str, int]) -> None:
         chains = self.feeds.chains

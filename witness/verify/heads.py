@@ -5,8 +5,8 @@ from collections import defaultdict
 from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.jsontext import Json
-from witness.core.judge import Forks, judge
 from witness.f916.heads import RegistryPin, read_log_name
+from witness.verify.forks import ForkFinder
 from witness.verify.report import Report
 
 
@@ -15,6 +15,7 @@ class Heads:
         self.pin = pin
         self.pinned = pinned
         self.known: dict[tuple[str, int], Head] = {}  # by log and size
+        self.forks = ForkFinder(pin, report)
         self._report = report
         self._later: defaultdict[Head, set[Head]] = defaultdict(set)
 
@@ -50,9 +51,8 @@ class Heads:
             return None
 
     def compare(self, head: Head) -> None:
-        first = self.known.setdefault((head.log.name, head.size), head)
-        if isinstance(verdict := judge(first, head), Forks):
-            self._report.forked(verdict.evidence)
+        self.known.setdefault((head.log.name, head.size), head)
+        self.forks.add(head)
 
     def link(self, smaller: Head, larger: Head) -> None:
         self._later[smaller].add(larger)

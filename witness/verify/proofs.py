@@ -37,6 +37,14 @@ def check_checkpoint(saved: Saved, log: str | None, heads: Heads, report: Report
     return [head for head in opened if head]
 
 
+def rows_in(saved: Saved) -> list[Json]:
+    """All that may be signed heads in a saved answer of any kind."""
+    document = saved.document
+    rows = (document.get(name) for name in ("checkpoint", "from", "to"))
+    named = [{"log": document.get("log")} | row for row in rows if isinstance(row, dict)]
+    return [*objects_in(document, "checkpoints"), *named]
+
+
 def included(chain_hash: object, index: object, proof: object, head: Json) -> bool:
     """Whether a proof, straight from untrusted JSON, puts a row's hash into the tree of `head`."""
     try:
@@ -59,6 +67,7 @@ def check_inclusion(saved: Saved, heads: Heads, report: Report) -> list[Head]:
     what = f"inclusion  {head.log.name} leaf={quoted(event['leaf_index'])} under size={head.size}"
     if included(event["hash"], event["leaf_index"], document["proof"], row):
         report.passed(f"{what}: hash {event['hash']}")
+        heads.forks.notice_leaf(head, event["leaf_index"], event["hash"], document["proof"])
     else:
         report.fail(f"{what}: the proof in {saved.name} does not lead to the signed root", head.log.name)
     return [head]

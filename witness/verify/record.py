@@ -100,6 +100,9 @@ def _check_page(saved: Saved, heads: Heads | None, report: Report) -> tuple[Page
         said = quoted(document.get("events_returned"))
         report.fail(f"{name} holds {len(page.events)} events, and says that it holds {said}")
     _check_events(name, page, row, report)
+    if heads and head:
+        for event in page.events:
+            heads.forks.notice_leaf(head, event.leaf_index, event.hash, event.row.get("proof"))
     return page, head
 
 

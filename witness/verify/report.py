@@ -1,6 +1,6 @@
 """What a run has found. A verdict only ever gets weaker as checks come in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -26,9 +26,9 @@ class Verdict(StrEnum):
     def strength(self) -> int:
         return list(Verdict).index(self)
 
-    @property
-    def exit_code(self) -> int:
-        return {Verdict.DIVERGED: 1, Verdict.WITNESS_UNUSABLE: 3, Verdict.INPUT_UNUSABLE: 4}.get(self, 0)
+    def exit_code(self, required: "Verdict") -> int:
+        faults = {Verdict.DIVERGED: 1, Verdict.WITNESS_UNUSABLE: 3, Verdict.INPUT_UNUSABLE: 4}
+        return faults.get(self, 5 if self.strength < required.strength else 0)
 
 
 def weakest(verdicts: Iterable[Verdict]) -> Verdict:
@@ -89,8 +89,15 @@ class Report:
         self.add(Mark.UNUSABLE, text)
         self.cap(Verdict.INPUT_UNUSABLE)
 
+    def missing(self, problems: Sequence[str]) -> None:
+        """What could not be had. The quorum decides whether the rest is enough."""
+        for problem in problems:
+            self.add(Mark.UNUSABLE, problem)
+        if problems:
+            self.not_proved.append("that what could not be read holds no refusal and no fork")
+
     def forked(self, evidence: SplitView) -> None:
-        log = evidence.smaller.log.name
+        log = evidence.smaller.log.name or evidence.smaller.log.origin
         self.fail(f"{log}: {summary(evidence)}", log)
         if all({seen.smaller, seen.larger} != {evidence.smaller, evidence.larger} for seen in self.evidence):
             self.evidence.append(evidence)

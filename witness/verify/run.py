@@ -13,7 +13,7 @@ from witness.f916.registry_rotation import with_former_keys
 from witness.verify import proofs
 from witness.verify.heads import Heads
 from witness.verify.record import DOSSIER, Record, check_record
-from witness.verify.report import Report, Verdict
+from witness.verify.report import Mark, Report, Verdict
 from witness.verify.saved import Saved, read_saved
 from witness.verify.testimony import Testimony
 from witness.verify.trust import Trust
@@ -45,17 +45,19 @@ def verify(files: Files, trust: Trust, log: str | None = None) -> Report:
         testimony = Testimony(files.witnesses, trust, run.heads, report)
         for head in run.subjects:
             report.cap(testimony.verdict(head, head.size), head.log.name)
-        for refusal in testimony.standing_refusals():
-            report.note(refusal)
+        for refusal in testimony.standing_refusals(log):
+            report.fail(refusal)
     elif files.witnesses:
         report.note("no witness file was read, because there is no signed head to look for")
         report.cap(Verdict.WITNESS_UNUSABLE)
     else:
+        verdict = trust.unwitnessed
         if trust.witness_keys:
-            report.note("a witness key is pinned, but no witness file is given")
-        report.cap(trust.unwitnessed)
+            report.add(Mark.UNUSABLE, "a witness is pinned, but none of its lines are given: pass --witness")
+            verdict = Verdict.WITNESS_UNUSABLE
+        report.cap(verdict)
         for head in run.subjects:
-            report.cap(trust.unwitnessed, head.log.name)
+            report.cap(verdict, head.log.name)
     if run.record and not run.record.heads:
         report.cap(trust.unwitnessed)
     if report.verdict is Verdict.WITNESSED:
@@ -70,6 +72,8 @@ def verify(files: Files, trust: Trust, log: str | None = None) -> Report:
 def examine(files: Files, trust: Trust, log: str | None = None) -> Examined:
     report = Report(not_proved=["that any event's content is true", "who holds any private key"])
 
+    every: list[Saved] = []  # of the other logs too
+
     def read(paths: Iterable[Path], kind: str, members: tuple[str, ...]) -> list[Saved]:
         found = []
         for path in dict.fromkeys(paths):
@@ -77,10 +81,14 @@ def examine(files: Files, trust: Trust, log: str | None = None) -> Examined:
                 found.append(read_saved(path, kind, members))
             except Invalid as error:
                 report.unusable(str(error))
+        every.extend(found)
         return [saved for saved in found if log in (None, saved.document.get("log", log))]
 
     checkpoints = read(files.checkpoints, "a checkpoint", proofs.CHECKPOINT)
-    dossiers = read(files.dossiers if log in (None, EVENTS) else (), "a dossier", DOSSIER)
+    dossiers = read(files.dossiers, "a dossier", DOSSIER)
+    if dossiers and log not in (None, EVENTS):
+        report.not_proved.append(f"anything in the dossier: it is of {EVENTS}, which --log leaves out")
+        dossiers = []
     inclusions = read(files.inclusions, "an inclusion proof", proofs.INCLUSION)
     consistencies = read(files.consistencies, "a consistency proof between signed heads", proofs.CONSISTENCY)
 
@@ -94,6 +102,9 @@ def examine(files: Files, trust: Trust, log: str | None = None) -> Examined:
         subjects += [head for each in inclusions for head in proofs.check_inclusion(each, heads, report)]
         bridged = [head for each in consistencies for head in proofs.check_consistency(each, heads, report)]
         subjects = subjects or bridged
+        for row in (row for saved in every for row in proofs.rows_in(saved)):
+            heads.forks.notice_row(row)
+        heads.forks.compare_prefixes()
     elif checkpoints or inclusions or consistencies:
         report.unusable("no file names a registry key: pass --registry-key")
     if not subjects and not record and report.verdict is Verdict.WITNESSED:

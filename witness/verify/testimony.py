@@ -14,6 +14,7 @@ from witness.f916.lines import countersigned_by
 from witness.system.urls import canonical_origin
 from witness.verify.feeds import MAX_DISTINCT, Line, Voice, read_feeds
 from witness.verify.heads import Heads
+from witness.verify.quorum import Quorum
 from witness.verify.report import Mark, Report, Verdict
 from witness.verify.trust import Trust
 
@@ -30,19 +31,17 @@ class Testimony:
         self._signers: defaultdict[Head, set[str]] = defaultdict(set)  # those, and first observations
         self._copied: set[Head] = set()  # repeated by somebody whom we cannot identify
         self._disputed: dict[Head, str] = {}  # contradicted by such a somebody
-        self._feeds = feeds = read_feeds(sources, set(heads.known), trust.witness_keys)
+        self._feeds = feeds = read_feeds(sources, set(heads.known), trust.witness_keys, heads.forks)
+        self._quorum = Quorum(trust, feeds.rotations, feeds.tenures)
         self._origins = self._our_origins()
 
-        for text in feeds.unusable:
-            report.add(Mark.UNUSABLE, text)
+        report.missing(feeds.unusable)
         for text in feeds.skipped:
             report.note(text)
         if feeds.overflow:
             report.unusable(f"the witness files hold more than the limit of {MAX_DISTINCT:,} different lines")
         self._broken = self._check_chains()
-        for line in feeds.offered:
-            if head := self._signed(line):
-                heads.compare(head)
+        heads.forks.compare_prefixes()
         for (line, whole), place in feeds.lines.items():
             self._hear(line, whole, place)
 
@@ -54,23 +53,37 @@ class Testimony:
                 found[voice.key] = max(found.get(voice.key, head), head, key=lambda each: each.size)
         return found
 
-    def standing_refusals(self) -> list[str]:
+    def standing_refusals(self, log: str | None = None) -> list[str]:
         """Registry-signed heads that a witness refused, and has countersigned nothing since."""
         return [
             f"a witness refuses {line.log} size={line.tree_size} ({line.status}) and has signed nothing since"
             for voice, line in self._feeds.standing.items()
-            if (voice.key is None or self._heard(voice)) and self._signed(line)
+            if log in (None, voice.log) and (voice.key is None or self._heard(voice))
+            if self._signed(line) and not self._signs_under_a_later_key(voice)
         ]
+
+    def _signs_under_a_later_key(self, voice: Voice) -> bool:
+        return voice.key is not None and any(
+            voice._replace(key=key) in self._feeds.newest
+            and self._feeds.tenures.may_precede([voice.key], [key])
+            for key in self._quorum.keys_of(voice.key)
+        )
 
     def verdict(self, head: Head, leaves: int) -> Verdict:
         """How well the first `leaves` leaves of `head` are witnessed."""
-        report, what, quorum = self._report, _name(head), self._trust.needed
+        report, what, quorum = self._report, _name(head), self._quorum
         holding = self._heads.holding(head, leaves)
         counted = {key for each in holding for key in self._continuous[each]}
-        if self._pinned and len(counted) >= quorum:
+        if self._feeds.unread and not self._trust.quorum:  # only a quorum says that some may be absent
+            return Verdict.WITNESS_UNUSABLE
+        for reason in quorum.counted_once(counted):
+            report.note(reason)
+        if quorum.is_met(counted):
             sizes = sorted(each.size for each in holding if self._continuous[each])
             through = "" if sizes == [head.size] else f", at size {', '.join(map(str, sizes))}"
-            report.passed(f"quorum  {what}: {len(counted)} of {len(self._pinned)} pinned witnesses{through}")
+            report.passed(
+                f"quorum  {what}: {quorum.count(counted)} of {quorum.pinned} pinned witnesses{through}"
+            )
             return Verdict.WITNESSED
         signers = {key for each in holding for key in self._signers[each]}
         if head in self._disputed and not signers:
@@ -79,16 +92,20 @@ class Testimony:
                 "that root, so this is no evidence: the file may be damaged",
                 head.log.name,
             )
-        if (self._pinned and len(signers) >= quorum) or (quorum <= 1 and holding & self._copied):
+        if quorum.is_met(signers) or (not self._pinned and holding & self._copied):
             return self._trust.unwitnessed
-        lacking = f"{len(counted)} of the {quorum} pinned witnesses needed" if self._pinned else "no line"
+        lacking = (
+            f"{quorum.count(counted)} of the {quorum.needed} pinned witnesses needed"
+            if self._pinned
+            else "no line"
+        )
         report.add(Mark.UNUSABLE, f"{what} is covered by {lacking}{self._advice(head, leaves, signers)}")
         return Verdict.WITNESS_UNUSABLE
 
     def _advice(self, head: Head, leaves: int, signers: set[str]) -> str:
         newest, advice = self.newest(head.log.name), []
         for key in sorted((self._pinned or newest.keys()) - signers):
-            if key in self._broken:
+            if key in self._broken or self._quorum.keys_of(key) & signers:
                 continue
             if key not in newest:
                 advice.append(f"{_short(key)} has signed no head of this log in these files")

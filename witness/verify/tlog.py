@@ -1,12 +1,16 @@
 """Checking a C2SP checkpoint or a tlog-proof against a tlog-policy."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from witness.c2sp.heads import open_head
 from witness.c2sp.note import SignedNote, Verified
 from witness.c2sp.policy import NONE, Policy
 from witness.c2sp.proof import TlogProof
 from witness.core.errors import BadSignature, Invalid, LocalError
+from witness.core.head import Head, LogId
+from witness.core.judge import Forks, judge
 from witness.core.merkle import leaf_hash
 from witness.system.clock import iso
 from witness.system.files import cause, read_text
@@ -34,18 +38,18 @@ def verify_tlog(
     except OSError as error:
         report.unusable(f"cannot read {cause(error)}")
         return report
-    roots: dict[tuple[str, int], bytes] = {}
+    heads: dict[tuple[str, int], Head] = {}
     for path in files:
         try:
             note, proof = _read(path)
-            log, size, root = note.checkpoint.origin, note.checkpoint.size, note.checkpoint.root
-            if not _check_note(note, policy, origin, report):
+            log, size = note.checkpoint.origin, note.checkpoint.size
+            if not (head := _check_note(note, policy, origin, report)):
                 continue
         except Invalid as error:
             report.unusable(f"{path}: {error}")
             continue
-        if roots.setdefault((log, size), root) != root:
-            report.fail(f"{log} signed two different roots at size {size}: keep both files", log)
+        if isinstance(verdict := judge(heads.setdefault((log, size), head), head), Forks):
+            report.forked(verdict.evidence)
         if proof and leaf and proof.includes(leaf):
             report.passed(f"inclusion  {log} leaf={proof.index} under size={size}")
         elif proof and leaf:
@@ -56,6 +60,8 @@ def verify_tlog(
             report.unusable(f"{path} is only a checkpoint, and proves no entry")
         if proof and proof.extra is not None:
             report.not_proved.append(f"the `extra` line of {path}, which nobody signs")
+    if len(heads) > len({log for log, _ in heads}):
+        report.not_proved.append("that the checkpoints of different sizes are of one history")
     return report
 
 
@@ -65,7 +71,7 @@ def _read(path: Path) -> tuple[SignedNote, TlogProof | None]:
     return SignedNote.parse(proof.note if proof else text), proof
 
 
-def _check_note(note: SignedNote, policy: Policy, origin: str | None, report: Report) -> bool:
+def _check_note(note: SignedNote, policy: Policy, origin: str | None, report: Report) -> Head | None:
     log = note.checkpoint.origin
     what = f"{log} size={note.checkpoint.size}"
     if not origin and all(key.name != log for key in policy.logs):
@@ -74,7 +80,7 @@ def _check_note(note: SignedNote, policy: Policy, origin: str | None, report: Re
         found = policy.check(note, origin)
     except BadSignature as error:
         report.fail(f"{what}: {error}", log)
-        return False
+        return None
     report.passed(f"log signature  {what} [policy key {found.log.key.name}+{found.log.key.id.hex()}]")
     for name, cosignature in found.cosignatures.items():
         report.passed(f"cosignature  {what}{_when(cosignature)} [policy witness {name}]")
@@ -88,9 +94,14 @@ def _check_note(note: SignedNote, policy: Policy, origin: str | None, report: Re
         report.cap(Verdict.WITNESSED, log)
     else:
         absent = ", ".join(name for name in policy.witnesses if name not in found.cosignatures)
-        report.add(Mark.UNUSABLE, f"{what} lacks the quorum {policy.quorum}: no cosignature by {absent}")
+        causes = [f"no cosignature by {absent}"] if absent else []
+        names = Counter(each.key.name for each in found.cosignatures.values())
+        causes += [
+            f"the keys named {name} count as one witness" for name, count in names.items() if count > 1
+        ]
+        report.add(Mark.UNUSABLE, f"{what} lacks the quorum {policy.quorum}: {'; '.join(causes)}")
         report.cap(Verdict.WITNESS_UNUSABLE, log)
-    return True
+    return open_head(note, LogId(log), [found.log.key])
 
 
 def _when(cosignature: Verified) -> str:

@@ -1,10 +1,19 @@
 """What the caller brought: the only things in a run that no file controls."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
 from witness.verify.report import Verdict
+
+Keys = frozenset[PublicKey]  # of one witness
+
+
+def read_witness_keys(text: str) -> Keys:
+    """One key, or the keys that one witness has had, with commas between them."""
+    return frozenset(PublicKey.pasted(key, "a witness's key") for key in text.strip(", ").split(","))
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,20 +22,28 @@ class Trust:
     witness_keys: frozenset[PublicKey] = frozenset()
     quorum: int | None = None  # the default is every pinned witness
     origin: str | None = None  # that countersignatures must name
+    together: frozenset[Keys] = frozenset()  # the witnesses' keys, as the caller grouped them
 
     def __post_init__(self) -> None:
-        pinned = len(self.witness_keys)
+        pinned = len(self.together) or len(self.witness_keys)
         if self.quorum is not None and not 1 <= self.quorum <= pinned:
             raise LocalError(
-                f"a quorum of {self.quorum} cannot be met by {pinned} different pinned witness key(s): "
+                f"a quorum of {self.quorum} cannot be met by {pinned} different pinned witness(es): "
                 "pin more witnesses, or ask for a quorum from 1 up to their number"
             )
         if self.registry_key in self.witness_keys:
             raise LocalError("the registry's own key is pinned as a witness: pin an independent witness")
 
-    @property
-    def needed(self) -> int:
-        return self.quorum or len(self.witness_keys)
+    @classmethod
+    def of(
+        cls,
+        registry_key: PublicKey | None,
+        witnesses: Iterable[Keys],
+        quorum: int | None,
+        origin: str | None = None,
+    ) -> Self:
+        together = frozenset(witnesses)
+        return cls(registry_key, frozenset().union(*together), quorum, origin, together)
 
     @property
     def unwitnessed(self) -> Verdict:

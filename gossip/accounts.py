@@ -1,0 +1,98 @@
+"""Each witness's account of what it accepted and refused, read from the files that a user names."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from gossip.sightings import Sightings
+from witness.core.ed25519 import PublicKey
+from witness.core.encoding import printable
+from witness.core.errors import Invalid
+from witness.core.findings import Level
+from witness.core.head import Head, LogId
+from witness.core.jsontext import Json
+from witness.evidence.pins import Pins
+from witness.f916.lines import COUNTERSIGNED, heads_in, line_signed_by
+from witness.system.files import read_lines, require_text
+from witness.verify.sources import downloaded, files_in, is_url, shown
+
+_DAY_FILE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}|latest")
+
+
+class Accusation(NamedTuple):
+    seq: int
+    kind: str
+
+
+class Account(Sightings):
+    """One feed, or the day files of one folder."""
+
+    def __init__(self, pins: Pins) -> None:
+        super().__init__(pins)
+        self.keys: set[str] = set()  # that its countersignatures name
+        self.accusations: dict[Head, Accusation] = {}  # signed whole, by a node that says it has evidence
+        self._countersigned: set[Head] = set()
+        self._signed_until: dict[LogId, int] = {}  # the `seq` of its last countersignature
+
+    def take(self, text: bytes | str | None) -> Json:
+        line = super().take(text)
+        if "registry_sig" not in line or not (head := self._open(next(heads_in(line)), line)):
+            return line
+        seq = line["seq"] if isinstance(line.get("seq"), int) else 0
+        if line.get("status") == COUNTERSIGNED:
+            self._countersigned.add(head)
+            self._signed_until[head.log] = max(seq, self._signed_until.get(head.log, 0))
+            self.keys.update(key for key in [line.get("witness_public_key")] if isinstance(key, str))
+        elif line.get("level") == Level.DIVERGED:
+            with suppress(Invalid):
+                if line_signed_by(line, PublicKey.parse(line.get("witness_public_key"))):
+                    accusation = Accusation(seq, printable(line.get("kind"), 40))
+                    self.accusations[head] = max(accusation, self.accusations.get(head, accusation))
+        return line
+
+    def accepted(self, head: Head) -> bool:
+        """At any time. A node that finds a fork goes on to refuse the heads that it signed that day."""
+        return head in self._countersigned or (head in self.heads and head not in self.refused)
+
+    def is_halted(self, log: LogId) -> bool:
+        """Whether it has accused the log, and countersigned none of it since."""
+        since = self._signed_until.get(log, -1)
+        return any(head.log == log and each.seq > since for head, each in self.accusations.items())
+
+
+@dataclass(slots=True)
+class Source:
+    name: str
+    accounts: list[Account] = field(default_factory=list)  # a folder may hold several witnesses
+    problem: str | None = None  # why some or all of it was not read
+
+
+def read_sources(names: Sequence[str], pins: Pins) -> list[Source]:
+    """Raises `Invalid` for a malformed URL, or a path that cannot be read."""
+    sources = []
+    for name in names:
+        sources.append(source := Source(shown(name)))
+        with downloaded([name] * is_url(name), pins.registries) as (folder, failed):
+            source.problem = failed.get(1)
+            if not failed:
+                _read(folder if is_url(name) else Path(name), source, pins)
+    return sources
+
+
+def _read(place: Path, source: Source, pins: Pins) -> None:
+    accounts: dict[Path, Account] = {}
+    for path in files_in(place):
+        account = accounts.setdefault(path.parent if _DAY_FILE.fullmatch(path.stem) else path, Account(pins))
+        objects, first = account.objects, ""
+        for _, text in read_lines(path):
+            first = first or text or "?"
+            account.take(text)
+        if first and account.objects == objects:
+            require_text(first, source.name if path == place else f"{path.name} of {source.name}")
+            source.problem = f"{path.name} holds no lines of JSON"
+    source.accounts = list(accounts.values())
+    if not any(account.objects for account in source.accounts):
+        source.problem = "it holds no lines of JSON"

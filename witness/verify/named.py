@@ -1,0 +1,46 @@
+"""A run on what a command line names: saved answers, a bundle, and witnesses that may be at URLs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from witness.core.errors import Invalid
+from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN
+from witness.verify.bundle import Bundle
+from witness.verify.report import Report
+from witness.verify.run import Files, verify
+from witness.verify.sources import downloaded, is_url
+from witness.verify.trust import Trust
+
+
+def verify_named(
+    files: Files, bundle: Path | None, witnesses: Sequence[str], trust: Trust, log: str | None
+) -> Report:
+    saved = Bundle(bundle).files() if bundle else Files()
+    paths, urls = [Path(each) for each in witnesses if not is_url(each)], list(filter(is_url, witnesses))
+    with downloaded(urls, _origins(bundle, trust)) as (folder, failed):
+        files = replace(
+            files,
+            dossiers=[*files.dossiers, *saved.dossiers],
+            consistencies=[*files.consistencies, *saved.consistencies],
+            witnesses=[*paths, *saved.witnesses, *[folder] * bool(urls)],
+        )
+        report = verify(files, trust, log)
+    report.within(folder.parent)
+    report.missing([f"--witness URL {number}: {cause}" for number, cause in failed.items()])
+    if bundle and not saved.dossiers:
+        report.unusable(f"{bundle} is not a bundle: it holds no record-*.json")
+    elif bundle and (dossier := report.facts.get("dossier")) and not dossier["complete"]:
+        report.unusable(f"{bundle} lacks pages of its dossier")
+    return report
+
+
+def _origins(bundle: Path | None, trust: Trust) -> list[str]:
+    """What the run knows of the registry's origin, which names its folder among published files."""
+    if trust.origin:
+        return [trust.origin]
+    if bundle:
+        with suppress(Invalid):
+            return [Bundle(bundle).origin()]
+    return [FOUNDING_ORIGIN] if str(trust.registry_key) == FOUNDING_KEY else []
