@@ -130,6 +130,22 @@ def test_unanchored_exits_5_unless_that_is_all_that_is_required(scene, tmp_path)
             assert witness(*command, "--require", "unanchored").code == 0
 
 
+def test_a_witness_anchors_a_head_but_not_the_handle_in_a_dossier(scene, feed):
+    feed.sign(scene.seal(b"memory"))
+    files = ["--dossier", scene.save("record.json", scene.answer("/api/record/ada")), *feed.options]
+    assert [witness("verify", *files, *pin).code for pin in ((), ("--registry-key", scene.key))] == [5, 0]
+
+
+def test_a_bundle_that_lost_pages_is_unusable(scene, tmp_path):
+    scene.citizens.page = 1
+    scene.seal(b"memory")
+    pin, bundle = ["--registry-key", scene.key], tmp_path / "bundle"
+    with serving_in_thread(scene.registry.handle) as url:
+        assert witness("fetch", "ada", "--registry", url, "--out", bundle, *pin).code == 0
+    (bundle / "record-0002.json").unlink()
+    assert witness("verify", "--bundle", bundle, *pin).code == 4
+
+
 def test_a_pinned_witness_that_is_not_heard_is_unusable(scene, feed, verify):
     head = scene.registry.grow()
     assert verify(head, "--witness-key", feed.key).code == 3

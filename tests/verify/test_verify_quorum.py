@@ -92,6 +92,14 @@ def test_by_default_each_witness_must_sign_with_any_of_its_keys(passes, head, da
     assert passes([days.folder, other.folder], keys)
 
 
+def test_every_pinned_key_is_enough_but_is_not_called_two_witnesses(passes, head, days):
+    days.sign(head, day=1)
+    keys = rotate(days)
+    days.sign(head, day=2)
+    assert passes([days.folder], keys)
+    assert "may be only 1 witness" in passes.out
+
+
 def test_files_that_only_look_like_a_rotation_lower_no_quorum(passes, scene, head, days, other):
     days.sign(head, day=1)
     other.seq = 5

@@ -60,12 +60,13 @@ def verify(files: Files, trust: Trust, log: str | None = None) -> Report:
             report.cap(verdict, head.log.name)
     if run.record and not run.record.heads:
         report.cap(trust.unwitnessed)
+    if run.record and not trust.registry_key and report.verdict is Verdict.WITNESSED:
+        report.note(
+            "witnesses vouch for the head, but the handle and its keys rest on an unpinned registry key"
+        )
+        report.cap(Verdict.UNANCHORED)
     if report.verdict is Verdict.WITNESSED:
         report.not_proved.append("that the witnesses are independent, or that this head is the newest")
-        if run.record and not trust.registry_key:
-            report.not_proved.append(
-                "the handle and its keys, which rest on a registry key that is not pinned"
-            )
     return report
 
 

@@ -81,9 +81,11 @@ class Testimony:
         if quorum.is_met(counted):
             sizes = sorted(each.size for each in holding if self._continuous[each])
             through = "" if sizes == [head.size] else f", at size {', '.join(map(str, sizes))}"
-            report.passed(
-                f"quorum  {what}: {quorum.count(counted)} of {quorum.pinned} pinned witnesses{through}"
-            )
+            count = quorum.count(counted)
+            who = f"{count} of {quorum.pinned} pinned witnesses"
+            if count < quorum.needed:
+                who = f"every pinned key, which may be only {count} witness(es)"
+            report.passed(f"quorum  {what}: {who}{through}")
             return Verdict.WITNESSED
         signers = {key for each in holding for key in self._signers[each]}
         if head in self._disputed and not signers:
