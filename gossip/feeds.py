@@ -73,14 +73,6 @@ async def read_feed(http: Http, url: str, cursor: Cursor, seen: Sightings, now: 
     return Reading(Cursor(files), problem, reader.rewritten or (_UNLINKED if reader.holes else None), False)
 
 
-async def read_whole_feed(http: Http, url: str, seen: Sightings, now: int) -> str | None:
-    """Read to the end, however long the feed. Gives the reason if that failed."""
-    reading = await read_feed(http, url, Cursor(), seen, now)
-    while reading.more and not reading.problem and not reading.rewritten:
-        reading = await read_feed(http, url, reading.cursor, seen, now)
-    return reading.problem or reading.rewritten
-
-
 class _Reader:
     def __init__(self, http: Http, seen: Sightings, now: int, holes: list[tuple[int, int]]) -> None:
         self._http = http

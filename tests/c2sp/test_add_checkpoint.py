@@ -9,17 +9,18 @@ import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from witness.admin.adopt import adopt
 from witness.c2sp.checkpoint import Checkpoint, origin_hash
 from witness.c2sp.cosign import MlDsaCosigner
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.c2sp.protocol import AddCheckpoint
+from witness.config.load import parse
 from witness.core import tree
 from witness.core.errors import LocalError
 from witness.core.merkle import node_hash
 from witness.evidence.offline import check
 from witness.intake.pushes import Cosigned, Pushes
-from witness.keys import Identity
 from witness.node import node as nodes
 from witness.runtime.jobs import Stage
 from witness.sim.tlog import SimLog
@@ -163,7 +164,8 @@ async def test_fork_of_one_log_leaves_another_alone(serve, log):
 
 
 async def test_same_checkpoint_again_gets_fresh_cosignatures_of_both_types(world, alice, log):
-    alice.ctx.identity = Identity.of(alice.key, "alice", ["ed25519", "ml-dsa-44"])
+    alice.cosign = ("ed25519", "ml-dsa-44")
+    await alice.start()
     world.clock.advance(100)
     answer = await alice.push(request := log.request(5, 5))
     now = world.clock.now() // 1000
@@ -354,9 +356,12 @@ async def test_forced_race_of_two_branches_gives_one_signature_and_one_piece_of_
     world, alice, log, tmp_path, stores
 ):
     """Both requests are verified and waiting while a transaction holds the database."""
-    path = tmp_path / "witness.db"
+    path, config = tmp_path / "witness.db", parse(f'[[log]]\nvkey = "{log.vkey}"', tmp_path)
+    config.node.state_dir.mkdir()
     opened = [Store(world.clock, SqliteConnection(path), SqliteConnection(path)) for _ in range(stores)]
-    sides = [nodes.context(alice.config, s, alice.ctx.identity, world.clock, alice.network) for s in opened]
+    sides = [nodes.context(config, s, alice.ctx.identity, world.clock, alice.network) for s in opened]
+    await nodes.start(sides[0])
+    await adopt(sides[0])
     first, second = sides[0].part(Pushes), sides[-1].part(Pushes)
     await first.add_checkpoint(bytes(log.request(0, 5)))
     log.fork("other", at=5)

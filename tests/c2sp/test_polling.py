@@ -29,7 +29,7 @@ async def test_polled_head_is_cosigned_and_an_unchanged_one_needs_no_tile(serve,
     note = SignedNote.parse((await node.get(f"/{origin_hash(log.origin)}/checkpoint")).body.decode())
     assert note.checkpoint == log.checkpoint()
     assert len(note.verify([log.pin.key, node.ctx.identity.cosigners(0)[0].key])) == 2
-    assert (await node.kinds(), list(node.config.node.public_dir.glob("*/*"))) == ([], [])
+    assert (await node.kinds(), list(node.config.node.public_dir.glob("[!.]*/*"))) == ([], [])
 
 
 @pytest.mark.parametrize("other_size", [6, 8, 20])

@@ -1,4 +1,4 @@
-"""How heads, evidence and tips travel between honest nodes."""
+"""How heads, evidence and latest lines travel between honest nodes."""
 
 import random
 import shutil
@@ -10,7 +10,7 @@ from gossip import messages, streams
 from gossip.messages import Message
 from tests.support.gossip import chain, has_evidence, post, rounds, rows
 from witness.core.ed25519 import PrivateKey
-from witness.keys import Identity
+from witness.keys.sources import Keyring
 from witness.runtime.jobs import Stage
 from witness.sim.nodes import World, key_of
 from witness.sim.registry import CONSISTENCY, LEDGER, error
@@ -167,8 +167,10 @@ async def test_large_evidence_travels_and_what_fits_no_message_stops_nothing(wor
     alice, bob = await chain(world, "alice", "bob")
     for size in (2 << 20, 500 << 10):
         await alice.ctx.store.write(lambda tx, size=size: tx.incidents.add_evidence("x", {"row": "x" * size}))
-    passed = await alice.ctx.store.read(lambda tx: streams.pages(tx, {}, None)["evidence"].upto)
-    page = await alice.ctx.store.read(lambda tx: streams.pages(tx, {"evidence": passed}, None)["evidence"])
+    passed = await alice.ctx.store.read(lambda tx: streams.pages(tx, {}, lambda *_: [])["evidence"].upto)
+    page = await alice.ctx.store.read(
+        lambda tx: streams.pages(tx, {"evidence": passed}, lambda *_: [])["evidence"]
+    )
     assert len(page.items[0]["row"]) == 500 << 10
     await rounds(world)
     fork(registry, "bob", main=6, other=3)
@@ -200,11 +202,11 @@ async def test_a_peers_memory_of_our_tip_keeps_a_restored_backup_on_one_history(
     assert await has_evidence(alice)
 
 
-async def test_a_peer_under_a_new_key_is_an_incident_until_pinned_and_keeps_its_tips(world, registry):
+async def test_a_peer_under_a_new_key_is_an_incident_until_pinned_and_keeps_its_latest_lines(world, registry):
     alice, bob = await chain(world, "alice", "bob")
     await rounds(world)
     new = PrivateKey()
-    bob.ctx.identity = Identity.of(new, "bob")
+    bob.ctx.identity._adopt(Keyring(new.public_key, {new.public_key: new}.get), ())
     await rounds(world, nodes=[alice])
     assert await alice.kinds() == ["peer-key-changed"]
 

@@ -137,7 +137,9 @@ async def test_rotation_is_not_followed_if_our_head_moves_while_it_is_checked(wo
 
     async def sign_meanwhile(call, response):
         await alice.ctx.store.write(
-            lambda tx: own_records.take(alice.ctx, Record("", heads=[LogState(theirs, None, tx.now)], expected=True), tx)
+            lambda tx: own_records.take(
+                alice.ctx, Record("", heads=[LogState(theirs, None, tx.now)], expected=True), tx
+            )
         )
         return response
 

@@ -90,7 +90,8 @@ async def test_runner_pushes_nothing_before_it_has_published(world, row, tmp_pat
     gate = tmp_path / "gate"
     alice = await pusher(world, "publish_first = true", f'[[publish]]\ncommand = ["test", "-e", "{gate}"]')
     await alice.run()
-    assert (pushes(world), len(alice.lines())) == (0, 1)
+    [registry] = (await alice.status())["registries"]
+    assert (pushes(world), registry["held_lines"], alice.day_file().exists()) == (0, 1, False)
     gate.touch()
     world.clock.advance(600)
     await alice.run()

@@ -157,12 +157,12 @@ def test_another_key_cannot_use_the_store(witnesses, node):
     assert "belongs to the witness key" in node("once").err
 
 
-def test_only_init_makes_a_store_and_it_never_overwrites(node):
+def test_init_never_overwrites_and_status_makes_no_store(node):
     assert "never overwrites" in node("init").err
     assert "never overwrites" in node("init", "--preset", "1f916").err
     shutil.rmtree(node.public)
     (node.state / "witness.db").unlink()
-    assert [node(command).code for command in ("once", "status")] == [2, 2]
+    assert node("status").code == 2
     assert not (node.state / "witness.db").exists()
 
 
@@ -224,6 +224,6 @@ def test_status_does_not_say_that_all_is_well_when_nothing_polls(witnesses):
 def test_day_files_alone_are_no_record_for_a_witness_of_c2sp_logs(node):
     node.configure('note_name = "registry.example"')
     (node.state / "witness.db").unlink()
-    (node.public / "state.json").unlink()
-    result = node("once")
-    assert (result.code, "could cosign a second history" in result.err) == (2, True)
+    (node.public / "journal.jsonl").unlink()
+    result = node("once", "--json")
+    assert (result.code, result.json["signing"]["fence"]) == (3, "stopped")

@@ -52,6 +52,7 @@ def test_killed_around_each_write_it_never_signs_two_histories(witnesses, node):
     def once_killed_at(boundary):
         shutil.rmtree(node.folder)
         shutil.copytree(clean, node.folder)
+        assert node("store", "adopt").code == 0
         witnesses.registry.show("main")
         print(boundary, file=runs.stdin, flush=True)
         return int(runs.stdout.readline())
@@ -62,7 +63,7 @@ def test_killed_around_each_write_it_never_signs_two_histories(witnesses, node):
         visible = signed_sizes(node)
         checked_chain(node.day_files)
         witnesses.registry.show("other")
-        assert node("once").code in (0, 3)
+        assert node("once", "--json").json["signing"]["fence"] == "open"
         signed = {line["tree_size"] for line in checked_chain(node.day_files)} - {3}
         assert len(signed) == 1
         assert visible <= signed

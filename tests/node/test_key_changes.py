@@ -37,8 +37,7 @@ async def test_a_former_key_of_ours_moves_nothing(world, aim):
     made_up = Head(ours.log, 5, bytes(32), Stamp(1, "garbage"))
     head = made_up if aim == "a false accusation" else registry.grow(4, branch="other")
     fields = lines.countersignature(head, (5, ours.root), old)
-    await remind(node, [lines.seal_line(fields, iso(world.clock.now()), 99, "0" * 64, old).decode()]
-    )
+    await remind(node, [lines.seal_line(fields, iso(world.clock.now()), 99, "0" * 64, old).decode()])
     await node.run()
     assert (await node.last(), await node.kinds(), node.lines()[-1]["seq"]) == (ours, [], 2)
 

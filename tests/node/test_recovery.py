@@ -1,33 +1,26 @@
 """One history, whichever record of the newest signature survives."""
 
 import json
+import os
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain, verdict
+from tests.support.restores import adopted, backup_of, remind, restart_with, roll_back_files
 from tests.support.witnesses import http
 from witness.core.errors import LocalError
+from witness.f916 import lines
 from witness.runtime.jobs import Stage
+from witness.signer.keys import Purpose
 from witness.sim.registry import CONSISTENCY, LEDGER, error
 from witness.store.sqlite import SqliteConnection
 from witness.system.http import Response
 
 NO_MIRROR = "mirror = false"
 HOOK = '[[alert]]\nwebhook = "https://hook.example/"'
-
-
-def backup_of(node):
-    copy = SqliteConnection(None)
-    node.db._db.backup(copy._db)
-    return copy
-
-
-async def restart_with(node, db):
-    node.db.close()
-    node.db = db
-    await node.start()
 
 
 async def signed_past_a_fork_point(world, node):
@@ -45,7 +38,7 @@ async def signed_past_a_fork_point(world, node):
 
 
 @pytest.mark.parametrize("store", ["lost", "restored"])
-@pytest.mark.parametrize("survivor", ["*", "state.json", "2*.jsonl", "latest.jsonl"])
+@pytest.mark.parametrize("survivor", ["*", "journal.jsonl", "2*.jsonl", "latest.jsonl"])
 async def test_any_published_file_keeps_a_lost_or_restored_store_on_one_history(world, store, survivor):
     node = await world.node("alice", registry=NO_MIRROR)
     backup, _, ours, theirs = await signed_past_a_fork_point(world, node)
@@ -53,6 +46,8 @@ async def test_any_published_file_keeps_a_lost_or_restored_store_on_one_history(
         if not path.match(survivor):
             path.unlink()
     await restart_with(node, backup if store == "restored" else SqliteConnection(None))
+    assert await node.kinds() == ([] if survivor == "*" else ["signing-stopped"])
+    await adopted(node)
     await node.run()
     assert await node.last() == ours
     assert verdict(node.lines(), theirs) == "unwitnessed"
@@ -60,7 +55,10 @@ async def test_any_published_file_keeps_a_lost_or_restored_store_on_one_history(
     world.registry.show("main", "alice")
     newer = world.registry.grow()
     await node.run()
-    assert (verdict(node.lines(), newer), node.lines()[-1]["seq"]) == ("witnessed", 4)
+    assert verdict(node.lines(), newer) == "witnessed"
+    notes = [line["missing"] for line in node.lines() if "missing" in line]
+    lost = {("journal.jsonl", "lost"): ([[1, 3]], 6), ("journal.jsonl", "restored"): ([[3, 3]], 5)}
+    assert (notes, node.lines()[-1]["seq"]) == lost.get((survivor, store), ([], 4))
 
 
 async def test_a_peer_keeps_a_witness_on_one_history_when_store_and_files_are_both_rolled_back(world):
@@ -71,16 +69,20 @@ async def test_a_peer_keeps_a_witness_on_one_history_when_store_and_files_are_bo
     shutil.copytree(files, node.config.node.public_dir)
     await restart_with(node, backup)
     await node.run()
+    assert await adopted(node) == []
+    await node.run()
     assert await node.last() == ours
     assert verdict(checked_chain(node.day_file().parent), theirs) == "unwitnessed"
 
 
-async def test_with_neither_store_nor_files_it_refuses_to_run(world):
+async def test_with_neither_store_nor_files_it_only_watches(world):
     node = await world.node("alice")
     await signed_past_a_fork_point(world, node)
     shutil.rmtree(node.config.node.public_dir)
-    with pytest.raises(LocalError, match="could sign a second history"):
-        await restart_with(node, SqliteConnection(None))
+    await restart_with(node, SqliteConnection(None))
+    await node.run()
+    assert (await node.kinds(), (await node.last()).size) == (["signing-stopped"], 7)
+    assert [path.name for path in node.config.node.public_dir.iterdir()] == ["index.html"]
 
 
 async def test_files_of_another_witness_are_no_record_of_ours(world):
@@ -98,9 +100,10 @@ async def test_an_edited_state_file_is_not_believed(world):
     path = node.config.node.public_dir / "state.json"
     path.write_text(path.read_text().replace('"incidents":[]', '"incidents": [ ]').replace("\n", "\r\n"))
     await restart_with(node, SqliteConnection(None))  # only its layout changed
-    path.write_text(path.read_text().replace(",9,", ",3,"))
-    with pytest.raises(LocalError, match="changed since it was signed"):
-        await restart_with(node, SqliteConnection(None))
+    assert await node.kinds() == []
+    path.write_text(path.read_text().replace(":9,", ":3,").replace(":9}", ":3}"))
+    await restart_with(node, SqliteConnection(None))
+    assert await node.kinds() == ["signing-stopped"]
 
 
 async def test_a_fresh_start_keeps_incidents_patience_and_owed_alerts(world):
@@ -137,6 +140,7 @@ async def test_a_fork_outlives_the_store(world, lost):
     world.registry.show("main", "alice")
     world.registry.grow()
     await restart_with(node, SqliteConnection(None))
+    await adopted(node)
     await node.run()
     assert (await node.kinds())[0] == "split-view"
     assert ((await node.last()).size, len(await node.evidence())) == (9, 1)
@@ -191,11 +195,6 @@ async def test_an_idle_runner_changes_no_file(world):
     assert marks() == before
 
 
-def roll_back_files(node, files):
-    shutil.rmtree(node.config.node.public_dir)
-    shutil.copytree(files, node.config.node.public_dir)
-
-
 async def test_a_refusal_that_outlives_its_incident_brings_the_fork_back(world):
     node = await world.node("alice", registry=NO_MIRROR)
     await signed_past_a_fork_point(world, node)
@@ -217,52 +216,143 @@ async def test_the_feed_that_we_append_to_is_a_record_too(world):
     assert await node.last() == ours
 
 
-async def test_an_old_clone_lets_no_signature_out_while_its_push_is_refused(world):
-    site, sent = world.folder / "site", []
-
-    async def subscriber(request):
-        sent.append(request.body.decode())
-        return Response(200)
-
-    world.hosts["https://hook.example"] = subscriber
-    more = f"""
-        [[publish]]
-        command = ["test", "!", "-e", "refused"]
-        [[publish]]
-        command = ["cp", "-rT", "{{public_dir}}", "{site}"]
-        [[subscriber]]
-        name = "registry"
-        webhook = "https://hook.example"
-    """
-    node = await world.node("alice", registry=NO_MIRROR, more=more)
-    _, files, ours, theirs = await signed_past_a_fork_point(world, node)
-    roll_back_files(node, files)
-    (world.folder / "alice" / "refused").touch()
-    await restart_with(node, SqliteConnection(None))
-    await node.start()  # a second start, as after `witness status`
-    await node.run()
-    assert await node.last() == theirs
-    for outlet in ("".join(sent), (site / "registry.example" / "latest.jsonl").read_text()):
-        assert (ours.root.hex() in outlet, theirs.root.hex() in outlet) == (True, False)
-
-
 def test_unpublished_signatures_are_not_served(witnesses):
     witnesses.registry.grow(3)
     node = witnesses.add(node="publish_first = true", more='[[publish]]\ncommand = ["false"]').start()
-    wait_for(node.sizes)
-    assert http(f"{node.url}/public/state.json").status == 503
+    wait_for(
+        lambda: node.get("/v1/status")["registries"][0]["held_lines"] and node.get("/v1/status")["incidents"]
+    )
+    assert node.get("/v1/countersignatures")["lines"] == []
+    assert http(f"{node.url}/public/registry.example/latest.jsonl").status == 404
+    assert not [
+        path for path in node.public.rglob("*") if path.is_file() and b"witness_sig" in path.read_bytes()
+    ]
 
 
-async def test_two_lines_of_ours_with_one_seq_are_an_incident(world):
+async def test_two_lines_of_ours_with_one_seq_stop_the_node_once(world):
     node = await world.node("alice", registry=NO_MIRROR)
     backup, files, _, _ = await signed_past_a_fork_point(world, node)
-    newest = shutil.copytree(node.config.node.public_dir, world.folder / "newest")
+    theirs = node.day_file().read_bytes().splitlines()
+    roll_back_files(node, files)
+    await restart_with(node, backup)
+    await adopted(node)
+    await node.run()
+    await remind(node, theirs)
+    assert "signing-stopped" in await node.kinds()
+    await adopted(node)
+    await remind(node, theirs)
+    assert "signing-stopped" not in await node.kinds()
+
+
+async def test_a_stopped_node_proves_a_fork_among_heads_that_it_never_signed(world):
+    node, bob = await world.node("alice", ["bob"]), await world.node("bob", ["alice"])
+    world.registry.grow(3)
+    await node.run()
+    shutil.rmtree(node.config.node.public_dir)
+    await restart_with(node, SqliteConnection(None))
+    world.registry.grow(2)
+    world.registry.fork("other")
+    world.registry.grow(2)
+    world.registry.grow(5, branch="other")
+    world.registry.show("other", "bob")
+    for _ in range(3):
+        world.clock.advance(60)
+        await node.run()
+        await bob.run()
+    assert (await node.kinds(), await bob.kinds()) == (["split-view", "signing-stopped"], ["split-view"])
+
+
+@pytest.mark.parametrize("files", ["the very ones", "a copy"])
+async def test_a_store_whose_last_batch_never_left_gives_way_to_the_journal(world, files):
+    node, registry = await world.node("alice", registry=NO_MIRROR), world.registry
+    registry.grow(3)
+    await node.run()
+    registry.fork("other")
+    unreleased, released = registry.grow(6), registry.grow(2, branch="other")
+    await node.run(Stage.POLL)
+    backup = backup_of(node)
+    await restart_with(node, SqliteConnection(None))
+    registry.show("other")
+    await node.run()
+    if files == "a copy":
+        roll_back_files(node, shutil.copytree(node.config.node.public_dir, world.folder / "copy"))
+    await restart_with(node, backup)
+    await adopted(node)
+    await node.run()
+    assert await node.last() == released
+    assert verdict(checked_chain(node.day_file().parent), unreleased) == "unwitnessed"
+
+
+async def test_a_journal_grows_with_the_logs_and_not_with_time(world):
+    node, sizes = await world.node("alice", registry=NO_MIRROR), []
+    for _ in range(600):
+        head = world.registry.grow()
+        await node.run(Stage.POLL)
+        await node.ctx.signer.release()
+        sizes.append((node.config.node.public_dir / "journal.jsonl").read_bytes().count(b"\n"))
+    assert max(sizes) == 256
+    await node.run()
+    await restart_with(node, SqliteConnection(None))
+    assert (await node.last(), await node.kinds()) == (head, [])
+
+
+@pytest.mark.parametrize(
+    ("damage", "complete"),
+    [
+        (lambda content: content + b'{"format":"witness-node.jou', True),
+        (lambda content: content.replace(b"\n", b"\r\n"), True),
+        (lambda content: content[:-9], False),
+        (lambda content: content[: content.rindex(b"\n", 0, -1) + 1], False),
+        (lambda content: content.split(b"\n", 1)[1], False),
+        (lambda content: content.replace(b'"ledger",1,', b'"ledger",0,'), False),
+    ],
+)
+@pytest.mark.parametrize("store", ["intact", "lost"])
+async def test_a_damaged_journal_is_written_again_and_clears_no_new_store(world, damage, complete, store):
+    node = await world.node("alice", registry=NO_MIRROR)
+    _, _, ours, _ = await signed_past_a_fork_point(world, node)
+    path = node.config.node.public_dir / "journal.jsonl"
+    path.write_bytes(damage(path.read_bytes()))
+    if store == "intact":
+        await node.start()
+        await node.run(Stage.PUBLISH)
+    await restart_with(node, SqliteConnection(None))
+    stopped = store == "lost" and not complete
+    assert (await node.last(), await node.kinds()) == (ours, ["signing-stopped"] * stopped)
+
+
+async def test_a_node_that_only_ever_watched_goes_on_from_a_copy_but_does_not_begin_to_sign(world):
+    node = await world.node("alice", node="watch_only = true", registry=NO_MIRROR)
+    backup, files, _, _ = await signed_past_a_fork_point(world, node)
     roll_back_files(node, files)
     await restart_with(node, backup)
     await node.run()
-    roll_back_files(node, newest)
+    assert await node.kinds() == []
+    node.config = replace(node.config, node=replace(node.config.node, watch_only=False))
     await node.start()
-    await node.run()
-    assert any(
-        "two different lines with seq 3" in found["detail"] for found in (await node.status())["incidents"]
+    assert await node.kinds() == ["signing-stopped"]
+
+
+@pytest.mark.parametrize("purpose", Purpose)
+async def test_the_rest_of_the_node_gets_no_signer_for_a_head(world, purpose):
+    node, head = await world.node("alice"), world.registry.grow()
+    with pytest.raises(ValueError, match="only for"):
+        lines.countersignature(head, None, node.ctx.signer.bound_to(purpose, world.clock.now()))
+
+
+async def test_an_old_file_that_the_disk_spoils_is_mended_before_a_command_copies_it(world):
+    site = world.folder / "site"
+    node = await world.node(
+        "alice", registry=NO_MIRROR, more=f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"'
     )
+    for _ in range(3):
+        world.clock.advance(86400)
+        world.registry.grow()
+        await node.run()
+    path = min(node.day_file().parent.glob("2*.jsonl"))
+    before = path.stat()
+    path.write_bytes(path.read_bytes().replace(b"first", b"fhrst"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    world.registry.grow()
+    await node.run()
+    assert len(checked_chain(site / "registry.example")) == 4

@@ -283,10 +283,10 @@ async def test_todays_file_covers_every_head_after_the_first_poll(world, node):
 
 
 async def test_a_clock_set_back_does_not_turn_the_lines_back(world, node):
-    world.clock.jump(-3 * 86400)
+    node.clock = VirtualClock(world.clock.now() - 3 * 86_400_000)
+    await node.start()
     head = world.registry.grow()
     await node.run()
-    world.clock.jump(3 * 86400)
     assert verdict(checked_chain(node.day_file().parent), head) == "witnessed"
 
 
@@ -312,6 +312,7 @@ async def test_a_clock_that_leaps_far_ahead_writes_no_line(world, node):
 async def test_after_a_clock_is_set_back_the_misdated_lines_are_reported_and_patience_runs(world, node):
     world.registry.faults[CONSISTENCY] = lambda *_: error(404, "no")
     world.registry.grow()
+    world.registry.faults[CHECKPOINT] = altered(lambda body: body.pop("now"))  # no second opinion
     world.clock.jump(3 * 86400)
     await node.run()
     world.clock.jump(-3 * 86400)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from urllib.parse import urlsplit
 
 from tests.support.outside import program
 from witness.config.load import load
@@ -37,6 +38,16 @@ def remote_in(folder, files):
     git(folder / "first", "commit", "--message=Start")
     git(folder, "clone", "--bare", "first", "remote.git")
     return folder / "remote.git"
+
+
+def static(folder):
+    """A web server of that folder."""
+
+    async def serve(request):
+        path = folder / urlsplit(request.url).path.lstrip("/")
+        return Response(200, path.read_bytes()) if path.is_file() else Response(404)
+
+    return serve
 
 
 class Receiver:

@@ -1,10 +1,13 @@
 import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from tests.ops.support import clone, config_in, git, remote_in
 from tests.support.outside import program
 from witness.core.errors import Outage
+from witness.publish.destination import Moved
 from witness.publish.publishers import publishers
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.files import write_atomic
@@ -19,9 +22,28 @@ def write(folder, name, text):
     write_atomic(folder / name, text.encode())
 
 
-def publisher(folder, text=GIT, http=None, clock=None):
-    (folder / "state").mkdir(exist_ok=True)
-    return publishers(config_in(folder, text), http or SimNetwork(), clock)[0]
+class Driven:
+    """One publisher, driven as the node drives it. It keeps the files that it last fetched."""
+
+    def __init__(self, folder, text=GIT, http=None, clock=None):
+        self.state = folder / "state"
+        self.state.mkdir(exist_ok=True)
+        self.real = publishers(config_in(folder, text), http or SimNetwork(), clock)[0]
+        self.check = self.real.check
+
+    async def fetch(self):
+        with TemporaryDirectory(dir=self.state) as scratch:
+            (into := Path(scratch, "files")).mkdir()
+            found = await self.real.fetch(into)
+            self.fetched = {str(p.relative_to(into)): p.read_text() for p in into.rglob("*") if p.is_file()}
+        return found
+
+    async def publish(self, overrides=None):
+        if overrides or await self.real.has_news():
+            if self.real.is_git:
+                await self.fetch()
+            await self.real.send(overrides or {})
+        await self.real.confirm()
 
 
 @pytest.fixture
@@ -35,7 +57,7 @@ async def test_git_publishes_only_the_public_files(remote, tmp_path):
         write(ours, name, "one\ntwo\n")
     write(ours, ".gitignore", "*.json\n")
     git(ours, "add", "state")
-    await publisher(ours).publish()
+    await Driven(ours).publish()
     assert git(remote, "ls-tree", "-r", "--name-only", "main").split() == [
         "README.md",
         DAY,
@@ -51,7 +73,7 @@ async def test_a_rejected_push_is_rebased_without_touching_the_day_files(remote,
     git(theirs, "push")
     write(ours, DAY, "one\ntwo\n")
     before = (ours / DAY).stat()
-    await publisher(ours).publish()
+    await Driven(ours).publish()
     assert git(remote, "show", f"main:{DAY}", "main:README.md") == "one\ntwo\nedited on the web\n"
     assert git(remote, "rev-list", "--merges", "main") == git(ours, "status", "--porcelain", "-uno") == ""
     assert (ours / DAY).stat().st_mtime_ns == before.st_mtime_ns
@@ -60,65 +82,81 @@ async def test_a_rejected_push_is_rebased_without_touching_the_day_files(remote,
 @pytest.mark.parametrize(
     "theirs_wrote", [DAY, "public/registry.example/2026-01-02.jsonl", "public/state.json"]
 )
-async def test_another_runners_lines_are_neither_merged_nor_overwritten(remote, tmp_path, theirs_wrote):
+async def test_what_somebody_else_has_published_is_fetched_and_never_pushed_over_unseen(
+    remote, tmp_path, theirs_wrote
+):
     ours, theirs = clone(remote, tmp_path / "ours"), clone(remote, tmp_path / "theirs")
-    write(theirs, theirs_wrote, "one\ntheirs\n")
-    await publisher(theirs).publish()
-    published = git(remote, "rev-parse", "main")
     write(ours, DAY, "one\nours\n")
-    late = publisher(ours)
-    for _ in range(2):
-        with pytest.raises(Outage, match="second runner with this key"):
-            await late.publish()
-    assert git(remote, "rev-parse", "main") == published
-    assert (ours / DAY).read_text() == "one\nours\n"
+    late = Driven(ours)
+    await late.fetch()
+    write(theirs, theirs_wrote, "one\ntheirs\n")
+    await Driven(theirs).publish()
+    published, name = git(remote, "rev-parse", "main"), theirs_wrote.removeprefix("public/")
+    with pytest.raises(Moved):
+        await late.real.send({})
+    assert ((await late.fetch()).changed, late.fetched[name]) == ({name}, "one\ntheirs\n")
+    assert (git(remote, "rev-parse", "main"), (ours / DAY).read_text()) == (published, "one\nours\n")
 
 
-async def test_nodes_that_share_a_store_go_on_from_each_others_files(remote, tmp_path):
-    shared = f'[node]\nstore = "postgresql://127.0.0.1/witness"\n{GIT}'
-    clones, text = [clone(remote, tmp_path / name) for name in ("a", "b")], "one\n"
-    write(clones[0], "public/receipts/registry.example/2026-01-01.jsonl", "a receipt\n")
-    for turn in range(3):
-        leader, text = clones[turn % 2], f"{text}line {turn}\n"
-        write(leader, DAY, text)
-        write(leader, "public/state.json", f"state {turn}\n")
-        await publisher(leader, shared).publish()
-        assert git(remote, "show", f"main:{DAY}", "main:public/state.json") == f"{text}state {turn}\n"
-    assert "receipts" in git(remote, "ls-tree", "-r", "main")
+async def test_what_is_held_back_is_in_no_commit_of_the_clone_until_the_remote_has_it(remote, tmp_path):
+    ours, held = clone(remote, tmp_path / "ours"), {DAY.removeprefix("public/"): b"one\nheld\n"}
+    hook = remote / "hooks" / "pre-receive"
+    write_atomic(hook, b"#!/bin/sh\nexit 1\n", mode=0o755)
+    with pytest.raises(Outage, match="git push ended"):
+        await Driven(ours).publish(held)
+    assert "held" not in git(ours, "log", "--all", "--reflog", "--patch") + (ours / DAY).read_text()
+    hook.unlink()
+    await Driven(ours).publish(held)
+    assert git(remote, "show", f"main:{DAY}") == git(ours, "show", f"HEAD:{DAY}") == "one\nheld\n"
 
-    write(clones[1], DAY, "one\nanother history\n")
-    with pytest.raises(Outage, match="second runner with this key"):
-        await publisher(clones[1], shared).publish()
+
+@pytest.mark.parametrize("moved", [False, True])
+async def test_the_operators_own_commits_go_out_with_the_files(remote, tmp_path, moved):
+    ours, theirs = clone(remote, tmp_path / "ours"), clone(remote, tmp_path / "theirs")
+    for folder, name in ((ours, "ours.md"), (theirs, "theirs.md"))[: 1 + moved]:
+        write(folder, name, "text")
+        git(folder, "add", name)
+        git(folder, "commit", "-m", "Write")
+    git(theirs, "push")
+    write(ours, DAY, "one\ntwo\n")
+    await Driven(ours).publish()
+    assert git(remote, "ls-tree", "--name-only", "main").split() == [
+        "README.md",
+        "ours.md",
+        "public",
+        *["theirs.md"] * moved,
+    ]
+    assert git(ours, "rev-parse", "HEAD") == git(remote, "rev-parse", "main")
 
 
 async def test_a_commit_that_could_not_be_pushed_is_pushed_after_a_restart(remote, tmp_path):
     ours = clone(remote, tmp_path / "ours")
     write(ours, DAY, "one\ntwo\n")
     remote.rename(tmp_path / "away")
-    with pytest.raises(Outage, match="git push ended"):
-        await publisher(ours).publish()
+    with pytest.raises(Outage, match="git ls-remote ended"):
+        await Driven(ours).publish()
     (tmp_path / "away").rename(remote)
-    await publisher(ours).publish()
+    await Driven(ours).publish()
     assert git(remote, "show", f"main:{DAY}") == "one\ntwo\n"
 
 
 async def test_public_dir_may_be_the_clone_of_an_empty_repository(tmp_path):
     git(tmp_path, "init", "--bare", "empty.git")
     write(clone(tmp_path / "empty.git", tmp_path / "public"), "state.json", "{}")
-    await publisher(tmp_path, GIT + 'branch = "pages"').publish()
+    await Driven(tmp_path, GIT + 'branch = "pages"').publish()
     assert git(tmp_path / "empty.git", "show", "pages:state.json") == "{}"
 
 
 async def test_a_folder_outside_any_clone_is_explained(tmp_path):
     write(tmp_path, DAY, "one\n")
     with pytest.raises(Outage, match="must be in a git clone"):
-        await publisher(tmp_path).check()
+        await Driven(tmp_path).check()
 
 
 async def test_rsync_gets_readable_files_and_no_drafts(tmp_path):
     write(tmp_path, DAY, "one\n")
     write(tmp_path, "public/.state.json.0a1b2c3d.tmp", "half")
-    copier = publisher(tmp_path, f'[[publish]]\ncommand = "{program("rsync")} -a {{public_dir}}/ www"')
+    copier = Driven(tmp_path, f'[[publish]]\ncommand = "{program("rsync")} -a {{public_dir}}/ www"')
     mask = os.umask(0o077)
     try:
         await copier.publish()
@@ -131,7 +169,7 @@ async def test_rsync_gets_readable_files_and_no_drafts(tmp_path):
 
 async def test_a_command_runs_again_only_after_a_change_or_a_failure(tmp_path):
     write(tmp_path, DAY, "one\n")
-    copier = publisher(tmp_path, '[[publish]]\ncommand = ["sh", "-c", "echo >> runs; test -e works"]')
+    copier = Driven(tmp_path, '[[publish]]\ncommand = ["sh", "-c", "echo >> runs; test -e works"]')
     with pytest.raises(Outage, match="exit status 1"):
         await copier.publish()
     (tmp_path / "works").touch()
@@ -153,7 +191,7 @@ async def test_read_back_forgives_a_cache_but_not_a_copy_that_stays_behind(tmp_p
     clock, network = VirtualClock(), SimNetwork({"https://www.example": site})
     write(tmp_path, "public/state.json", "old")
     text = '[[publish]]\ncommand = "true"\nread_back = "https://www.example/w/"'
-    copier = publisher(tmp_path, text, network, clock)
+    copier = Driven(tmp_path, text, network, clock)
     write(tmp_path, "public/state.json", "new")
     await copier.publish()
     clock.advance(901)

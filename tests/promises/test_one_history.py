@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 
 from tests.c2sp.test_one_log import NOTED, reconfigure
-from tests.node.test_recovery import NO_MIRROR, restart_with, roll_back_files, signed_past_a_fork_point
-from tests.support.restores import remind
+from tests.node.test_recovery import NO_MIRROR, signed_past_a_fork_point
+from tests.support.restores import remind, restart_with, roll_back_files
 from witness.config.logs import LogSection, Vkey
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import LocalError

@@ -47,6 +47,10 @@ def test_the_store_and_the_published_files_each_give_the_whole_witness(folder, l
         {"webhook-1": 1},
     )
     assert run(folder, "incidents", "resolve", incident["id"]).code == 0
+    # Files of the first release cannot show that they are the newest, and its store is believed.
+    stopped = lost == "state/witness.db"
+    assert run(folder, "store", "adopt", "--json").json["adopted"] == stopped
+    assert run(folder, "status", "--json").json["signing"]["fence"] == "open"
     assert checked_chain(day_files) == published
 
 
@@ -63,3 +67,10 @@ def test_a_store_from_a_newer_release_is_refused_untouched(folder):
         db.execute("PRAGMA user_version = 1000")
     before, result = store.read_bytes(), run(folder, "status")
     assert (result.code, "newer release" in result.err, store.read_bytes() == before) == (2, True, True)
+
+
+def test_a_backup_from_before_the_upgrade_is_a_copy_like_any(folder):
+    before = shutil.copytree(folder, folder.with_name("before"))
+    assert not run(folder, "store", "adopt", "--json").json["adopted"]
+    shutil.copytree(before, folder, dirs_exist_ok=True)
+    assert run(folder, "status", "--json").json["signing"]["fence"] == "stopped"

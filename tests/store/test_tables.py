@@ -173,7 +173,10 @@ def test_lines(tx):
 def test_tips(tx):
     for offered in (line(1, 3), line(2, 5), line(3, 4), line(4)):
         tx.latest_lines.offer("peer", offered, countersigned=bool(offered.size))
-    assert (tx.latest_lines.countersigned("peer", LOG), tx.latest_lines.countersigned("", LOG)) == ((5, NOW), None)
+    assert (tx.latest_lines.countersigned("peer", LOG), tx.latest_lines.countersigned("", LOG)) == (
+        (5, NOW),
+        None,
+    )
     assert [text for _, text in tx.latest_lines.changed("peer", 0, 2**31)] == [b"2", b"4"]
 
 

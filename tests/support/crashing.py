@@ -1,7 +1,7 @@
 """`python -m tests.support.crashing ARGS` runs `witness ARGS` once for each number N on standard input.
 
 Each run is a process of its own, killed with SIGKILL at its Nth write boundary, and its exit code is printed.
-The boundaries are just before and just after each commit that changes the store, and each file replacement.
+The boundaries are just before and just after each commit that changes the store, and each write of a file.
 """
 
 import itertools
@@ -39,7 +39,7 @@ def arm(fatal):
         return connection.changes != before
 
     SqliteConnection.commit = around(SqliteConnection.commit, changed)
-    os.replace = around(os.replace)
+    os.replace, os.fdatasync = around(os.replace), around(os.fdatasync)
 
 
 def run_until(boundary, arguments):

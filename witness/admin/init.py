@@ -1,6 +1,7 @@
 """Making a new witness: its key, its store and its first published file. Nothing else makes the first two."""
 
 from witness import incidents
+from witness.admin.adopt import ask_outside
 from witness.admin.takeover import FEED, KEY_FILE, Takeover
 from witness.config.schema import Config
 from witness.core.custody import Provenance
@@ -9,6 +10,7 @@ from witness.core.errors import LocalError
 from witness.keys import create_key, has_key, load_identity
 from witness.node import node
 from witness.publish.folder import PublicFiles
+from witness.runtime.context import Context
 from witness.store.connect import open_store, store_exists, store_name
 from witness.store.store import Tx
 from witness.system import files
@@ -24,6 +26,7 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
         raise LocalError(_already_there(config))
     if takeover:
         _check_fits(config, takeover)
+    brought = has_key(config)
     if not has_key(config):
         create_key(config, takeover.key if takeover else None)
     identity = load_identity(config)
@@ -36,15 +39,27 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
     if takeover:
         _prepare_feeds(config, takeover)
 
-    async with open_store(config, clock) as store, Client() as http:
+    async with open_store(config, clock) as store, Client(config.node.timeout) as http:
         node.keep_out_of_git(config)
         ctx = node.context(config, store, identity, clock, http)
         await ctx.signer.custodian.start()
+        if brought and not takeover:
+            await _refuse_if_it_has_signed(ctx)
         await ctx.signer.custodian.adopt(lambda tx: takeover.adopt(ctx, tx) if takeover else None)
         await store.write(lambda tx: incidents.report_fence(ctx, tx))
         async with (public := ctx.part(PublicFiles)).exclusive():
             await public.write()
     return key
+
+
+async def _refuse_if_it_has_signed(ctx: Context) -> None:
+    """For a key that `init` did not make. Where nobody knows of it, `init` is the operator's word that it is new."""
+    await ask_outside(ctx, ())
+    if await ctx.store.read(lambda tx: tx.marks.after(-1) or tx.chains.after(-1)):
+        raise LocalError(
+            "this key has signed before, as a publisher or a peer shows, so it is no new witness. "
+            "Run `witness restore FILE` or `witness store adopt`; for a new identity, use a new key."
+        )
 
 
 async def _has_owned_store(config: Config, clock: Clock) -> bool:

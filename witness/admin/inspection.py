@@ -10,11 +10,11 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.keys import load_identity
 from witness.keys.history import read_rotations
-from witness.signer.custodian import StoreMarker, is_very_store
+from witness.signer.copies import Records
 from witness.signer.fence import Fence, fence
 from witness.signer.journalfile import JournalFile
 from witness.signer.signedlines import damaged
-from witness.signer.signer import setup_of
+from witness.signer.signer import extends_mark, setup_of
 from witness.store.connect import open_store, store_exists
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store, Tx
@@ -72,16 +72,15 @@ async def next_fence(config: Config, store: Store) -> Fence:
 
 
 async def _next_custody(config: Config, store: Store, keys: set[PublicKey]) -> Custody:
-    file = JournalFile(config.node.state_dir, config.node.public_dir)
-    marker = None if config.node.store else StoreMarker.read(file.store_marker)
-    scan, very = file.scan(keys)
-    custody, very_store = await store.read(lambda tx: (tx.custody.get(), is_very_store(tx, marker, scan)))
+    file = JournalFile(config.node.state_dir, config.node.public_dir, sqlite=not config.node.store)
+    found = Records.read(file, keys)
+    custody, very_store = await store.read(lambda tx: (tx.custody.get(), found.is_very_store(tx)))
     if very_store:
         return custody
-    journal = scan.read()
+    journal = found.scan.read()
     # A start that found a copy has already looked at the files.
     started = custody.provenance is Provenance.COPY and custody.run
-    if very and journal and not journal.is_partial and not started:
+    if found.holds_all(journal) and (config.node.public_dir / "state.json").exists() and not started:
         return replace(custody, provenance=Provenance.ORIGINAL)
     reach = max(custody.reach, journal.reach) if journal else custody.reach
     return replace(custody, provenance=Provenance.COPY, reach=reach)
@@ -98,12 +97,7 @@ def damage(config: Config, tx: Tx) -> str | None:
             if len(lines) != day.lines:
                 return f"its lines of {origin} ({day.day}) do not add up"
     for state in tx.marks.after(-1):
-        last = tx.logs.get(state.head.log)
-        if (
-            not last
-            or last.head.size < state.head.size
-            or (last.head.size == state.head.size) != (last.head == state.head)
-        ):
+        if not extends_mark(tx, state.head):
             return f"its two records of {state.head.log} disagree"
     return None
 

@@ -3,7 +3,7 @@
 from witness.admin.inspection import own_keys
 from witness.config.schema import Config
 from witness.core.custody import Provenance
-from witness.signer.custodian import StoreMarker, is_very_store, note_copy
+from witness.signer.copies import Records, note_copy
 from witness.signer.journalfile import JournalFile
 from witness.store.driver import Connection
 from witness.store.store import Tx
@@ -11,8 +11,8 @@ from witness.store.store import Tx
 
 def note_if_copy(config: Config, source: Connection) -> None:
     """The caller holds the file's write lock, so no node is ahead of what this reads."""
-    tx, file = Tx(source, 0), JournalFile(config.node.state_dir, config.node.public_dir)
-    scan, _ = file.scan(own_keys(config, tx))
+    tx, file = Tx(source, 0), JournalFile(config.node.state_dir, config.node.public_dir, sqlite=True)
+    found = Records.read(file, own_keys(config, tx))
     upgraded = tx.custody.get().provenance is Provenance.UPGRADED  # the journal will show it at the start
-    if not upgraded and not is_very_store(tx, StoreMarker.read(file.store_marker), scan):
-        note_copy(tx)
+    if not upgraded and not found.is_very_store(tx):
+        note_copy(tx, found)

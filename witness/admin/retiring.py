@@ -11,8 +11,14 @@ from witness.store.store import Tx
 
 def retire(ctx: Context, tx: Tx, log: LogId) -> None:
     """Nothing more is expected of the log. Evidence against it still stands, and is still taken in."""
+    tx.custody.batch()  # so that a copy from before it is seen to be old
     tx.logs.set_retired(log, True)
     tx.questions.close_log(log)
     for incident in tx.incidents.open_of(log):
         if incident.level is not Level.DIVERGED:
             incidents.close(ctx, tx, replace(incident, resolution="The log was retired."), "resolved")
+
+
+def undo(tx: Tx, log: LogId) -> None:
+    tx.custody.batch()
+    tx.logs.set_retired(log, False)

@@ -63,6 +63,7 @@ def command(
     from witness.admin.takeover import FEED, read_folder
     from witness.cli._logging import start_logging
     from witness.config.load import load, parse
+    from witness.keys import has_key
     from witness.system.files import write_atomic
 
     start_logging(logging.WARNING)
@@ -98,6 +99,7 @@ def command(
             raise click.UsageError(str(error)) from None
         path.parent.mkdir(parents=True, exist_ok=True)
 
+    brought = has_key(config) and not takeover
     key = asyncio.run(init.found(config, takeover))
     if text:
         write_atomic(path, text.encode(), overwrite=False)
@@ -109,6 +111,10 @@ def command(
     say(f"  configuration  {path}")
     say(f"  private        {node.state_dir}  (back up the key: it is the witness's identity)")
     say(f"  to publish     {node.public_dir}")
+    if brought:
+        say(
+            "The key was there already. If it has ever signed, do not run this witness: use `witness restore`."
+        )
     if folder:
         say("Stop running witness.mjs now: two programs with one key could sign two histories.")
         say(f"{folder / FEED} keeps growing, and the key file beside it is no longer needed there.")

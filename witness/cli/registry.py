@@ -78,7 +78,7 @@ def retire(name: str, origin: str | None, undo: bool, as_json: bool) -> None:
     def change(ctx: "Context", tx: "Tx") -> "Head":
         head = _find(tx, name, origin)
         if undo:
-            tx.logs.set_retired(head.log, False)
+            retiring.undo(tx, head.log)
         else:
             retiring.retire(ctx, tx, head.log)
         return head

@@ -46,6 +46,7 @@ class Custody:
     reach: Reach = Reach.NONE
     shared: bool = False  # several nodes write journals from this store, so none of those is complete
     pending: bool = False  # a publisher may have taken signatures that the journal does not show yet
+    remote: str = ""  # the git remote and branch from which a copy would go on, as "origin refs/heads/main"
     state_rev: int = 0  # in a copy: a state.json above this revision is newer than the store
 
     @property

@@ -127,7 +127,8 @@ class Proving:
             return decision
         if standing is not Standing.CONFLICTS and _trails_a_push(tx, last.head, offered):
             _note_polled(tx, offered)
-            incidents.clear(ctx, tx, [Kind.STALE], log)
+            # Where it is not proved to be a prefix, it is an open question, and is reported as one.
+            incidents.clear(ctx, tx, (Kind.STALE, Kind.PROOF_UNAVAILABLE, Kind.PROOF_INVALID), log)
         elif not isinstance(decision, Halted) and not origins.halting(tx, ctx.pins, log):
             incidents.note(ctx, tx, _finding(last.head, offered, standing, attempt.trouble))
         return decision

@@ -81,10 +81,10 @@ class Pushes:
         if not isinstance(outcome, Accepted):
             return outcome
         if waiting := outcome.cosignatures:
-            released = await self._ctx.signer.release(waiting.batch)
+            released = await self._ctx.signer.release(waiting.position)
             if lines := released.text(waiting):
                 return Cosigned(lines)
-        return NotSigning("the witness cannot record this head; see /v1/status")
+        return NotSigning("the witness cannot record this head yet; see /v1/status")
 
     async def _open(self, body: bytes) -> tuple[AddCheckpoint, Head]:
         ctx = self._ctx

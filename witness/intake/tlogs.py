@@ -72,7 +72,7 @@ class Tlogs:
             return signer.cosigned(tx, log) if log else None
 
         note = await self._ctx.store.read(read) if origin or noted else None
-        return (await signer.release(note.batch)).text(note) if note else None
+        return (await signer.release(note.position)).text(note) if note else None
 
     async def prepare(self) -> None:
         """Catch up with a changed configuration."""

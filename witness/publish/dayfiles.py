@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 from witness.core.errors import Invalid
@@ -15,6 +16,7 @@ from witness.core.jsontext import load_object
 from witness.publish.setaside import set_aside
 from witness.runtime.context import Context
 from witness.signer.release import Proposal, Released
+from witness.signer.signedlines import is_sound
 from witness.store.lines import Day
 from witness.system import files
 from witness.system.files import Mark, mark_of
@@ -33,6 +35,7 @@ class DayFiles:
         self._root = ctx.config.node.public_dir
         # By folder and name: the mark that each file had when we read it, or wrote that day into it.
         self._left: dict[tuple[str, str], tuple[Mark | None, Day | None]] = {}
+        self._sound: dict[Path, bytes] = {}  # the digest of each file when it last verified
 
     async def unread(self) -> list[Path]:
         """The files that may hold lines which the store lacks."""
@@ -60,6 +63,20 @@ class DayFiles:
 
     def note_read(self, path: Path, mark: Mark | None) -> None:
         self._left[path.parent.name, path.name] = mark, None
+
+    def doubt(self, path: Path) -> None:
+        """Have our file of that folder and name read, and compared with the store, at the next write."""
+        self._left[path.parent.name, path.name] = None, None
+
+    def check_all(self) -> None:
+        """Doubt each file that does not verify, since a disk can spoil one and leave its size and time alone."""
+        for path in all_in(self._root):
+            content = path.read_bytes()
+            if (digest := sha256(content).digest()) != self._sound.get(path):
+                if is_sound(content, self._ctx.identity.public_keys):
+                    self._sound[path] = digest
+                else:
+                    self.doubt(path)
 
     async def write(self, released: Released) -> None:
         by_origin = await self._ctx.store.read(

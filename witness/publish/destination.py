@@ -19,6 +19,7 @@ class Edition:
 @dataclass(frozen=True, slots=True)
 class Fetched:
     changed: frozenset[str] = frozenset()  # there by somebody else, where that can be known
+    remote: str = ""  # a git remote's name and branch
 
 
 class Moved(Outage):

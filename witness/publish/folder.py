@@ -44,9 +44,11 @@ class PublicFiles:
         if released.trouble:
             raise Invalid(released.trouble)
         if released.is_level:
-            await self._write_state()
-            await self.days.write(released)
-            await self.feeds.write(released)
+            try:
+                await self.days.write(released)
+                await self.feeds.write(released)
+            finally:  # it holds the incident that says why those failed
+                await self._write_state()
             self._ctx.identity.publish()
         return released.is_level
 

@@ -48,7 +48,7 @@ class GitRemote:
         self._launcher.folder.mkdir(parents=True, exist_ok=True)
         self._theirs = theirs = await self._remote_commit(target := await self._target())
         if not theirs:
-            return Fetched()
+            return Fetched(remote=f"{self._remote} {target}")
         if (await self._try("cat-file", "-e", f"{theirs}^{{commit}}")).code:
             await self._git("fetch", "--quiet", self._remote, target)
         held = _split(await self._git("ls-tree", "-rz", "--name-only", theirs))
@@ -57,7 +57,9 @@ class GitRemote:
         if names := held & (names - {*_ALWAYS_READ} if ours else names | {*_ALWAYS_READ}):
             await self._extract(theirs, names, into)
         base = await self._base(await self._head())
-        return Fetched(frozenset(_split(await self._git("diff", *_NAMES, base, theirs))))
+        return Fetched(
+            frozenset(_split(await self._git("diff", *_NAMES, base, theirs))), f"{self._remote} {target}"
+        )
 
     async def _extract(self, commit: str, names: set[str], into: Path) -> None:
         prefix = await self._git("rev-parse", "--show-prefix")

@@ -79,8 +79,9 @@ class Publishing:
         self.publishers = publishers(ctx.config, ctx.http, ctx.clock, ctx.blocking)
         self._backoffs = {publisher.name: Backoff(ctx.clock, _RETRY) for publisher in self.publishers}
         in_turn = sorted(self.publishers, key=lambda publisher: not publisher.is_git)
-        # Held signatures wait for these. The first, if it is a git remote, decides between twins.
-        self._first = in_turn if ctx.signer.setup.publish_first else [p for p in in_turn[:1] if p.is_git]
+        self._decider = next((publisher for publisher in in_turn if publisher.is_git), None)  # between twins
+        # Held signatures wait for these.
+        self._first = in_turn if ctx.signer.setup.publish_first else in_turn[: bool(self._decider)]
 
     async def settle(self) -> None:
         """A copy goes on from the git remote before it polls. `run` reports it if that fails."""
@@ -117,7 +118,9 @@ class Publishing:
 
     async def _publish(self, group: list[Publisher]) -> None:
         ctx = self._ctx
-        if not all(self._backoffs[each.name].due for each in group) or (ctx.daemon and group[0].resting):
+        if not all(self._backoffs[each.name].due for each in (*self._first, *group)) or (
+            ctx.daemon and group[0].resting
+        ):
             return
         troubles: dict[Publisher, str | None] = {}
         try:
@@ -155,11 +158,18 @@ class Publishing:
 
     async def _attempt(self, group: list[Publisher], first: bool) -> bool:
         ctx = self._ctx
+        if self._decider and not first:  # a twin may have published here too, and only git can show that
+            async with self._turn_of(self._decider):
+                await self._consult(self._decider)
         for publisher in group:
             await self._consult(publisher)
+        ctx.signer.doubt_journal()
+        if not all(publisher.is_git for publisher in group):  # a command may copy any file
+            await ctx.blocking(ctx.part(PublicFiles).days.check_all)
         if not await self.write_files():
             return False
         with _blaming(group[0]):
+            reach = await ctx.store.read(lambda tx: tx.custody.get().reach)
             proposal = await self._propose() if first else None
             if not (await ctx.signer.release()).is_level:
                 return False
@@ -167,6 +177,8 @@ class Publishing:
         for publisher in group:
             with _blaming(publisher):
                 await publisher.send(overrides)
+        if first:
+            await ctx.store.write(partial(ctx.signer.custodian.sent, reach))
         if proposal:
             await ctx.store.write(
                 lambda tx: own_records.follow_up(ctx, tx, ctx.signer.published(tx, proposal))
@@ -201,8 +213,8 @@ class Publishing:
                     f"somebody else changed {printable(min(foreign))} on the remote, and our key did not sign "
                     "that. Nothing was overwritten; see docs/runbook.md"
                 )
-        if self._first[:1] == [publisher] and await ctx.store.read(ctx.signer.custodian.awaits_remote):
-            await ctx.signer.custodian.settle(found.marks, publisher.name)
+        if publisher is self._decider:
+            await ctx.signer.custodian.consulted(found.marks, fetched.remote)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
 
 

@@ -4,7 +4,6 @@ It runs when a node starts, and when somebody else has changed such a folder. `w
 what becomes of each thing that is found.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,8 +12,8 @@ import structlog
 
 from witness import incidents
 from witness.compare import own_records, pinned
+from witness.core.custody import Provenance
 from witness.core.errors import Invalid, LocalError
-from witness.core.jsontext import load_object
 from witness.f916.witness_rotation import ROTATIONS_FILE
 from witness.publish import dayfiles, state, state_merge
 from witness.publish.folder import PublicFiles
@@ -24,7 +23,9 @@ from witness.signer import journal as journals
 from witness.signer.journal import Journal
 from witness.signer.lines import unnoted_holes
 from witness.signer.merge import Record
+from witness.signer.recovery import is_own_proposal
 from witness.signer.signedlines import signed_lines
+from witness.store.lines import HELD
 from witness.store.store import Tx
 from witness.system import files
 from witness.system.clock import day_of
@@ -60,12 +61,8 @@ async def start(ctx: Context) -> None:
 
 def _would_cut(ctx: Context, tx: Tx) -> bool:
     """Whether lines have gone from the folder that a command, which cannot be asked, may have published."""
-    for mark in tx.chains.after(-1) if any(section.command for section in ctx.config.publish) else ():
-        written, last = mark.seq, tx.lines.last(mark.origin)
-        with suppress(Invalid, KeyError, TypeError):
-            index = ctx.config.node.public_dir / folder_of(mark.origin) / dayfiles.INDEX
-            written = min(written, load_object(files.read_text(index), dayfiles.INDEX)["seq"])
-        if written > (last.seq if last else 0) or unnoted_holes(tx, mark.origin):
+    for mark in tx.chains.after(-1) if ctx.signer.setup.commands else ():
+        if not tx.lines.at(mark.origin, mark.seq) or unnoted_holes(tx, mark.origin):
             return True
     return False
 
@@ -116,7 +113,9 @@ async def take_copy(ctx: Context, folder: Path, source: str) -> Found:
             found.published = await _read_state(ctx, path)
         except Invalid:
             found.strange.append(state.FILE)
-    await _take(ctx, found, dayfiles.all_in(folder), source, complete=False)
+    await _take(ctx, found, paths := dayfiles.all_in(folder), source, complete=False)
+    for path in paths:  # ours may be the damaged one
+        ctx.part(PublicFiles).days.doubt(path)
     return found
 
 
@@ -132,8 +131,13 @@ async def _take(ctx: Context, found: Found, paths: list[Path], source: str, *, c
     if published:
         await write(partial(state_merge.merge, published))
         await pinned.load_pins(ctx)
+    custody, outside = await ctx.store.read(lambda tx: tx.custody.get()), source != _LOCAL
+    expected = bool(outside and found.journal and is_own_proposal(custody, found.journal.position))
     # The first release wrote what it held back into its own files, so those do not show that it is out.
-    record = partial(Record, source, public=source != _LOCAL, complete=complete)
+    first_release = custody.provenance is Provenance.UPGRADED or bool(published and published.journal)
+    record = partial(
+        Record, source, public=outside or not first_release, expected=expected, complete=complete
+    )
     for path in paths:
         if await _take_lines(ctx, path, record()):
             found.strange.append(f"{path.parent.name}/{path.name}")
@@ -152,7 +156,7 @@ async def _take_lines(ctx: Context, path: Path, record: Record) -> bool:
         origins = [origin for origin in tx.lines.origins() if folder_of(origin) == path.parent.name]
         last = tx.lines.last(origins[0]) if origins else None
         day = day_of(last.at) if last and path.name == dayfiles.LATEST else path.stem
-        lines = tx.lines.of_day(origins[0], day) if origins else []
+        lines = tx.lines.of_day(origins[0], day, HELD - 1) if origins else []
         return {line.text.decode(errors="replace") for line in lines}
 
     held = await ctx.store.read(known)
@@ -176,5 +180,5 @@ async def repair(ctx: Context) -> bool:
             )
         folder = ctx.config.node.public_dir / folder_of(origin)
         for path in filter(Path.is_file, (folder / f"{day}.jsonl", folder / dayfiles.LATEST)):
-            await _take_lines(ctx, path, Record(_LOCAL, public=False))
+            await _take_lines(ctx, path, Record(_LOCAL))
     return changed

@@ -11,6 +11,7 @@ from witness.compare import pinned, resolutions
 from witness.core.findings import Level
 from witness.publish.state import Published, State
 from witness.runtime.context import Context
+from witness.signer.merge import take_back
 from witness.store.heads import Standing
 from witness.store.incidents import Incident
 from witness.store.store import Tx
@@ -43,8 +44,15 @@ def merge(published: Published, tx: Tx) -> None:
 
 def merge_decisions(ctx: Context, state: State, tx: Tx) -> None:
     """Those about logs and heads, which have to be in the store first."""
-    for log, count in state.retirements:
-        tx.logs.merge_retirements(log, count)
+    for log, decision in state.retirements:
+        tx.logs.merge_retirement(log, decision)
+    # A copy may have gone on without knowing of them. Nothing of that has left.
+    for accepted in () if tx.custody.get().is_original else tx.marks.unmarked():
+        last = tx.logs.get(accepted.head.log)
+        if last and (
+            (last.retired and tx.marks.get(last.head.log)) or pinned.is_given_up(ctx, tx, last.head)
+        ):
+            take_back(tx, last.head.log)
     if any(incident.level is Level.DIVERGED and incident.closed_at for incident in state.incidents):
         resolutions.apply(ctx, tx)
 
@@ -58,8 +66,9 @@ def _replaces(theirs: Incident, ours: Incident | None, newer: bool) -> bool:
 
 
 def _take_work(state: State, older: int, tx: Tx) -> None:
+    known = {incident.id for incident in state.incidents}  # a twin's file says nothing of what only we found
     for owed in tx.outbox.all():
-        if owed.id <= older:
+        if owed.id <= older and owed.incident in known:
             tx.outbox.remove(owed)
     for owed in state.alerts:
         tx.outbox.restore(owed)

@@ -30,6 +30,19 @@ def vouch(tx: Tx, identity: Identity, origin: str, through: int = HELD) -> None:
         tx.chains.set(mark_of(held[-1]), tx.custody.batch())
 
 
+def hold_after(tx: Tx, batch: int) -> None:
+    """Undo `vouch` for the lines of later batches."""
+    for mark in tx.chains.after(batch):
+        last = tx.lines.last(mark.origin, batch)
+        first = last.seq + 1 if last else 0
+        tx.lines.hold(mark.origin, first)
+        _forget(tx, mark.origin, first, HELD)
+        if last:
+            tx.chains.set(mark_of(last), batch)
+        else:
+            tx.chains.drop(mark.origin)
+
+
 def withdraw(tx: Tx, origin: str) -> None:
     """Nobody has seen the held lines, so they can be taken back."""
     if held := tx.lines.held(origin):
@@ -44,6 +57,10 @@ def add_released(tx: Tx, line: Line, key: PublicKey) -> None:
 
 def drop(tx: Tx, origin: str, first: int, last: int = HELD) -> None:
     tx.lines.drop(origin, first, last)
+    _forget(tx, origin, first, last)
+
+
+def _forget(tx: Tx, origin: str, first: int, last: int) -> None:
     if tx.latest_lines.forget_ours(origin, first, last):
         for line in filter(
             None, [*tx.lines.newest_countersignatures(origin), tx.lines.last(origin, HELD - 1)]

@@ -1,19 +1,18 @@
 """When a store counts as the original: at a start, once a complete record has settled it, or on adoption."""
 
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from witness.core.custody import Custody, Provenance, Reach
-from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
 from witness.keys import Identity
 from witness.signer import chain, keys, recovery
+from witness.signer.copies import Records, new_run, note_copy
 from witness.signer.fence import Open, Provisional, Setup, fence
-from witness.signer.journal import Journal, Scan
+from witness.signer.journal import Journal
 from witness.signer.journalfile import JournalFile
-from witness.signer.marker import Marker, Named
+from witness.signer.marker import Named
 from witness.store.lines import HELD
 from witness.store.store import Store, Tx
 from witness.system.blocking import Blocking, exclusive
@@ -26,40 +25,6 @@ class Start:
     complete: bool  # the store is not the very one that last signed, but that journal is
 
 
-def new_run() -> str:
-    return secrets.token_hex(8)
-
-
-@dataclass(frozen=True, slots=True)
-class StoreMarker:
-    """What stands beside a SQLite store. Read it before the store, which is never behind it."""
-
-    exists: bool
-    named: Named | None
-
-    @classmethod
-    def read(cls, marker: Marker) -> "StoreMarker":
-        return cls(marker.exists(), marker.read())
-
-
-def is_very_store(tx: Tx, marker: StoreMarker | None, scan: Scan) -> bool:
-    """Whether it is the very one that last signed. PostgreSQL has no marker, and says so itself."""
-    custody = tx.custody.get()
-    if custody.provenance is Provenance.COPY or tx.db.is_copy():
-        return False
-    if scan.end and recovery.is_rolled_back(custody.position, scan.end.position):
-        return False
-    # The first release left no marker and no journal, so its store is believed once, if there is neither.
-    if custody.provenance is Provenance.UPGRADED and not (marker and marker.exists):
-        return not scan.records
-    return not marker or bool(marker.named and marker.named.vouches_for(Named(custody.position)))
-
-
-def note_copy(tx: Tx) -> None:
-    tx.custody.set(recovery.as_copy(tx.custody.get(), new_run(), tx.revisions.current))
-    tx.db.adopt()  # the row says so from now on
-
-
 class Custodian:
     def __init__(
         self,
@@ -68,57 +33,39 @@ class Custodian:
         setup: Setup,
         file: JournalFile,
         blocking: Blocking,
-        *,
-        shared: bool,
     ) -> None:
         self._store = store
         self._identity = identity
         self._setup = setup
         self._file = file
         self._blocking = blocking
-        self._marker = None if shared else file.store_marker
+        self._marker = file.store_marker
         self._read: Mark | None = None  # the journal, when recovery last got it
 
     async def start(self) -> Start:
         """Find out what the two records are. The caller takes the files in, and then calls `started`."""
         async with exclusive(self._file.lock):
             custody = await self._store.read(lambda tx: tx.custody.find())
-            self._check_owner(custody)
-            scan, very = await self._blocking(
-                partial(self._file.scan, keys.counting(self._identity, custody))
+            found = await self._blocking(
+                partial(Records.read, self._file, keys.counting(self._identity, custody))
             )
             self._read = self._file.seen
-            return await self._store.write(partial(self._start, scan, very))
+            return await self._store.write(partial(self._start, found))
 
-    def _check_owner(self, custody: Custody | None) -> None:
-        identity = self._identity
-        if custody and PublicKey.parse(custody.key) not in identity.public_keys:
-            raise LocalError(
-                f"the store belongs to the witness key {custody.key}, but {identity.where} holds "
-                f"{keys.in_order(identity)[-1]}. Put the right key back, or start the other witness in folders "
-                "of its own."
-            )
-
-    def _start(self, scan: Scan, very: bool, tx: Tx) -> Start:
-        before, end = tx.custody.find(), scan.end
-        if before is None:
+    def _start(self, found: Records, tx: Tx) -> Start:
+        if not (before := tx.custody.find()):
             tx.custody.set(Custody(str(self._identity.key_at(0)), Provenance.COPY))
         elif not before.run:
             self._upgrade(tx)
+        if not found.is_very_store(tx):
+            note_copy(tx, found)
+            return Start(journal := found.scan.read(), found.holds_all(journal))
         custody = tx.custody.get()
-        if not is_very_store(tx, StoreMarker.read(self._marker) if self._marker else None, scan):
-            note_copy(tx)
-        elif self._marker is None and custody.is_original and not (very or custody.shared):
-            tx.custody.batch()  # another node's folders, as far as anybody can tell
-            tx.custody.set(replace(tx.custody.get(), shared=True))
-        if tx.custody.get().provenance is not Provenance.COPY:
-            level = self._file.end and self._file.end.position.run == custody.run
-            return Start(None if level else scan.read(), False)
-        journal = scan.read()
-        complete = bool(very and journal and not journal.is_partial)
-        if complete and end and not recovery.is_ancestor(custody.position, end.position):
-            _drop_unjournaled(tx)
-        return Start(journal, complete)
+        if found.store_marker is None and custody.is_original and not found.is_very_journal:
+            _change(tx, replace(custody, shared=True))  # another node's folders, as far as anybody can tell
+        self._file.unmark_former_folder()
+        level = self._file.end and self._file.end.position.run == custody.run
+        return Start(None if level else found.scan.read(), False)
 
     def _upgrade(self, tx: Tx) -> None:
         """What version 2 of the store needs, and SQL cannot work out."""
@@ -163,30 +110,46 @@ class Custodian:
         custody = tx.custody.get()
         return custody.provenance is Provenance.COPY and fence(custody, self._setup) == Provisional()
 
-    async def settle(self, remote: Journal | None, name: str) -> None:
-        """The journal of the git remote that comes first, once all of its files have been taken in."""
+    async def consulted(self, journal: Journal | None, remote: str) -> None:
+        """The git remote that comes first holds that journal, and all of its files have been taken in."""
 
         def settles(tx: Tx) -> bool:
             if not self.awaits_remote(tx):
                 return False
-            if remote and _is_complete(tx, remote):
+            if not journal:
+                flaw = "holds no record of this key"
+            elif not recovery.is_its_branch(journal.remote, remote):
+                flaw = "is not the branch that this key publishes to"
+            elif not _is_complete(tx, journal):
+                flaw = "lacks signatures that this key has released"
+            else:
+                tx.custody.set(replace(tx.custody.get(), remote=journal.remote and remote))
                 return True
-            lacks = "lacks signatures that it holds" if remote else "holds no record of this key"
-            why = f"The store is missing or is a copy, and the publisher {name} {lacks}"
+            why = f"The store is missing or is a copy, and {remote.replace(' refs/heads/', '/')} {flaw}"
             tx.custody.set(replace(tx.custody.get(), stopped=why))
             return False
 
         if await self._store.read(self.awaits_remote):
             await self._become_original(settles)
+        await self._store.write(partial(self._note_remote, remote))
+
+    def _note_remote(self, remote: str, tx: Tx) -> None:
+        if (custody := tx.custody.get()).is_original:
+            _change(tx, recovery.with_remote(custody, remote, self._setup.reach))
+
+    def sent(self, reach: Reach, tx: Tx) -> None:
+        """The git remote that comes first has taken a journal of that reach."""
+        if reach is Reach.DIRECT and (custody := tx.custody.get()).is_original:
+            _change(tx, replace(custody, remote=""))
 
     async def adopt(self, also: Callable[[Tx], None]) -> None:
         """On the operator's word, all that the key has signed is in the store, once `also` has run."""
 
         def adopts(tx: Tx) -> bool:
             if tx.db.is_copy():
-                note_copy(tx)
+                raise LocalError("the database has been replaced meanwhile. Run this again.")
             also(tx)
-            tx.custody.set(replace(tx.custody.get(), stopped=""))
+            tx.custody.set(replace(tx.custody.get(), stopped="", remote=""))
             return True
 
         await self._become_original(adopts)
@@ -196,6 +159,7 @@ class Custodian:
             if condition(tx):
                 tx.custody.set(replace(tx.custody.get(), provenance=Provenance.ORIGINAL))
                 tx.chains.adopt()
+                self._file.note_folder()
                 self._resume(tx)
 
         async with exclusive(self._file.lock):
@@ -207,36 +171,28 @@ class Custodian:
 
     def _resume(self, tx: Tx) -> None:
         """The configuration may have changed since the last start."""
-        custody, setup = tx.custody.get(), self._setup
-        if not custody.is_original:
+        setup = self._setup
+        if not setup.git:
+            self._note_remote("", tx)
+        if not (custody := tx.custody.get()).is_original:
             return
         if fence(custody, setup) == Open():
             for state in tx.marks.unmarked():
                 tx.marks.set(state, tx.custody.batch())
             for origin in tx.lines.origins():
                 chain.vouch(tx, self._identity, origin)
-            if custody.pending:
-                tx.custody.batch()
-                tx.custody.set(replace(tx.custody.get(), pending=False))
-        has_signed = custody.reach is not Reach.NONE or setup.cosigns or tx.chains.after(-1)
-        if setup.signs and has_signed and custody.reach is not setup.reach:
-            tx.custody.batch()
-            tx.custody.set(replace(tx.custody.get(), reach=setup.reach))
+            _change(tx, replace(tx.custody.get(), pending=False))
+        if setup.signs and (custody.reach is not Reach.NONE or setup.cosigns or tx.chains.after(-1)):
+            _change(tx, replace(tx.custody.get(), reach=setup.reach))
+
+
+def _change(tx: Tx, custody: Custody) -> None:
+    """Of something that the journal says too."""
+    if custody != tx.custody.get():
+        tx.custody.set(custody)
+        tx.custody.batch()
 
 
 def _is_complete(tx: Tx, journal: Journal) -> bool:
     ours = Journal.of(tx.custody.get(), tx.marks.after(-1), tx.chains.after(-1))
     return recovery.is_complete(journal.claims, ours.claims)
-
-
-def _drop_unjournaled(tx: Tx) -> None:
-    """A store's last batches may have been lost with it, unreleased. Those that did leave are in the files."""
-    journaled = tx.custody.get().journaled
-    tx.marks.drop_after(journaled)
-    for origin in {*tx.lines.origins(), *(mark.origin for mark in tx.chains.after(journaled))}:
-        for line in tx.lines.beyond(origin, journaled):
-            chain.drop(tx, origin, line.seq, line.seq)
-    for mark in tx.chains.after(journaled):
-        tx.chains.drop(mark.origin)
-        if last := tx.lines.last(mark.origin):
-            tx.chains.set(chain.mark_of(last), journaled)

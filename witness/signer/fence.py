@@ -17,6 +17,7 @@ class Setup:
     signs: bool
     cosigns: bool  # it answers C2SP pushes, which cannot wait for a publisher
     git: bool  # it has a git publisher
+    commands: bool  # it has a publisher that cannot be asked what it holds
     publish_first: bool  # it has publishers, and all of them come first
 
     @property
@@ -56,11 +57,16 @@ def fence(custody: Custody, setup: Setup) -> Fence:
     if custody.provenance is not Provenance.COPY:
         return Provisional() if setup.git or setup.publish_first else Open()
     reach = max(custody.reach, setup.reach)
-    if reach is Reach.NONE:  # it only ever watched, so there is no history to keep
+    if reach is Reach.NONE and not setup.commands:  # it only ever watched, so there is no history to keep
         return Open()
-    if reach is Reach.GIT and setup.git:  # the remote has seen all that left, and can settle it
+    if reach <= Reach.GIT and setup.git:  # the remote has seen all that left, and can settle it
         return Provisional()
     return Stopped(COPIED)
+
+
+def answers_pushes(custody: Custody, setup: Setup) -> bool:
+    """A cosignature cannot wait for git. So first the remote has to say that it no longer sees everything."""
+    return setup.cosigns and custody.is_original and not custody.remote
 
 
 def writes_records(custody: Custody, setup: Setup) -> bool:

@@ -55,6 +55,7 @@ class _Header(msgspec.Struct):
     reach: Reach
     shared: bool
     pending: bool
+    remote: str
 
 
 class _Record(_Header):
@@ -77,6 +78,7 @@ class Journal:
     reach: Reach
     shared: bool = False
     pending: bool = False
+    remote: str = ""
     key: PublicKey | None = None  # that signed it, where it was read
     marks: dict[LogId, LogState] = field(default_factory=dict)
     chains: dict[str, ChainMark] = field(default_factory=dict)
@@ -84,11 +86,25 @@ class Journal:
     @classmethod
     def of(cls, custody: Custody, marks: Iterable[LogState], chains: Iterable[ChainMark]) -> "Journal":
         by_log, by_origin = {mark.head.log: mark for mark in marks}, {chain.origin: chain for chain in chains}
-        return cls(custody.position, custody.reach, custody.shared, custody.pending, None, by_log, by_origin)
+        return cls(
+            custody.position,
+            custody.reach,
+            custody.shared,
+            custody.pending,
+            custody.remote,
+            None,
+            by_log,
+            by_origin,
+        )
 
     def then(self, later: "Journal") -> "Journal":
         marks, chains = self.marks | later.marks, self.chains | later.chains
         return replace(later, marks=marks, chains=chains)
+
+    @property
+    def terms(self) -> tuple[Reach, bool, bool, str]:
+        """All that it says beside its marks and its position."""
+        return self.reach, self.shared, self.pending, self.remote
 
     @property
     def is_partial(self) -> bool:
@@ -135,6 +151,7 @@ class Scan:
             last.reach,
             last.shared,
             last.pending,
+            last.remote,
             self.key,
             {LogId(*log): row.state for log, row in marks.items()},
             {chain.origin: chain for record in records for chain in record.chains},
@@ -183,14 +200,9 @@ def seal(journal: Journal, after: End | None, signer: Signer) -> tuple[bytes, En
         MarkRow(head_row(s.head), s.proved_from and (s.proved_from[0], s.proved_from[1].hex()), s.grown_at)
         for _, s in sorted(journal.marks.items())
     ]
-    header = (
-        after.digest if after else None,
-        *journal.position,
-        journal.reach,
-        journal.shared,
-        journal.pending,
-    )
-    record = msgspec.json.encode(_Record(*header, marks, sorted(journal.chains.values())))
+    chains, prev = sorted(journal.chains.values()), after.digest if after else None
+    (run, batch), (reach, shared, pending, remote) = journal.position, journal.terms
+    record = msgspec.json.encode(_Record(prev, run, batch, reach, shared, pending, remote, marks, chains))
     signature = b64url(signer.sign(_PREFIX + record))
     text = msgspec.json.encode(_Line(FORMAT, str(signer.public_key), signature, msgspec.Raw(record)))
     records, snapshot, size = (after.records, after.snapshot, after.size) if after else (0, len(text), 0)

@@ -13,11 +13,12 @@ from witness.system.files import Mark, mark_of, sweep_drafts, write_atomic
 
 
 class JournalFile:
-    def __init__(self, state_dir: Path, public_dir: Path) -> None:
+    def __init__(self, state_dir: Path, public_dir: Path, *, sqlite: bool) -> None:
         self.path = public_dir / journal.FILE
         self.lock = state_dir / "journal.lock"
-        self.store_marker = Marker(state_dir)
+        self.store_marker = Marker(state_dir) if sqlite else None
         self.marker = Marker(public_dir)
+        self._note = state_dir / "public-dir"  # where the journal was at the last start
         self.end: End | None = None  # where it may be appended to, as of `seen`
         self.seen: Mark | None = None
         self.written: Mark | None = None  # by this process
@@ -36,10 +37,10 @@ class JournalFile:
     def scan(self, keys: Collection[PublicKey]) -> tuple[Scan, bool]:
         """Also whether it is the very journal that a node last wrote here."""
         self.seen = mark_of(self.path)
-        named = self.marker.read()  # first, since the record is never behind it
+        name = self.marker.read()  # first, since the record is never behind it
         found = journal.scan(self.content(), keys)
-        self.end = found.end if found.end and not found.torn and named == _named(found.end) else None
-        return found, bool(found.end and named and named.vouches_for(_named(found.end)))
+        self.end = found.end if found.end and not found.torn and name == named(found.end) else None
+        return found, bool(found.end and name and name.vouches_for(named(found.end)))
 
     def next_content(self, news: Journal, keys: Collection[PublicKey], signer: Signer) -> bytes:
         """The whole file as `extend` would leave it."""
@@ -84,17 +85,30 @@ class JournalFile:
         """Take the file as it is, since it says all that the store does."""
         self.end = end
 
-    def mark_store(self, position: Position) -> None:
-        self.store_marker.move(Named(position))
+    def mark(self, store: Position) -> None:
+        """The journal has all that the store had at that position."""
+        assert self.end
+        self.marker.move(name := named(self.end))
+        if self.store_marker:
+            self.store_marker.move(Named(store, name.digest))
 
     def unmark(self) -> None:
         self.marker.remove()
-        self.store_marker.remove()
+        if self.store_marker:
+            self.store_marker.remove()
 
-    def mark(self) -> None:
-        assert self.end
-        self.marker.move(_named(self.end))
+    def unmark_former_folder(self) -> None:
+        """A `public_dir` that the configuration has left would pass for the newest for ever."""
+        before = Path(os.fsdecode(self._note.read_bytes())) if self._note.exists() else None
+        if before != self.path.parent.resolve():
+            # With PostgreSQL, a copy of state_dir is another node's, and so is the folder that it names.
+            if before and self.store_marker and Marker(before).read():
+                Marker(before).remove()
+            self.note_folder()
+
+    def note_folder(self) -> None:
+        write_atomic(self._note, os.fsencode(self.path.parent.resolve()))
 
 
-def _named(end: End) -> Named:
+def named(end: End) -> Named:
     return Named(end.position, end.digest[:16])

@@ -5,6 +5,7 @@ from enum import Enum
 
 from witness.core.custody import Custody
 from witness.core.ed25519 import PublicKey, Signer
+from witness.core.errors import LocalError
 from witness.keys import Identity
 from witness.store.store import Tx
 
@@ -40,7 +41,13 @@ def in_order(identity: Identity) -> list[PublicKey]:
 def counting(identity: Identity, custody: Custody | None) -> list[PublicKey]:
     """A key is given up once its successor has released a signature, since it may have leaked after that."""
     keys = in_order(identity)
-    return keys[[*map(str, keys)].index(custody.key) :] if custody else keys
+    names = [*map(str, keys)]
+    if custody and custody.key not in names:
+        raise LocalError(
+            f"the store belongs to the witness key {custody.key}, but {identity.where} holds {keys[-1]}. "
+            "Put the right key back, or start the other witness in folders of its own."
+        )
+    return keys[names.index(custody.key) :] if custody else keys
 
 
 def note_use(tx: Tx, identity: Identity, key: PublicKey) -> None:

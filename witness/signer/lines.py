@@ -95,7 +95,9 @@ class LineWriter:
 
     def _bridge(self, tx: Tx, origin: str, at: int, *, always: bool = False) -> None:
         """If the next line will not follow the one before it in the files, a note says where the others are."""
-        end, last = self._end(tx, origin), tx.lines.last(origin)
+        while (last := tx.lines.last(origin)) and not self._sound([last]) and last in tx.lines.held(origin):
+            chain.drop_damaged(tx, last)  # or the next line would vouch for it
+        end = self._end(tx, origin)
         day = tx.lines.day_up_to(origin, day_of(at))
         before = day.last_seq if day else 0
         if before < end.seq and (day or always or not last):

@@ -8,6 +8,7 @@ it, and an old record beside it is seen to be old.
 import os
 import re
 import shutil
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +40,10 @@ class Marker:
     def exists(self) -> bool:
         return self._folder.exists()
 
+    def age(self) -> float:
+        """Seconds since it last moved."""
+        return time.time() - self._folder.stat().st_mtime if self.exists() else 0
+
     def read(self) -> Named | None:
         """None unless it is the very file that was written here, and the only one."""
         self._path = None
@@ -58,7 +63,7 @@ class Marker:
         if not (self._path and self._path.exists()) and not self.read():
             return self.renew(to)
         assert self._path
-        self._path = self._path.rename(path)
+        self._path = path if path == self._path else self._path.rename(path)
         return None
 
     def renew(self, to: Named) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from witness.core.custody import ChainMark, Provenance, Reach
-from witness.core.head import Head
+from witness.core.head import Head, LogId
 from witness.f916 import lines
 from witness.keys import Identity
 from witness.signer import chain, keys, recovery
@@ -28,7 +28,7 @@ class Record:
     journal: Journal | None = None
     public: bool = True  # False: what it holds may be what this store still holds back
     scattered: bool = False  # its lines are single ones, not files
-    expected: bool = False  # this very store made it, under another name
+    expected: bool = False  # this very store made it, and may have forgotten so
     complete: bool = False  # all that the store has released is in it, or before it
 
 
@@ -65,6 +65,20 @@ def has_news(tx: Tx, identity: Identity, journal: Journal) -> bool:
         or recovery.is_rolled_back(custody.position, journal.position)
         or not places <= {Place.KNOWN, Place.ASIDE}
     )
+
+
+def take_back(tx: Tx, log: LogId) -> list[Head]:
+    """Put a log back at its mark. Gives the head that we had accepted beyond that, if there was one."""
+    last, mark = tx.logs.get(log), tx.marks.get(log)
+    if not last or (mark and mark.head == last.head):
+        return []
+    chain.withdraw(tx, log.origin)
+    tx.heads.forget_above(log, mark.head.size if mark else 0)
+    if mark:
+        tx.logs.advance(last.head, mark)
+    else:
+        tx.logs.forget(log)
+    return [last.head] if last.head.size else []
 
 
 def _place_head(tx: Tx, head: Head) -> Place:
@@ -109,6 +123,8 @@ class _Merge:
             custody = replace(
                 custody, reach=max(custody.reach, journal.reach), shared=custody.shared or journal.shared
             )
+        if not custody.is_original and not custody.remote:
+            custody = replace(custody, remote=journal.remote)
         tx.custody.set(custody)
         if journal.key and custody.provenance is not Provenance.ORIGINAL:
             keys.note_use(tx, self._identity, journal.key)
@@ -178,11 +194,10 @@ class _Merge:
 
     def _go_on_from(self, state: LogState) -> None:
         tx, head = self._tx, state.head
+        # What never left may be on another branch, under any origin that the log has.
+        for log in sorted({head.log, *(other.head.log for other in tx.logs.named(head.log.name))}):
+            self.taken.unlinked += take_back(tx, log)
         last, mark = tx.logs.get(head.log), tx.marks.get(head.log)
-        if last and not (mark and mark.head == last.head):  # what never left may be on another branch
-            chain.withdraw(tx, head.log.origin)
-            tx.heads.forget_above(head.log, mark.head.size if mark else 0)
-            self.taken.unlinked += [last.head] if last.head.size else []
         linked = self._record.complete or not mark or not mark.head.size
         if mark and not linked and state.proved_from != (mark.head.size, mark.head.root):
             tx.heads.forget(mark.head)

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from enum import Enum, auto
 
-from witness.core.custody import ChainMark, Custody, Position, Provenance
+from witness.core.custody import ChainMark, Custody, Position, Provenance, Reach
 from witness.core.head import Head
 
 
@@ -25,14 +25,19 @@ def is_rolled_back(store: Position, journal: Position) -> bool:
     return journal.run == store.run and journal.batch > store.batch
 
 
-def is_ancestor(store: Position, journal: Position) -> bool:
-    """Whether all that the store holds went into that journal. If not, its last batches may never have left."""
-    return journal.run == store.run and journal.batch >= store.batch
+def surely_journaled(custody: Custody, journal: Position | None) -> int:
+    """Of a store that turns out to be a copy. Its later batches may have been lost with it, unreleased."""
+    return max(custody.journaled, journal.batch if journal and journal.run == custody.run else 0)
 
 
 def is_another_run(custody: Custody, journal: Position) -> bool:
     """Whether a journal holds batches that another store wrote, and that ours has not taken in."""
     return journal.run != custody.run and journal.batch > custody.since
+
+
+def is_own_proposal(custody: Custody, journal: Position) -> bool:
+    """Whether a publisher's journal is one that this store sent, and never heard back about."""
+    return custody.pending and journal.run == custody.run and journal.batch <= custody.batch + 1
 
 
 class Place(Enum):
@@ -72,3 +77,25 @@ def after_news(custody: Custody, source: str, rev: int) -> Custody:
 def is_complete(record: Collection[Head | ChainMark], ours: Collection[Head | ChainMark]) -> bool:
     """After a record has been taken in. One that lacks a mark of ours has missed signatures."""
     return set(ours) <= set(record)
+
+
+def is_its_branch(named: str, remote: str) -> bool:
+    """A branch that was cut from the one that a journal names holds that journal too, and misses all since."""
+    return not named or named.split()[-1] == remote.split()[-1]
+
+
+def with_remote(custody: Custody, remote: str, reach: Reach) -> Custody:
+    """For the original, with the git remote that now comes first, or none. `reach` is how it signs now.
+
+    A remote that it leaves goes on saying that it has seen every signature, and a restored copy would believe so.
+    """
+    if custody.remote in ("", remote):
+        return replace(custody, remote=remote) if max(custody.reach, reach) <= Reach.GIT else custody
+    if reach is Reach.NONE:  # it signs nothing for now
+        return custody
+    name, branch = custody.remote.split()
+    why = (
+        f"This node no longer publishes first to {branch.removeprefix('refs/heads/')} of the git remote {name}, "
+        "from which a restored copy of it would still go on. Delete journal.jsonl there"
+    )
+    return replace(custody, stopped=why)

@@ -40,7 +40,7 @@ class Unreleased:
     """A cosignature on its way out."""
 
     _text: str = field(repr=False)
-    batch: int
+    position: Position
 
 
 class Damaged(LocalError):
@@ -50,14 +50,18 @@ class Damaged(LocalError):
 
 @dataclass(frozen=True, slots=True)
 class Released:
+    run: str
     batch: int
     is_level: bool  # the journal has all that the store had, so the other files may be written
     trouble: str | None  # why not, unless that is the fence
     _keys: Collection[PublicKey]
     _damage: set[tuple[str, str]]  # the origins and days that need repair
 
+    def covers(self, position: Position) -> bool:
+        return position.run == self.run and position.batch <= self.batch
+
     def text(self, unreleased: Unreleased) -> str | None:
-        return unreleased._text if unreleased.batch <= self.batch else None
+        return unreleased._text if self.covers(unreleased.position) else None
 
     def lines(self, tx: Tx, origin: str, seq: int, limit: int) -> list[Line]:
         """In order, from after `seq`. They end before a damaged one, until that is repaired."""
@@ -111,19 +115,24 @@ class Releaser:
         self._file = file
         self._blocking = blocking
         self.damage: set[tuple[str, str]] = set()
-        self.released = Released(0, False, None, identity.public_keys, self.damage)
+        self.released = Released("", 0, False, None, identity.public_keys, self.damage)
         self._level_at: Position | None = None  # the store's, when the journal last said all that it does
         self._turn = asyncio.Lock()
         self._next: asyncio.Task[None] | None = None  # not begun, so it will see all that is committed now
 
-    async def release(self, batch: int | None = None) -> Released:
-        """All that has been committed and may leave; or at least that `batch`, if it may."""
-        if batch is None or batch > self.released.batch:
+    async def release(self, position: Position | None = None) -> Released:
+        """All that has been committed and may leave; or at least up to that position, if it may."""
+        if position is None or not self.released.covers(position):
             if self._next is None:  # callers who come together share one write
                 self._next = asyncio.create_task(self._level_in_turn())
                 self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
             await asyncio.shield(self._next)
         return self.released
+
+    def note_journaled(self, tx: Tx) -> None:
+        custody = tx.custody.get()
+        if custody.run == self.released.run and custody.journaled < self.released.batch:
+            tx.custody.set(replace(custody, journaled=self.released.batch))
 
     async def idle(self) -> None:
         if self._next:
@@ -138,11 +147,14 @@ class Releaser:
                 async with exclusive(self._file.lock):
                     await self._level()
             except OSError as error:
-                self._settle(0, False, cause(error))
+                self.released = replace(self.released, is_level=False, trouble=cause(error))
 
-    def _settle(self, batch: int, is_level: bool, trouble: str | None = None) -> None:
-        batch = max(batch, self.released.batch)
-        self.released = Released(batch, is_level, trouble, self._identity.public_keys, self.damage)
+    def _settle(self, custody: Custody, is_level: bool, trouble: str | None = None) -> None:
+        known = self.released.batch if self.released.run == custody.run else 0
+        batch = custody.batch if is_level else max(custody.journaled, min(known, custody.batch))
+        self.released = Released(
+            custody.run, batch, is_level, trouble, self._identity.public_keys, self.damage
+        )
 
     async def _level(self) -> None:
         file = self._file
@@ -155,15 +167,20 @@ class Releaser:
             if custody.stopped:
                 with suppress(OSError):  # neither record is complete, so no loss or restore may end the stop
                     await self._blocking(file.unmark)
-            return self._settle(custody.journaled, False)
+            return self._settle(custody, False)
         if news:
             await self._blocking(partial(self._append, custody, news, now))
-        elif custody.position not in (self._level_at, file.end and file.end.position):
+        elif file.end and file.end.position == custody.position:
+            if (
+                custody.is_original and self._level_at != custody.position
+            ):  # a crash may have left a marker behind
+                await self._blocking(partial(file.mark, custody.position))
+        elif custody.position != self._level_at:
             if not (rewritten := await self._rewrite()):
-                return self._settle(custody.journaled, False, f"{file.path} holds what the store lacks")
+                return self._settle(custody, False, f"{file.path} holds what the store lacks")
             custody = rewritten
         self._level_at = custody.position
-        return self._settle(custody.batch, True)
+        return self._settle(custody, True)
 
     def _news(self, tx: Tx) -> tuple[Custody, Journal | None, int]:
         """What the journal lacks, where it is an earlier state of this very run."""
@@ -175,11 +192,9 @@ class Releaser:
 
     def _append(self, custody: Custody, news: Journal, now: int) -> None:
         file, identity = self._file, self._identity
-        if custody.is_original:
-            file.mark_store(custody.position)
         file.extend(news, keys.counting(identity, custody), keys.for_records(identity, custody, now))
         if custody.is_original:
-            file.mark()
+            file.mark(custody.position)
 
     async def _rewrite(self) -> Custody | None:
         """Compare it whole. None: it has news for recovery, and stays as it is until that has read it."""
@@ -199,15 +214,13 @@ class Releaser:
         custody, whole, now = compared
 
         def write() -> None:
-            if custody.is_original:
-                file.mark_store(custody.position)
             # A runner that has signed nothing changes no file.
             if scan.end and not scan.torn and found and _says(found) == _says(whole):
                 file.keep(scan.end)
             else:
                 file.replace(whole, keys.for_records(identity, custody, now))
             if custody.is_original:
-                file.mark()
+                file.mark(custody.position)
 
         await self._blocking(write)
         return custody
@@ -233,7 +246,7 @@ class Releaser:
         if not writes_records(custody_of(tx), self._setup):
             return False
         if (pending := holds_back(tx)) != tx.custody.get().pending:
-            tx.custody.batch(self.released.batch)
+            tx.custody.batch()
             tx.custody.set(replace(tx.custody.get(), pending=pending))
         return pending
 
@@ -266,4 +279,4 @@ def holds_back(tx: Tx) -> bool:
 
 
 def _says(journal: Journal) -> tuple[object, ...]:
-    return journal.reach, journal.shared, journal.pending, set(journal.claims)
+    return journal.terms, set(journal.claims)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import read_hash
@@ -62,10 +63,23 @@ def damaged(stored: Sequence[Line], keys: Collection[PublicKey]) -> list[Line]:
     """Of lines in order, those that are not as one of `keys` signed them."""
     bad, later = [], b""
     for line in reversed(stored):
-        vouched = b'"prev":"%s"' % lines.line_hash(line.text).encode() in later
+        vouched = _vouches(later, line.text)
         sound = (vouched and b'"seq":%d,' % line.seq in line.text) or [line] == [
             found.line for found in signed_lines([line.text.decode(errors="replace")], keys)
         ]
         later = line.text if sound else b""
         bad += [] if sound else [line]
     return bad[::-1]
+
+
+def is_sound(content: bytes, keys: Collection[PublicKey]) -> bool:
+    """Whether `keys` signed every line of a file."""
+    texts = content.splitlines()
+    return all(
+        _vouches(later, text) or signed_lines([text.decode(errors="replace")], keys)
+        for text, later in zip_longest(texts, texts[1:], fillvalue=b"")
+    )
+
+
+def _vouches(later: bytes, text: bytes) -> bool:
+    return b'"prev":"%s"' % lines.line_hash(text).encode() in later

@@ -9,15 +9,16 @@ from dataclasses import dataclass, field, replace
 
 from witness.c2sp.checkpoint import Checkpoint
 from witness.config.schema import Config
-from witness.core.custody import Provenance
+from witness.core.custody import Position, Provenance
 from witness.core.ed25519 import PublicKey
+from witness.core.errors import LocalError
 from witness.core.head import Head, LogId, Note, Stamp
 from witness.core.judge import Behind, Proof, Unproven
 from witness.evidence.pins import Pins
 from witness.keys import Identity
 from witness.signer import chain, keys, merge, origins
 from witness.signer.custodian import Custodian
-from witness.signer.fence import Fence, Open, Setup, Stopped, fence
+from witness.signer.fence import Fence, Open, Setup, Stopped, answers_pushes, fence
 from witness.signer.journalfile import JournalFile
 from witness.signer.lines import LineWriter
 from witness.signer.release import Proposal, Released, Releaser, Unreleased, custody_of
@@ -63,6 +64,7 @@ def setup_of(config: Config) -> Setup:
         signs=signs,
         cosigns=signs and config.takes_notes and not node.publish_first,
         git=any(section.git for section in config.publish),
+        commands=any(section.command for section in config.publish),
         publish_first=node.publish_first and bool(config.publish),
     )
 
@@ -74,11 +76,11 @@ class Signer:
         self.setup = setup_of(config)
         self._identity = identity
         self._pins = pins
-        file = JournalFile(config.node.state_dir, config.node.public_dir)
-        self._releaser = Releaser(store, identity, self.setup, file, blocking)
-        self.custodian = Custodian(
-            store, identity, self.setup, file, blocking, shared=bool(config.node.store)
+        self._file = file = JournalFile(
+            config.node.state_dir, config.node.public_dir, sqlite=not config.node.store
         )
+        self._releaser = Releaser(store, identity, self.setup, file, blocking)
+        self.custodian = Custodian(store, identity, self.setup, file, blocking)
         self.lines = LineWriter(identity, self._may_write_line, self._line_written)
         self.on_line: Callable[[], None] = lambda: None  # called after the commit
 
@@ -87,6 +89,7 @@ class Signer:
 
     def offer(self, tx: Tx, offer: Offer, *, halted: bool) -> Decision:
         last, head = offer.last, offer.head
+        _check_against_mark(tx, last, head.log)
         namesakes = origins.unlinked_namesakes(tx, self._pins, head)
         others = [(replace(other, log=head.log), offer.links.get(other)) for other in namesakes]
         halted = halted or bool(last and last.retired)
@@ -115,7 +118,7 @@ class Signer:
         if isinstance(now, Stopped):
             return Accepted(state, grew, False)
         marked = not grew and (mark := tx.marks.get(head.log)) is not None and mark.head == head
-        vouches = isinstance(now, Open) or (offer.pushed and self.setup.cosigns)
+        vouches = isinstance(now, Open) or (offer.pushed and answers_pushes(tx.custody.get(), self.setup))
         cosigns = isinstance(head.signed, Note) and self.setup.cosigns and (marked or vouches)
         lines = self._cosign(tx, head) if cosigns else ""
         cosigned = head.signed.text + lines if isinstance(head.signed, Note) and lines else None
@@ -126,7 +129,7 @@ class Signer:
         if isinstance(head.signed, Stamp):
             self.lines.countersign(tx, head, state.proved_from)
         return Accepted(
-            state, grew, self.setup.signs, Unreleased(lines, tx.custody.get().batch) if lines else None
+            state, grew, self.setup.signs, Unreleased(lines, tx.custody.get().position) if lines else None
         )
 
     def _cosign(self, tx: Tx, head: Head) -> str:
@@ -139,7 +142,8 @@ class Signer:
         return "".join([each.cosign(checkpoint, tx.now // 1000) for each in self._identity.cosigners(tx.now)])
 
     def _batch(self, tx: Tx) -> int:
-        return tx.custody.batch(self._releaser.released.batch)
+        self._releaser.note_journaled(tx)
+        return tx.custody.batch()
 
     def _note_signature(self, tx: Tx) -> None:
         if tx.custody.get().reach < self.setup.reach:
@@ -164,8 +168,15 @@ class Signer:
             return True
         return repeat.signed != stored.signed and not self._pins.still_opens(stored)
 
-    async def release(self, batch: int | None = None) -> Released:
-        return await self._releaser.release(batch)
+    async def release(self, position: Position | None = None) -> Released:
+        return await self._releaser.release(position)
+
+    def doubt_journal(self) -> None:
+        """Have it verified at the next release, since a disk can spoil it and leave its size and time alone."""
+        self._file.seen = None
+
+    def note_journaled(self, tx: Tx) -> None:
+        self._releaser.note_journaled(tx)
 
     async def propose(self) -> Proposal | None:
         return await self._releaser.propose()
@@ -196,7 +207,7 @@ class Signer:
     def cosigned(self, tx: Tx, log: LogId) -> Unreleased | None:
         """The newest note of that log with our cosignatures."""
         found = tx.marks.cosigned(log)
-        return Unreleased(*found) if found else None
+        return Unreleased(found[0], Position(tx.custody.get().run, found[1])) if found else None
 
     @property
     def damage(self) -> set[tuple[str, str]]:
@@ -222,6 +233,20 @@ class Signer:
         """Those of our cosignatures under that key, if we hold it."""
         held = self._identity.signer_of(key)
         return [cosigner.vkey for cosigner in self._identity.cosigners_of(held)] if held else []
+
+
+def _check_against_mark(tx: Tx, last: LogState | None, log: LogId) -> None:
+    """The rule believes the last head, so one flipped bit in that must not decide."""
+    mark = tx.marks.get(log)
+    if mark and not (last and last.head == mark.head) and not extends_mark(tx, mark.head):
+        raise LocalError(f"the store is damaged: its two records of {log} disagree. Run `witness doctor`.")
+
+
+def extends_mark(tx: Tx, mark: Head) -> bool:
+    last = tx.logs.get(mark.log)
+    return bool(
+        last and (last.head == mark or (last.head.size > mark.size and tx.heads.standing(last.head).ours))
+    )
 
 
 def _swap(tx: Tx, last: LogState | None, state: LogState) -> bool:

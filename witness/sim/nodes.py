@@ -68,6 +68,7 @@ class SimNode:
         self.url = f"https://{name}.example"
         self.key = key_of(name)
         self.config = parse(configuration, world.folder / name)
+        self.cosign: tuple[str, ...] = ("ed25519",)
         self.clock: Clock = world.clock
         self.network = SimNetwork(world.hosts)
         self.db = SqliteConnection(None)  # outlives a restart, as a file would
@@ -76,7 +77,7 @@ class SimNode:
         """Start, or start again with only what is stored."""
         clock = self.clock
         self.config.node.state_dir.mkdir(parents=True, exist_ok=True)
-        identity = Identity.of(self.key, self.name)
+        identity = Identity.of(self.key, self.name, self.cosign)
         self.ctx = node.context(
             self.config, Store(clock, self.db), identity, clock, self.network, threads=False
         )

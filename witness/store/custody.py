@@ -6,7 +6,7 @@ from witness.core.custody import Custody, Provenance, Reach
 from witness.core.errors import LocalError
 from witness.store.table import Table
 
-_COLUMNS = "witness_key, provenance, stopped, run, since, batch, journaled, reach, shared, pending, state_rev"
+_COLUMNS = "witness_key, provenance, stopped, run, since, batch, journaled, reach, shared, pending, remote, state_rev"
 _SET = ", ".join(f"{column} = ?" for column in _COLUMNS.split(", "))
 
 
@@ -17,8 +17,10 @@ class CustodyRow(Table):
     def find(self) -> Custody | None:
         """None: the store is empty, and is nobody's yet."""
         if self._row is None and (rows := self._db.rows(f"SELECT {_COLUMNS} FROM custody")):
-            key, provenance, stopped, run, since, batch, journaled, reach, shared, pending, rev = rows[0]
-            numbers = since, batch, journaled, Reach(reach), bool(shared), bool(pending), rev
+            key, provenance, stopped, run, since, batch, journaled, reach, shared, pending, remote, rev = (
+                rows[0]
+            )
+            numbers = since, batch, journaled, Reach(reach), bool(shared), bool(pending), remote, rev
             self._row = Custody(key, Provenance(provenance), stopped, run, *numbers)
         return self._row
 
@@ -35,10 +37,10 @@ class CustodyRow(Table):
         self._db.change(f"UPDATE custody SET {_SET}" if before else insert, values)
         self._row = custody
 
-    def batch(self, journaled: int = 0) -> int:
-        """The number of this transaction's batch. `journaled` is how far the caller knows the journal to be."""
+    def batch(self) -> int:
+        """The number of this transaction's batch."""
         if self._batch is None:
             custody = self.get()
             self._batch = custody.batch + 1
-            self.set(replace(custody, batch=self._batch, journaled=max(journaled, custody.journaled)))
+            self.set(replace(custody, batch=self._batch))
         return self._batch

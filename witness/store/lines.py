@@ -91,6 +91,9 @@ class Lines(Table):
         sql = "UPDATE lines SET batch = ? WHERE origin = ? AND batch = ? AND seq <= ?"
         self._db.change(sql, (batch, origin, HELD, through))
 
+    def hold(self, origin: str, first: int) -> None:
+        self._db.change("UPDATE lines SET batch = ? WHERE origin = ? AND seq >= ?", (HELD, origin, first))
+
     def last(self, origin: str, batch: int = HELD) -> Line | None:
         found = self._select("origin = ? AND batch + 0 <= ? ORDER BY seq DESC LIMIT 1", (origin, batch))
         return found[0] if found else None

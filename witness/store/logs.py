@@ -8,9 +8,9 @@ from witness.store.table import HEAD, OF_HEAD, OF_LOG, Table, head_from, head_ke
 
 STATE = f"{HEAD}, from_size, from_root, grown_at"
 
-# `retirements` counts the operator's decisions, to retire and to undo in turn. So the larger is the later.
-_COLUMNS = f"{STATE}, retirements"
-_IN_USE = "retirements % 2 = 0"
+# `retirement` is the operator's last decision: twice its revision, and one more to retire. The larger is the later.
+_COLUMNS = f"{STATE}, retirement"
+_IN_USE = "retirement % 2 = 0"
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class LogState:
 
 
 def state_from(row: Row) -> LogState:
-    """From a row of `STATE`, and perhaps `retirements`."""
+    """From a row of `STATE`, and perhaps `retirement`."""
     from_size, from_root, grown_at = row[6:9]
     retired = len(row) > 9 and row[9] % 2 == 1
     return LogState(head_from(row), (from_size, from_root) if from_size else None, grown_at, retired)
@@ -34,7 +34,7 @@ def state_values(state: LogState) -> Row:
 
 
 class Logs(Table):
-    """A log's row is never deleted: starting it afresh would allow a second history."""
+    """The row of a log that we have signed is never deleted: starting it afresh would allow a second history."""
 
     def get(self, log: LogId) -> LogState | None:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM logs WHERE {OF_LOG}", log)
@@ -82,21 +82,26 @@ class Logs(Table):
                   grown_at = ?, rev = ? WHERE {OF_HEAD} {f"AND {_IN_USE}" if in_use else ""}"""
         return self._db.change(sql, (*values[2:], rev, *head_key(last))) == 1
 
+    def forget(self, log: LogId) -> None:
+        """Only for a log without a mark. One that the operator has decided on stays."""
+        self._db.change(f"DELETE FROM logs WHERE {OF_LOG} AND retirement = 0", log)
+
     def stands_at(self, head: Head) -> bool:
         """The compare of `advance`, for a head that is signed again. A retired log stands nowhere."""
         return bool(self._db.rows(f"SELECT 1 FROM logs WHERE {OF_HEAD} AND {_IN_USE}", head_key(head)))
 
     def set_retired(self, log: LogId, retired: bool) -> None:
-        sql = (
-            f"UPDATE logs SET retirements = retirements + 1, rev = ? WHERE {OF_LOG} AND retirements % 2 != ?"
+        before = self._db.rows(f"SELECT retirement FROM logs WHERE {OF_LOG}", log)
+        rev = self._revisions.next(above=before[0][0] // 2 if before else 0)
+        self._db.change(
+            f"UPDATE logs SET retirement = ?, rev = ? WHERE {OF_LOG}", (2 * rev + retired, rev, *log)
         )
-        self._db.change(sql, (self._revisions.next(), *log, int(retired)))
 
     def retirements(self) -> list[tuple[LogId, int]]:
-        sql = "SELECT origin, name, retirements FROM logs WHERE retirements > 0 ORDER BY origin, name"
-        return [(LogId(origin, name), count) for origin, name, count in self._db.rows(sql)]
+        sql = "SELECT origin, name, retirement FROM logs WHERE retirement > 0 ORDER BY origin, name"
+        return [(LogId(origin, name), decision) for origin, name, decision in self._db.rows(sql)]
 
-    def merge_retirements(self, log: LogId, count: int) -> None:
-        sql = f"UPDATE logs SET retirements = ? WHERE {OF_LOG} AND retirements < ?"
-        if self._db.change(sql, (count, *log, count)):
+    def merge_retirement(self, log: LogId, decision: int) -> None:
+        sql = f"UPDATE logs SET retirement = ? WHERE {OF_LOG} AND retirement < ?"
+        if self._db.change(sql, (decision, *log, decision)):
             self._revisions.next()

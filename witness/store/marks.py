@@ -10,6 +10,10 @@ _UPSERT = f"""INSERT INTO marks ({STATE}, cosigned, batch) VALUES ({", ".join("?
               ON CONFLICT (origin, name) DO UPDATE SET {_SET}, cosigned = coalesce(excluded.cosigned, marks.cosigned)"""
 
 
+def _same(table: str) -> str:
+    return " AND ".join(f"{table}.{column} = logs.{column}" for column in ("origin", "name", "size", "root"))
+
+
 class Marks(Table):
     def get(self, log: LogId) -> LogState | None:
         rows = self._db.rows(f"SELECT {STATE} FROM marks WHERE {OF_LOG}", log)
@@ -22,11 +26,9 @@ class Marks(Table):
         return [*map(state_from, self._db.rows(f"SELECT {STATE} FROM marks WHERE batch > ?", (batch,)))]
 
     def unmarked(self) -> list[LogState]:
-        """The logs that stand beyond their marks."""
-        same = " AND ".join(
-            f"marks.{column} = logs.{column}" for column in ("origin", "name", "size", "root")
-        )
-        sql = f"SELECT {STATE} FROM logs WHERE NOT EXISTS (SELECT 1 FROM marks WHERE {same})"
+        """The logs that stand beyond their marks. A row that `heads` does not bear out is damaged."""
+        sql = f"""SELECT {STATE} FROM logs WHERE NOT EXISTS (SELECT 1 FROM marks WHERE {_same("marks")})
+                  AND EXISTS (SELECT 1 FROM heads WHERE {_same("heads")})"""
         return [*map(state_from, self._db.rows(sql))]
 
     def drop_after(self, batch: int) -> None:

@@ -132,7 +132,9 @@ class PostgresConnection:
         script = _BEGIN_WRITE[self._awaits_standbys] if write else _BEGIN_READ
         [(version, self._commits, self._is_copy, self._awaits_standbys)] = self._session.start(script)
         schema.upgrade_from(version, self._where)  # another node may have been upgraded meanwhile
-        if self._commits < known:
+        if self._is_copy:  # it signs nothing, and has to be able to alert
+            seen.commits = self._commits
+        elif self._commits < known:
             seen.went_back = True
         if seen.went_back:
             raise LocalError(

@@ -51,8 +51,10 @@ MIGRATIONS = (
     (
         """CREATE TABLE custody (witness_key TEXT NOT NULL, provenance TEXT NOT NULL, stopped TEXT NOT NULL,
             run TEXT NOT NULL, since BIGINT NOT NULL, batch BIGINT NOT NULL, journaled BIGINT NOT NULL,
-            reach INTEGER NOT NULL, shared INTEGER NOT NULL, pending INTEGER NOT NULL, state_rev BIGINT NOT NULL)""",
-        """INSERT INTO custody SELECT substr(value, 2, length(value) - 2), 'upgraded', '', '', 0, 0, 0, 0, 0, 0, 0
+            reach INTEGER NOT NULL, shared INTEGER NOT NULL, pending INTEGER NOT NULL,
+            remote TEXT NOT NULL, state_rev BIGINT NOT NULL)""",
+        """INSERT INTO custody SELECT substr(value, 2, length(value) - 2),
+            'upgraded', '', '', 0, 0, 0, 0, 0, 0, '', 0
             FROM named_values WHERE name = 'witness_key'""",
         """UPDATE custody SET stopped = 'Our key has signed something that this store never knew'
             WHERE EXISTS (SELECT 1 FROM named_values WHERE name = 'outrun')""",
@@ -63,7 +65,7 @@ MIGRATIONS = (
             WHERE rev <= {_RELEASED} OR cosigned IS NOT NULL""",
         "ALTER TABLE logs RENAME TO logs_1",
         f"""CREATE TABLE logs ({_HEAD}, from_size BIGINT, from_root BLOB, grown_at BIGINT NOT NULL,
-            retirements INTEGER NOT NULL, rev BIGINT NOT NULL, CONSTRAINT one_state PRIMARY KEY (origin, name))""",
+            retirement BIGINT NOT NULL, rev BIGINT NOT NULL, CONSTRAINT one_state PRIMARY KEY (origin, name))""",
         f"INSERT INTO logs SELECT {_STATE}, retired, rev FROM logs_1",
         "DROP TABLE logs_1",
         "CREATE INDEX logs_by_rev ON logs (rev)",

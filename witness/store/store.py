@@ -193,6 +193,8 @@ class Store:
     def _begun(self, db: Connection, committed: int) -> Tx:
         """Reads are refused too, or the published files would be rewritten from the older store."""
         tx = Tx(db, self._clock.now())
+        if db.is_copy():  # the fence knows, and has to be able to alert
+            committed = self._committed = 0
         if self._went_back or tx.revisions.current < committed:
             self._went_back = True
             raise LocalError(

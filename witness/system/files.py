@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -13,6 +14,8 @@ from witness.core.errors import Invalid
 
 MAX_FILE = 8 << 20
 MAX_LINE = 64 << 10
+
+_PIECE = 64 << 10
 NOT_UTF8 = "is not UTF-8 text: it may be UTF-16, or damaged. Save it as UTF-8"
 
 
@@ -63,7 +66,8 @@ def require_text(text: str, what: str) -> None:
 def read_text(path: Path, limit: int = MAX_FILE) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            # One read of the whole limit would take that much memory, however small the file.
+            data = b"".join(islice(iter(lambda: file.read(_PIECE), b""), limit // _PIECE + 1))
     except OSError as error:
         raise Invalid(f"cannot read {cause(error)}") from None
     if len(data) > limit:

@@ -11,9 +11,10 @@ from witness.core.errors import Invalid, LocalError
 from witness.f916.heads import RegistryPin
 from witness.keys import Identity
 from witness.node import node
-from witness.publish import state
+from witness.publish import dayfiles, state
 from witness.signer import journal
 from witness.signer.fence import Fence, Stopped
+from witness.signer.signedlines import is_sound
 from witness.store.connect import open_store, store_exists
 from witness.store.store import Tx
 from witness.system import files
@@ -91,6 +92,10 @@ def published(config: Config, identity: Identity | None) -> list[Result]:
         marks = path.with_name(journal.FILE)
         if marks.exists() and not journal.scan(marks.read_bytes(), identity.public_keys).end:
             raise Invalid(f"{journal.FILE} is damaged")
+        for day_file in dayfiles.all_in(config.node.public_dir):
+            if not is_sound(day_file.read_bytes(), identity.public_keys):
+                remedy = "Delete it. A node that has its store writes it again at its next run."
+                return [STORE.warning(f"{day_file} holds a line that our key did not sign", remedy)]
     except LocalError as error:
         return [STORE.failure(error)]
     except Invalid as error:
