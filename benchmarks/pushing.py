@@ -1,6 +1,7 @@
 """What the push benchmarks share: a real daemon, and a client that costs little beside it."""
 
 import asyncio
+import os
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from witness.sim.server import reserved_port
 
@@ -21,21 +23,28 @@ _PORTS = ExitStack()  # reserved until the benchmark ends
 class Daemon:
     folder: Path
     port: int
+    source: Path | None = None  # another checkout, whose code it runs
     pid: int = 0
     ready_after: float = 0.0
 
     @classmethod
-    def made(cls, folder: Path, node: str, more: str) -> "Daemon":
+    def made(cls, folder: Path, node: str, more: str, source: Path | None = None) -> "Daemon":
         """`node` and `more` are TOML: for [node], and after it."""
-        daemon = cls(folder, _PORTS.enter_context(reserved_port()))
+        daemon = cls(folder, _PORTS.enter_context(reserved_port()), source)
         folder.mkdir()
         text = f'[node]\nname = "{folder.name}.example"\nlisten = "127.0.0.1:{daemon.port}"\n{node}\n{more}'
         (folder / "witness.toml").write_text(text)
-        subprocess.run(daemon.command("init"), check=True, capture_output=True)
+        subprocess.run(daemon.command("init"), check=True, capture_output=True, **daemon._place)
         return daemon
 
     def command(self, *words: str) -> list[str]:
         return [sys.executable, "-m", "witness", "--config", str(self.folder / "witness.toml"), *words]
+
+    @property
+    def _place(self) -> dict[str, Any]:
+        return (
+            {"cwd": self.source, "env": os.environ | {"PYTHONPATH": str(self.source)}} if self.source else {}
+        )
 
     def get(self, route: str) -> bytes:
         with _OPENER.open(f"http://127.0.0.1:{self.port}{route}", timeout=60) as answer:
@@ -44,7 +53,10 @@ class Daemon:
     @contextmanager
     def running(self) -> Iterator[None]:
         log, began = self.folder / "daemon.log", time.perf_counter()
-        with log.open("ab") as errors, subprocess.Popen(self.command("run"), stderr=errors) as process:
+        with (
+            log.open("ab") as errors,
+            subprocess.Popen(self.command("run"), stderr=errors, **self._place) as process,
+        ):
             try:
                 while not self._is_ready():
                     if process.poll() is not None or time.perf_counter() - began > 120:

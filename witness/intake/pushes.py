@@ -96,7 +96,8 @@ class Pushes:
     def _consider(self, request: AddCheckpoint, head: Head, tx: Tx) -> Accepted | _Refusal:
         """A node that has stopped signing still compares."""
         outcome = self._weigh(request, head, tx)
-        stopped = isinstance(self._ctx.signer.fence(tx), Stopped)
+        signed = isinstance(outcome, Accepted) and outcome.signed
+        stopped = not signed and isinstance(self._ctx.signer.fence(tx), Stopped)
         return NotSigning("the witness has stopped signing; see /v1/status") if stopped else outcome
 
     def _weigh(self, request: AddCheckpoint, head: Head, tx: Tx) -> Accepted | _Refusal:

@@ -70,10 +70,13 @@ class JournalFile:
     def _write(self, text: bytes, end: End, appended: bool) -> None:
         self.end = self.seen = None  # should this fail half way
         if appended:
-            with open(self.path, "ab", opener=lambda name, flags: os.open(name, flags & ~os.O_CREAT)) as file:
-                file.write(text)
-                file.flush()
-                os.fdatasync(file.fileno())
+            descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND)
+            try:
+                while text:
+                    text = text[os.write(descriptor, text) :]
+                os.fdatasync(descriptor)
+            finally:
+                os.close(descriptor)
         else:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             sweep_drafts(self.path.parent, self.path.name)

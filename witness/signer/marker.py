@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ class Named(NamedTuple):
 class Marker:
     def __init__(self, beside: Path) -> None:
         self._folder = beside / FOLDER
-        self._path: Path | None = None  # as we last saw it
+        self._path: str | None = None  # as we last saw it
 
     def exists(self) -> bool:
         return self._folder.exists()
@@ -54,37 +55,41 @@ class Marker:
                 return None
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
             return None
-        self._path = name
+        self._path = str(name)
         return Named(Position(named[1], int(named[2])), named[3])
 
     def move(self, to: Named) -> None:
         """Not synced: a marker that a power cut leaves behind its record still vouches for it."""
-        path = self._path_of(to)
-        if not (self._path and self._path.exists()) and not self.read():
-            return self.renew(to)
-        assert self._path
-        self._path = path if path == self._path else self._path.rename(path)
-        return None
+        if not (self._renamed(to) or (self.read() and self._renamed(to))):
+            self.renew(to)
+
+    def _renamed(self, to: Named) -> bool:
+        with suppress(FileNotFoundError):  # another process has moved it
+            if self._path:
+                os.rename(self._path, path := self._path_of(to))  # noqa: PTH104 (a Path costs more than the call)
+                self._path = path
+                return True
+        return False
 
     def renew(self, to: Named) -> None:
         self.remove()
         self._folder.mkdir()
         write_atomic(self._folder / _IGNORE, b"*\n")
-        with (path := self._path_of(to)).open("xb") as file:
+        with (path := Path(self._path_of(to))).open("xb") as file:
             file.write(self._identity(path))
             file.flush()
             os.fsync(file.fileno())
         sync_folder(self._folder)
         sync_folder(self._folder.parent)
-        self._path = path
+        self._path = str(path)
 
     def remove(self) -> None:
         self._path = None
         if self.exists():
             shutil.rmtree(self._folder)
 
-    def _path_of(self, named: Named) -> Path:
-        return self._folder / f"{named.position.run}-{named.position.batch}-{named.digest}"
+    def _path_of(self, named: Named) -> str:
+        return f"{self._folder}/{named.position.run}-{named.position.batch}-{named.digest}"
 
     def _identity(self, path: Path) -> bytes:
         """With its folder's inode, since a hard link has the file's own."""

@@ -24,7 +24,7 @@ from witness.store.lines import HELD, Day, Line
 from witness.store.store import Store, Tx
 from witness.system.blocking import Blocking, exclusive
 from witness.system.clock import day_of
-from witness.system.files import cause
+from witness.system.files import cause, locked
 
 _RESTORED = "The database has been restored, or has failed over to a standby that may have been behind"
 
@@ -50,22 +50,21 @@ class Damaged(LocalError):
 
 @dataclass(frozen=True, slots=True)
 class Released:
-    run: str
-    batch: int
+    position: Position
     is_level: bool  # the journal has all that the store had, so the other files may be written
     trouble: str | None  # why not, unless that is the fence
     _keys: Collection[PublicKey]
     _damage: set[tuple[str, str]]  # the origins and days that need repair
 
     def covers(self, position: Position) -> bool:
-        return position.run == self.run and position.batch <= self.batch
+        return position.run == self.position.run and position.batch <= self.position.batch
 
     def text(self, unreleased: Unreleased) -> str | None:
         return unreleased._text if self.covers(unreleased.position) else None
 
     def lines(self, tx: Tx, origin: str, seq: int, limit: int) -> list[Line]:
         """In order, from after `seq`. They end before a damaged one, until that is repaired."""
-        lines = tx.lines.after(origin, seq, limit, self.batch)
+        lines = tx.lines.after(origin, seq, limit, self.position.batch)
         bad = self._damaged(lines)
         return lines[: lines.index(bad[0])] if bad else lines
 
@@ -73,17 +72,17 @@ class Released:
         """Our furthest lines by revision, up to the first that must wait."""
         found = []
         for rev, batch, line in tx.latest_lines.ours(after, limit):
-            if batch > self.batch:
+            if batch > self.position.batch:
                 break
             found += [] if self._damaged([line]) else [(rev, line)]
         return found
 
     def days(self, tx: Tx, origin: str) -> list[Day]:
-        return tx.lines.days_up_to(origin, self.batch)
+        return tx.lines.days_up_to(origin, self.position.batch)
 
     def day(self, tx: Tx, origin: str, day: Day) -> bytes:
         """The content of its file. SQLite notices neither a flipped bit nor a page that the disk dropped."""
-        lines = tx.lines.of_day(origin, day.day, self.batch)
+        lines = tx.lines.of_day(origin, day.day, self.position.batch)
         if self._damaged(lines) or not len(lines) == len({line.seq for line in lines}) == day.lines:
             self._damage.add((origin, day.day))
             raise Damaged(origin, day.day)
@@ -115,7 +114,7 @@ class Releaser:
         self._file = file
         self._blocking = blocking
         self.damage: set[tuple[str, str]] = set()
-        self.released = Released("", 0, False, None, identity.public_keys, self.damage)
+        self.released = Released(Position("", 0), False, None, identity.public_keys, self.damage)
         self._level_at: Position | None = None  # the store's, when the journal last said all that it does
         self._turn = asyncio.Lock()
         self._next: asyncio.Task[None] | None = None  # not begun, so it will see all that is committed now
@@ -129,10 +128,23 @@ class Releaser:
             await asyncio.shield(self._next)
         return self.released
 
+    def journal_with(self, tx: Tx) -> None:
+        """Append this transaction's batch as part of its commit, which spares `release` a turn and a read."""
+        tx.sequel = tx.sequel or partial(self._append_committed, tx)
+
+    def _append_committed(self, tx: Tx) -> None:
+        """Wherever this does nothing, or fails, `release` does the work and says why."""
+        custody, file = custody_of(tx), self._file
+        with suppress(OSError, LocalError), locked(file.lock, wait=False):
+            follows = file.end and file.end.position == (custody.run, custody.batch - 1)
+            if custody.is_original and follows and not file.has_changed:
+                self._append(custody, Journal.of(custody, tx.marks.moved, tx.chains.moved), tx.now)
+                self._settle(custody, True)
+
     def note_journaled(self, tx: Tx) -> None:
         custody = tx.custody.get()
-        if custody.run == self.released.run and custody.journaled < self.released.batch:
-            tx.custody.set(replace(custody, journaled=self.released.batch))
+        if custody.run == self.released.position.run and custody.journaled < self.released.position.batch:
+            tx.custody.set(replace(custody, journaled=self.released.position.batch))
 
     async def idle(self) -> None:
         if self._next:
@@ -150,10 +162,10 @@ class Releaser:
                 self.released = replace(self.released, is_level=False, trouble=cause(error))
 
     def _settle(self, custody: Custody, is_level: bool, trouble: str | None = None) -> None:
-        known = self.released.batch if self.released.run == custody.run else 0
+        known = self.released.position.batch if self.released.position.run == custody.run else 0
         batch = custody.batch if is_level else max(custody.journaled, min(known, custody.batch))
         self.released = Released(
-            custody.run, batch, is_level, trouble, self._identity.public_keys, self.damage
+            Position(custody.run, batch), is_level, trouble, self._identity.public_keys, self.damage
         )
 
     async def _level(self) -> None:
@@ -171,9 +183,7 @@ class Releaser:
         if news:
             await self._blocking(partial(self._append, custody, news, now))
         elif file.end and file.end.position == custody.position:
-            if (
-                custody.is_original and self._level_at != custody.position
-            ):  # a crash may have left a marker behind
+            if custody.is_original and self._level_at != custody.position:  # a marker may be behind
                 await self._blocking(partial(file.mark, custody.position))
         elif custody.position != self._level_at:
             if not (rewritten := await self._rewrite()):
@@ -255,7 +265,7 @@ class Releaser:
         held = {origin: lines for origin in tx.lines.origins() if (lines := tx.lines.held(origin))}
         if not (marks or held) or not writes_records(custody, self._setup):
             return None
-        everything = replace(self.released, batch=HELD)
+        everything = replace(self.released, position=Position(custody.run, HELD))
         days = {origin: tx.lines.days(origin) for origin in held}
         files = {
             (origin, day.day): everything.day(tx, origin, day)
@@ -264,7 +274,7 @@ class Releaser:
             if day.last_seq >= lines[0].seq
         }
         # With what other processes have committed since the journal was brought level.
-        level = self.released.batch
+        level = self.released.position.batch
         chains = [
             ChainMark(origin, lines[-1].seq, line_hash(lines[-1].text)) for origin, lines in held.items()
         ]

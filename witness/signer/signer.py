@@ -117,13 +117,15 @@ class Signer:
         head, now = offer.head, self.fence(tx)
         if isinstance(now, Stopped):
             return Accepted(state, grew, False)
-        marked = not grew and (mark := tx.marks.get(head.log)) is not None and mark.head == head
+        marked = not grew and tx.marks.stands_at(head)
         vouches = isinstance(now, Open) or (offer.pushed and answers_pushes(tx.custody.get(), self.setup))
         cosigns = isinstance(head.signed, Note) and self.setup.cosigns and (marked or vouches)
         lines = self._cosign(tx, head) if cosigns else ""
         cosigned = head.signed.text + lines if isinstance(head.signed, Note) and lines else None
         if vouches and not marked:
             tx.marks.set(state, self._batch(tx), cosigned)
+            if offer.pushed:
+                self._releaser.journal_with(tx)
         elif cosigned:
             tx.marks.set_cosigned(head, cosigned)
         if isinstance(head.signed, Stamp):
@@ -142,8 +144,7 @@ class Signer:
         return "".join([each.cosign(checkpoint, tx.now // 1000) for each in self._identity.cosigners(tx.now)])
 
     def _batch(self, tx: Tx) -> int:
-        self._releaser.note_journaled(tx)
-        return tx.custody.batch()
+        return tx.custody.batch(self._releaser.released.position)
 
     def _note_signature(self, tx: Tx) -> None:
         if tx.custody.get().reach < self.setup.reach:
@@ -196,9 +197,8 @@ class Signer:
         if not self.setup.cosigns or isinstance(self.fence(tx), Stopped):
             return
         for head in heads:
-            mark = tx.marks.get(head.log)
-            polled = isinstance(head.signed, Note) and mark and mark.head == head
-            if polled and isinstance(head.signed, Note) and not origins.halting(tx, self._pins, head.log):
+            marked = tx.marks.stands_at(head) and not origins.halting(tx, self._pins, head.log)
+            if marked and isinstance(head.signed, Note):
                 tx.marks.set_cosigned(head, head.signed.text + self._cosign(tx, head))
 
     def take(self, tx: Tx, record: merge.Record) -> merge.Taken:
@@ -237,8 +237,9 @@ class Signer:
 
 def _check_against_mark(tx: Tx, last: LogState | None, log: LogId) -> None:
     """The rule believes the last head, so one flipped bit in that must not decide."""
-    mark = tx.marks.get(log)
-    if mark and not (last and last.head == mark.head) and not extends_mark(tx, mark.head):
+    if last and tx.marks.stands_at(last.head):
+        return
+    if (mark := tx.marks.get(log)) and not extends_mark(tx, mark.head):
         raise LocalError(f"the store is damaged: its two records of {log} disagree. Run `witness doctor`.")
 
 

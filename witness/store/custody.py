@@ -1,8 +1,8 @@
 """The one row that says whose store this is, and how far it can be believed."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 
-from witness.core.custody import Custody, Provenance, Reach
+from witness.core.custody import Custody, Position, Provenance, Reach
 from witness.core.errors import LocalError
 from witness.store.table import Table
 
@@ -32,15 +32,20 @@ class CustodyRow(Table):
     def set(self, custody: Custody) -> None:
         if custody == (before := self.find()):
             return
-        values = [int(value) if isinstance(value, int) else str(value) for value in astuple(custody)]
+        values = (
+            *(custody.key, custody.provenance.value, custody.stopped, custody.run),
+            *(custody.since, custody.batch, custody.journaled, custody.reach.value),
+            *(int(custody.shared), int(custody.pending), custody.remote, custody.state_rev),
+        )
         insert = f"INSERT INTO custody ({_COLUMNS}) VALUES ({', '.join('?' * len(values))})"
         self._db.change(f"UPDATE custody SET {_SET}" if before else insert, values)
         self._row = custody
 
-    def batch(self) -> int:
-        """The number of this transaction's batch."""
+    def batch(self, journaled: Position | None = None) -> int:
+        """The number of this transaction's batch. `journaled` is how far the caller knows the journal to be."""
         if self._batch is None:
             custody = self.get()
             self._batch = custody.batch + 1
-            self.set(replace(custody, batch=self._batch))
+            known = journaled.batch if journaled and journaled.run == custody.run else 0
+            self.set(replace(custody, batch=self._batch, journaled=max(known, custody.journaled)))
         return self._batch

@@ -1,5 +1,7 @@
 """High-water marks: for each log and each chain of lines, the furthest that the key has vouched for."""
 
+from functools import cached_property
+
 from witness.core.custody import ChainMark
 from witness.core.head import Head, LogId
 from witness.store.logs import STATE, LogState, state_from, state_values
@@ -15,12 +17,21 @@ def _same(table: str) -> str:
 
 
 class Marks(Table):
+    @cached_property
+    def moved(self) -> list[LogState]:
+        """In this transaction."""
+        return []
+
     def get(self, log: LogId) -> LogState | None:
         rows = self._db.rows(f"SELECT {STATE} FROM marks WHERE {OF_LOG}", log)
         return state_from(rows[0]) if rows else None
 
+    def stands_at(self, head: Head) -> bool:
+        return bool(self._db.rows(f"SELECT 1 FROM marks WHERE {OF_HEAD}", head_key(head)))
+
     def set(self, state: LogState, batch: int, cosigned: str | None = None) -> None:
         self._db.change(_UPSERT, (*state_values(state), cosigned, batch))
+        self.moved.append(state)
 
     def after(self, batch: int) -> list[LogState]:
         return [*map(state_from, self._db.rows(f"SELECT {STATE} FROM marks WHERE batch > ?", (batch,)))]
@@ -50,6 +61,11 @@ class Marks(Table):
 
 
 class Chains(Table):
+    @cached_property
+    def moved(self) -> list[ChainMark]:
+        """In this transaction."""
+        return []
+
     def get(self, origin: str) -> ChainMark | None:
         rows = self._db.rows("SELECT origin, seq, hash FROM chains WHERE origin = ?", (origin,))
         return ChainMark(*rows[0]) if rows else None
@@ -60,6 +76,7 @@ class Chains(Table):
                seq = excluded.seq, hash = excluded.hash, batch = excluded.batch""",
             (*mark, batch),
         )
+        self.moved.append(mark)
 
     def after(self, batch: int) -> list[ChainMark]:
         rows = self._db.rows("SELECT origin, seq, hash FROM chains WHERE batch > ?", (batch,))

@@ -42,6 +42,9 @@ class Tx:
         self.now = now
         self.revisions = Revisions(db, now)
         self.effects: list[Effect] = []
+        self.sequel: Effect | None = (
+            None  # run right after the commit, on its thread, before any result is given
+        )
         shared = (db, self.revisions, now)
         self.logs = Logs(*shared)
         self.heads = Heads(*shared)
@@ -172,6 +175,8 @@ class Store:
             tx.revisions.save()
             self._writer.commit()
         self._committed = tx.revisions.current
+        if tx.sequel:
+            tx.sequel()
         return tx.effects
 
     @contextmanager
