@@ -1,0 +1,340 @@
+"""One host of the model: the order in which the signer and the git publisher read and write.
+
+Each step is a generator that yields after every durable write, which is where it can crash. It names the code
+that it follows, and leaves each decision to the real `rule`, `fence` and `recovery`.
+"""
+
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tests.exhaustive import merging
+from tests.exhaustive.histories import head_of
+from tests.exhaustive.records import Files, Journal, Line, State, Store, Tx
+from witness.core.custody import Custody, Position, Provenance, Reach
+from witness.signer import fence, recovery, rule
+from witness.signer.fence import Open, Provisional, Stopped
+from witness.signer.marker import Named
+from witness.store.lines import HELD
+
+
+class Attempt(NamedTuple):
+    """How far `Publishing._attempt` has come."""
+
+    next: str
+    fetched: Files | None = None
+    edition: Files | None = None
+    proposal: Journal | None = None
+
+
+class Process(NamedTuple):
+    released: int = 0
+    level_at: Position | None = None
+    may_append: bool = False  # `JournalFile.end` is set
+    attempt: Attempt | None = None
+
+
+class Host(NamedTuple):
+    store: Store | None = None
+    public: Files = Files()
+    store_marker: Position | None = None  # None: missing, or a copy
+    journal_marker: Position | None = None
+    process: Process | None = None
+
+
+def _vouches(marker, record):
+    return bool(marker and Named(marker).vouches_for(Named(record)))
+
+
+class Node:
+    """A host while it takes one step."""
+
+    def __init__(self, host, setup):
+        self.store, self.public, self.store_marker, self.journal_marker, self.process = host
+        self.setup = setup
+
+    @property
+    def host(self):
+        return Host(self.store, self.public, self.store_marker, self.journal_marker, self.process)
+
+    @property
+    def fence(self):
+        return fence.fence(self.store.custody, self.setup)
+
+    @property
+    def awaits_remote(self):
+        return self.store.custody.provenance is Provenance.COPY and self.fence == Provisional()
+
+    @property
+    def _writes_records(self):
+        return fence.writes_records(self.store.custody, self.setup)
+
+    @contextmanager
+    def _write(self):
+        yield (tx := Tx(self.store))
+        self.store = tx.store
+
+    def _remember(self, **fields):
+        self.process = self.process._replace(**fields)
+
+    # custodian.py and records.py
+
+    def start(self, run):
+        journal = self.public.journal
+        self.process = Process(may_append=bool(journal and self.journal_marker == journal.position))
+        self.store = self.store or Store(Custody("key", Provenance.COPY))
+        before, complete = self.store.custody, False
+        with self._write() as tx:
+            if not self._is_very_store():
+                tx.set(custody=recovery.as_copy(before, run, 0))
+            if tx.store.custody.provenance is not Provenance.COPY:
+                journal = None if self.process.may_append and journal.position.run == before.run else journal
+            elif journal and not journal.pending and _vouches(self.journal_marker, journal.position):
+                complete = True
+                if not recovery.is_ancestor(before.position, journal.position):
+                    _drop_unjournaled(tx)
+        yield
+        yield from self._take(Files(journal, self.public.lines), local=True, complete=complete)
+        if self.store.custody.provenance is Provenance.ORIGINAL:
+            with self._write() as tx:
+                self._resume(tx)
+        elif complete and self.public.lines is not None:
+            yield from self._become_original(lambda tx: _is_complete(tx, journal))
+
+    def _is_very_store(self):
+        custody, journal = self.store.custody, self.public.journal
+        if custody.provenance is Provenance.COPY:
+            return False
+        if journal and recovery.is_rolled_back(custody.position, journal.position):
+            return False
+        return _vouches(self.store_marker, custody.position)
+
+    def _take(self, files, *, local=False, complete=False):
+        unknown = [line for line in files.lines or () if self.store.line_at(line.seq) != line]
+        with self._write() as tx:
+            merging.take(tx, lines=unknown, public=not local, complete=complete)
+        yield
+        with self._write() as tx:
+            merging.take(tx, journal=files.journal, complete=complete)
+        yield
+
+    def _settle(self, remote):
+        def settles(tx):
+            if remote.journal and _is_complete(tx, remote.journal):
+                return True
+            tx.set_custody(stopped="the remote lacks signatures")
+            return False
+
+        if self.awaits_remote:
+            yield from self._become_original(settles)
+
+    def _become_original(self, condition):
+        self.store_marker = self.store.custody.position
+        yield
+        with self._write() as tx:
+            if condition(tx):
+                tx.set_custody(provenance=Provenance.ORIGINAL)
+                tx.set(adopted=tx.store.chain.seq if tx.store.chain else 0)
+                self._resume(tx)
+        yield
+
+    def _resume(self, tx):
+        custody, setup = tx.store.custody, self.setup
+        if not custody.is_original:
+            return
+        if fence.fence(custody, setup) == Open():
+            if tx.store.unmarked:
+                tx.set_mark(tx.store.unmarked)
+            tx.vouch()
+            if custody.pending:
+                tx.batch()
+                tx.set_custody(pending=False)
+        has_signed = custody.reach is not Reach.NONE or setup.cosigns or tx.store.chain
+        if has_signed and custody.reach is not setup.reach:
+            tx.batch()
+            tx.set_custody(reach=setup.reach)
+
+    # adopt.py and peers.py
+
+    def adopt(self, remote, remembered):
+        """Each is None if it could not be asked."""
+
+        def adopts(tx):
+            tx.set_custody(stopped="")
+            return True
+
+        if remote:
+            yield from self._take(remote)
+        if remembered:
+            yield from self.hear(remembered)
+        yield from self._become_original(adopts)
+
+    def hear(self, line):
+        with self._write() as tx:
+            merging.take(tx, lines=[line], scattered=True)
+        yield
+
+    # signer.py and lines.py
+
+    def offer(self, head, proof, pushed):
+        """A pushed head is a note, and is cosigned. A polled one gets a line."""
+        last, now = self.store.last, self.fence
+        match rule.rule(last and head_of(last.head), head_of(head), proof, False):
+            case rule.Sign():
+                state = State(head, last and last.head)
+            case rule.Repeat():
+                state = last
+            case _:
+                return
+        with self._write() as tx:
+            tx.set(last=state, ours=tx.store.ours | {head})
+            if not isinstance(now, Stopped):
+                self._sign(tx, state, now == Open(), pushed)
+        yield
+
+    def _sign(self, tx, state, is_open, pushed):
+        if pushed:
+            self._note_signature(tx)
+            tx.set(cosigned=state.head)
+        if (is_open or pushed) and tx.store.unmarked:
+            tx.batch(self.process.released)
+            tx.set_mark(state)
+        lines = tx.store.lines_up_to(HELD)
+        if pushed or any(line.state.head == state.head for line in lines):
+            return
+        end, chain = lines[-1].mark if lines else None, tx.store.chain
+        end = chain if not end or (chain and end.seq < chain.seq) else end
+        seq, prev = (end.seq, end.hash) if end else (0, "")
+        tx.add_line(Line(seq + 1, prev, f"{prev}/{state.head}@{tx.store.custody.run}", state), HELD)
+        if is_open:
+            tx.batch(self.process.released)
+            self._note_signature(tx)
+            tx.vouch()
+
+    def _note_signature(self, tx):
+        if tx.store.custody.reach < self.setup.reach:
+            tx.batch(self.process.released)
+            tx.set_custody(reach=self.setup.reach)
+
+    # release.py and folder.py
+
+    def write_files(self):
+        if is_level := (yield from self._level()):
+            self.public = self.public._replace(lines=self.store.lines_up_to(self.process.released))
+            yield
+        return is_level
+
+    def _level(self):
+        custody, journal = self.store.custody, self.public.journal
+        end = journal.position if self.process.may_append else None
+        is_level = self._writes_records
+        if not is_level:
+            if custody.stopped:
+                self.journal_marker = None
+                yield
+                self.store_marker = None
+        elif end and end.run == custody.run and end.batch < custody.batch:
+            yield from self._write_journal(journal.then(self.store.journal_after(end.batch)))
+        elif custody.position not in (self.process.level_at, end):
+            is_level = yield from self._rewrite()
+        if is_level:
+            self._remember(level_at=custody.position)
+        self._remember(released=max(self.process.released, custody.batch if is_level else custody.journaled))
+        yield
+        return is_level
+
+    def _rewrite(self):
+        found, whole = self.public.journal, self.store.journal_after(-1)
+        self._remember(may_append=bool(found and self.journal_marker == found.position))
+        if found and merging.has_news(self.store, found):
+            return False
+        says_all = found and (found.reach, found.pending, found.claims) == (
+            whole.reach,
+            whole.pending,
+            whole.claims,
+        )
+        yield from self._write_journal(found if says_all else whole)
+        return True
+
+    def _write_journal(self, journal):
+        custody = self.store.custody
+        if custody.is_original:
+            self.store_marker = custody.position
+            yield
+        self.public = self.public._replace(journal=journal)
+        self._remember(may_append=True)
+        yield
+        if custody.is_original:
+            self.journal_marker = journal.position
+            yield
+
+    # publishing.py
+
+    def fetch(self, remote):
+        yield from self._take(remote)
+        yield from self._settle(remote)
+        self._remember(attempt=Attempt("note pending", remote))
+
+    def note_pending(self):
+        attempt = self.process.attempt
+        self._remember(attempt=None)
+        if not (yield from self.write_files()):
+            return
+        with self._write() as tx:
+            if (pending := tx.store.holds_back) != tx.store.custody.pending:
+                tx.batch(self.process.released)
+                tx.set_custody(pending=pending)
+        yield
+        proposes = pending and (yield from self._level())
+        self._remember(attempt=attempt._replace(next="propose" if proposes else "gather"))
+
+    def propose(self):
+        """Also the release that follows, and gathering what is to be sent."""
+        attempt, store, proposal = self.process.attempt, self.store, None
+        self._remember(attempt=None)
+        if attempt.next == "propose" and store.holds_back and self._writes_records:
+            custody, held, news = store.custody, store.held, store.journal_after(self.process.released)
+            proposal = Journal(
+                Position(custody.run, custody.batch + 1),
+                max(custody.reach, self.setup.reach) if held else custody.reach,
+                False,
+                store.unmarked or news.mark,
+                held[-1].mark if held else news.chain,
+            )
+            lines = store.lines_up_to(HELD) if held else self.public.lines
+            edition = Files(self.public.journal.then(proposal), lines)
+        if (yield from self._level()):
+            self._remember(
+                attempt=Attempt("send", attempt.fetched, edition if proposal else self.public, proposal)
+            )
+
+    def end_send(self, acknowledged):
+        proposal = self.process.attempt.proposal
+        self._remember(
+            attempt=Attempt("note published", proposal=proposal) if acknowledged and proposal else None
+        )
+        yield
+
+    def note_published(self):
+        proposal = self.process.attempt.proposal
+        with self._write() as tx:
+            tx.batch(self.process.released)
+            tx.set_custody(pending=False)
+            if proposal.chain:
+                self._note_signature(tx)
+            merging.take(tx, journal=proposal)
+        self._remember(attempt=None)
+        yield
+
+
+def _is_complete(tx, journal):
+    return recovery.is_complete(journal.claims, tx.store.journal_after(-1).claims)
+
+
+def _drop_unjournaled(tx):
+    journaled = tx.store.custody.journaled
+    if tx.store.mark_batch > journaled:
+        tx.set(mark=None, mark_batch=0, cosigned=None)
+    tx.set(lines=tuple(row for row in tx.store.lines if row[1] <= journaled))
+    if tx.store.chain_batch > journaled:
+        last = tx.store.lines[-1][0].mark if tx.store.lines else None
+        tx.set(chain=last, chain_batch=journaled if last else 0, adopted=0)
