@@ -5,11 +5,13 @@ that it follows, and leaves each decision to the real `rule`, `fence` and `recov
 """
 
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from tests.exhaustive import merging
 from tests.exhaustive.histories import head_of
-from tests.exhaustive.records import Files, Journal, Line, State, Store, Tx
+from tests.exhaustive.records import NO_FILES, Files, Journal, Line, State, Store, Tx
 from witness.core.custody import Custody, Position, Provenance, Reach
 from witness.signer import fence, recovery, rule
 from witness.signer.fence import Open, Provisional, Stopped
@@ -33,12 +35,24 @@ class Process(NamedTuple):
     attempt: Attempt | None = None
 
 
-class Host(NamedTuple):
+@dataclass(frozen=True)
+class Host:
     store: Store | None = None
-    public: Files = Files()
+    public: Files = NO_FILES
     store_marker: Position | None = None  # None: missing, or a copy
     journal_marker: Position | None = None
     process: Process | None = None
+
+    @property
+    def parts(self):
+        return self.store, self.public, self.store_marker, self.journal_marker, self.process
+
+    @cached_property
+    def _hash(self):
+        return hash(self.parts)
+
+    def __hash__(self):
+        return self._hash
 
 
 def _vouches(marker, record):
@@ -49,7 +63,7 @@ class Node:
     """A host while it takes one step."""
 
     def __init__(self, host, setup):
-        self.store, self.public, self.store_marker, self.journal_marker, self.process = host
+        self.store, self.public, self.store_marker, self.journal_marker, self.process = host.parts
         self.setup = setup
 
     @property

@@ -51,6 +51,9 @@ class Files(NamedTuple):
         return {state.head for state in [*marks, *(line.state for line in self.lines or ())]}
 
 
+NO_FILES = Files()
+
+
 class Store(NamedTuple):
     custody: Custody
     last: State | None = None

@@ -4,13 +4,13 @@ Left out: halts and questions, which only sign less; time, gap notes and damage;
 configuration; PostgreSQL; other publishers; a remote that is rewound; files that change under a running node.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 from tests.exhaustive.histories import are_one_history, proof_in
 from tests.exhaustive.host import Host, Node
-from tests.exhaustive.records import Files, Line
+from tests.exhaustive.records import NO_FILES, Files, Line
 from witness.signer.fence import Setup, Stopped
 from witness.store.lines import HELD
 
@@ -24,6 +24,7 @@ class Bounds:
     git: bool = False
     peer: bool = False
     backup: bool = False
+    unjournaled_copies: bool = False  # a backup or a twin may be made between a commit and the journal
     twin: bool = False
     adoptions: int = 1
 
@@ -31,7 +32,7 @@ class Bounds:
 class World(NamedTuple):
     hosts: tuple[Host | None, ...]
     backup: Host | None = None
-    remote: Files = Files()
+    remote: Files = NO_FILES
     peer: Line | None = None
     released: frozenset[str] = frozenset()
     mishaps: int = 0
@@ -52,7 +53,9 @@ class Model:
     def __init__(self, bounds):
         self.bounds = bounds
         self.setup = Setup(signs=True, cosigns=bounds.pushes, git=bounds.git, publish_first=False)
-        self._run, self._choices = cache(self._run), cache(self._choices)
+        # Many worlds share a host, and equal hosts compare fastest as one object.
+        self._one = cache(lambda host: host)
+        self._run, self._choices, self._harms = cache(self._run), cache(self._choices), cache(self._harms)
         self._is_stopped, self._shown = cache(self._is_stopped), cache(self._shown)
 
     def first(self):
@@ -74,7 +77,8 @@ class Model:
         """The host after the step, and as a crash part way would leave it."""
         node = Node(host, self.setup)
         during = dict.fromkeys([_down(node.host) for _ in step(node, *arguments)])
-        return node.host, [each for each in during if each not in (_down(host), _down(node.host))]
+        ends = (_down(host), _down(node.host))
+        return self._one(node.host), [self._one(each) for each in during if each not in ends]
 
     def _step(self, world, name, host, *step):
         after, during = self._run(host, *step)
@@ -111,9 +115,10 @@ class Model:
             yield from self._step(world._replace(pushed=True) if signs else world, name, host, *step)
 
     def _outside(self, world, index, host):
-        if self.bounds.backup and not world.backup and world.mishaps < self.bounds.mishaps:
+        may_back_up = self.bounds.backup and self._may_copy(host)
+        if may_back_up and not world.backup and world.mishaps < self.bounds.mishaps:
             yield "back up", host, world._replace(backup=Host(host.store, host.public))
-        if all(world.hosts) and self.bounds.twin:
+        if self.bounds.twin and all(world.hosts):
             yield "be scrapped", None, world
         if not host.process:
             return
@@ -160,29 +165,42 @@ class Model:
     def _mishaps(self, world, index, host):
         if world.mishaps == self.bounds.mishaps:
             return
-        world, down, backup = world._replace(mishaps=world.mishaps + 1), _down(host), world.backup
-        harmed = world._replace(may_stop=True)
-        if host.process:
-            yield "crash", down, world
-        lost = world if _is_at_rest(host) else harmed
-        yield "lose the store", down._replace(store=None, store_marker=None), lost
-        yield "lose public_dir", down._replace(public=Files(), journal_marker=None), lost
-        if self.bounds.git:
-            yield "become a fresh clone", Host(public=world.remote), harmed
-        if backup:
-            store, public = down._replace(store=backup.store), down._replace(public=backup.public)
-            yield "restore the store under its marker", store, harmed
-            yield "restore the store", store._replace(store_marker=None), harmed
-            yield "restore public_dir under its marker", public, harmed
-            yield "restore public_dir", public._replace(journal_marker=None), harmed
-            yield "restore both under their markers", store._replace(public=backup.public), harmed
-            yield "restore both", backup, harmed
+        world = world._replace(mishaps=world.mishaps + 1)
+        harmed, clone = world._replace(may_stop=True), Host(public=world.remote) if self.bounds.git else None
+        for name, after, is_ordinary in self._harms(host, world.backup):
+            yield name, after, world if is_ordinary else harmed
+        if clone:
+            yield "become a fresh clone", clone, harmed
         if None in world.hosts:
-            twins = {"copy to a twin": Host(host.store, host.public), "restore on a twin": backup}
-            twins["clone on a twin"] = Host(public=world.remote) if self.bounds.git else None
-            for name, twin in twins.items():
+            copy = Host(host.store, host.public) if self._may_copy(host) else None
+            for name, twin in (("copy", copy), ("restore", world.backup), ("clone", clone)):
                 if twin:
-                    yield name, host, harmed._replace(hosts=tuple(each or twin for each in world.hosts))
+                    hosts = tuple(each or twin for each in world.hosts)
+                    yield f"{name} to a twin", host, harmed._replace(hosts=hosts)
+
+    def _harms(self, host, backup):
+        """Each with whether the node must go on from it with no command."""
+        down, at_rest = _down(host), _is_at_rest(host)
+        harms = [
+            ("crash", down, True),
+            ("lose the store", replace(down, store=None, store_marker=None), at_rest),
+            ("lose public_dir", replace(down, public=NO_FILES, journal_marker=None), at_rest),
+        ]
+        if backup:
+            store, public = replace(down, store=backup.store), replace(down, public=backup.public)
+            harms += [
+                ("restore the store", replace(store, store_marker=None), False),
+                ("restore public_dir", replace(public, journal_marker=None), False),
+                ("restore both", backup, False),
+                ("restore the store under its marker", store, False),
+                ("restore public_dir under its marker", public, False),
+                ("restore both under their markers", replace(store, public=backup.public), False),
+            ]
+        return [(name, self._one(after), is_ordinary) for name, after, is_ordinary in harms if after != host]
+
+    def _may_copy(self, host):
+        vouched = host.store.heads_up_to(HELD - 1) if host.store else ()
+        return self.bounds.unjournaled_copies or all(_covers(host.public.heads, head) for head in vouched)
 
     def _is_stopped(self, host):
         return isinstance(Node(host, self.setup).fence, Stopped)
@@ -211,7 +229,7 @@ class Model:
 
 
 def _down(host):
-    return host._replace(process=None)
+    return replace(host, process=None)
 
 
 def _covers(heads, head):

@@ -1,0 +1,70 @@
+"""The fence, for every custody and set-up, against a table that is written out here."""
+
+from dataclasses import replace
+from itertools import product
+
+from witness.core.custody import Custody, Provenance, Reach
+from witness.signer.fence import Open, Provisional, Setup, Stopped, fence, writes_records
+
+BOTH = (False, True)
+SETUPS = [Setup(*flags) for flags in product(BOTH, repeat=4)]
+CUSTODIES = [
+    Custody("key", provenance, stopped, reach=reach)
+    for provenance, stopped, reach in product(Provenance, ("", "it has signed elsewhere"), Reach)
+]
+
+# By whether it has a git publisher, and whether its publishers come first.
+THE_VERY_ONE = {
+    (False, False): Open,
+    (False, True): Provisional,
+    (True, False): Provisional,
+    (True, True): Provisional,
+}
+
+# By what it is to do, and whether it has a git publisher. Then by how signatures have left so far:
+#                        none has     through git  directly
+A_COPY = {
+    ("watch", False):   (Open,        Stopped,     Stopped),
+    ("watch", True):    (Open,        Provisional, Stopped),
+    ("poll", False):    (Stopped,     Stopped,     Stopped),
+    ("poll", True):     (Provisional, Provisional, Stopped),
+    ("cosign", False):  (Stopped,     Stopped,     Stopped),
+    ("cosign", True):   (Stopped,     Stopped,     Stopped),
+}  # fmt: skip
+
+
+def in_the_table(custody, setup):
+    if custody.stopped:
+        return Stopped
+    if custody.provenance in (Provenance.ORIGINAL, Provenance.UPGRADED):
+        return THE_VERY_ONE[setup.git, setup.publish_first]
+    job = "watch" if not setup.signs else "cosign" if setup.cosigns else "poll"
+    return A_COPY[job, setup.git][[Reach.NONE, Reach.GIT, Reach.DIRECT].index(custody.reach)]
+
+
+def test_fence_is_as_in_the_table(report):
+    for custody, setup in product(CUSTODIES, SETUPS):
+        assert type(fence(custody, setup)) is in_the_table(custody, setup), (custody, setup)
+    report(f"{len(CUSTODIES) * len(SETUPS)} cases")
+
+
+def test_no_other_part_of_a_custody_moves_the_fence():
+    names = ("since", "batch", "journaled", "state_rev", "shared", "pending")
+    for custody, setup, values in product(CUSTODIES, SETUPS, product((0, 1), repeat=len(names))):
+        other = replace(custody, run="1f", **dict(zip(names, values, strict=True)))
+        assert fence(other, setup) == fence(custody, setup)
+        assert writes_records(other, setup) == writes_records(custody, setup)
+
+
+def test_only_the_original_or_an_open_node_writes_records():
+    for custody, setup in product(CUSTODIES, SETUPS):
+        allowed = {Open: True, Provisional: custody.provenance is Provenance.ORIGINAL, Stopped: False}
+        assert writes_records(custody, setup) == allowed[in_the_table(custody, setup)], (custody, setup)
+
+
+def test_every_stop_gives_its_cause_and_the_command_that_ends_it():
+    for custody, setup in product(CUSTODIES, SETUPS):
+        if isinstance(stop := fence(custody, setup), Stopped):
+            assert stop.why
+            assert custody.stopped in stop.advice
+            assert "`witness store adopt`" in stop.advice
