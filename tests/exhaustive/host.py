@@ -5,7 +5,7 @@ that it follows, and leaves each decision to the real `rule`, `fence` and `recov
 """
 
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from witness.signer.fence import Open, Provisional, Stopped
 from witness.signer.marker import Named
 from witness.store.lines import HELD
 
+REMOTE = "origin refs/heads/main"
+
 
 class Attempt(NamedTuple):
     """How far `Publishing._attempt` has come."""
@@ -26,6 +28,11 @@ class Attempt(NamedTuple):
     fetched: Files | None = None
     edition: Files | None = None
     proposal: Journal | None = None
+
+
+class StoreMarker(NamedTuple):
+    position: Position
+    seen: Journal | None = None  # in the place of its digest
 
 
 class Process(NamedTuple):
@@ -39,7 +46,7 @@ class Process(NamedTuple):
 class Host:
     store: Store | None = None
     public: Files = NO_FILES
-    store_marker: Position | None = None  # None: missing, or a copy
+    store_marker: StoreMarker | None = None  # None: missing, or a copy
     journal_marker: Position | None = None
     process: Process | None = None
 
@@ -90,24 +97,36 @@ class Node:
     def _remember(self, **fields):
         self.process = self.process._replace(**fields)
 
-    # custodian.py and records.py
+    def _batch(self, tx):
+        self._note_journaled(tx)
+        tx.batch()
+
+    def _note_journaled(self, tx):
+        tx.set_custody(journaled=max(tx.store.custody.journaled, self.process.released))
+
+    def upkeep(self):
+        with self._write() as tx:
+            self._note_journaled(tx)
+        yield
+
+    def _scan(self):
+        journal = self.public.journal
+        self._remember(may_append=bool(journal and self.journal_marker == journal.position))
+        return journal
+
+    # copies.py, custodian.py and records.py
 
     def start(self, run):
-        journal = self.public.journal
-        self.process = Process(may_append=bool(journal and self.journal_marker == journal.position))
-        self.store = self.store or Store(Custody("key", Provenance.COPY))
-        before, complete = self.store.custody, False
-        with self._write() as tx:
-            if not self._is_very_store():
-                tx.set(custody=recovery.as_copy(before, run, 0))
-            if tx.store.custody.provenance is not Provenance.COPY:
-                journal = None if self.process.may_append and journal.position.run == before.run else journal
-            elif journal and not journal.pending and _vouches(self.journal_marker, journal.position):
-                complete = True
-                if not recovery.is_ancestor(before.position, journal.position):
-                    _drop_unjournaled(tx)
+        self.process, self.store = Process(), self.store or Store(Custody("key", Provenance.COPY))
+        journal, complete = self._scan(), False
+        if not self._is_very_store():
+            with self._write() as tx:
+                _note_copy(tx, journal, run)
+            complete = self._holds_all(journal)
+        elif self.process.may_append and journal.position.run == self.store.custody.run:
+            journal = None
         yield
-        yield from self._take(Files(journal, self.public.lines), local=True, complete=complete)
+        yield from self._take(Files(journal, self.public.lines), outside=False, complete=complete)
         if self.store.custody.provenance is Provenance.ORIGINAL:
             with self._write() as tx:
                 self._resume(tx)
@@ -120,29 +139,42 @@ class Node:
             return False
         if journal and recovery.is_rolled_back(custody.position, journal.position):
             return False
-        return _vouches(self.store_marker, custody.position)
+        return _vouches(self.store_marker and self.store_marker.position, custody.position)
 
-    def _take(self, files, *, local=False, complete=False):
-        unknown = [line for line in files.lines or () if self.store.line_at(line.seq) != line]
+    def _holds_all(self, journal):
+        if not journal or journal.pending or not _vouches(self.journal_marker, journal.position):
+            return False
+        marker = self.store_marker
+        return not marker or marker.seen in (None, journal) or marker.position.batch <= journal.position.batch
+
+    def _take(self, files, *, outside=True, complete=False):
+        store, journal = self.store, files.journal
+        expected = bool(outside and journal and recovery.is_own_proposal(store.custody, journal.position))
+        unknown = [line for line in files.lines or () if line not in store.lines_up_to(HELD - 1)]
         with self._write() as tx:
-            merging.take(tx, lines=unknown, public=not local, complete=complete)
+            merging.take(tx, lines=unknown, expected=expected, complete=complete)
         yield
         with self._write() as tx:
-            merging.take(tx, journal=files.journal, complete=complete)
+            merging.take(tx, journal=journal, expected=expected, complete=complete)
         yield
 
-    def _settle(self, remote):
+    def _consulted(self, journal):
         def settles(tx):
-            if remote.journal and _is_complete(tx, remote.journal):
+            if journal and recovery.is_its_branch(journal.remote, REMOTE) and _is_complete(tx, journal):
+                tx.set_custody(remote=journal.remote and REMOTE)
                 return True
             tx.set_custody(stopped="the remote lacks signatures")
             return False
 
         if self.awaits_remote:
             yield from self._become_original(settles)
+        with self._write() as tx:
+            if tx.store.custody.is_original:
+                tx.change(recovery.with_remote(tx.store.custody, REMOTE, self.setup.reach))
+        yield
 
     def _become_original(self, condition):
-        self.store_marker = self.store.custody.position
+        self.store_marker = StoreMarker(self.store.custody.position)
         yield
         with self._write() as tx:
             if condition(tx):
@@ -159,13 +191,9 @@ class Node:
             if tx.store.unmarked:
                 tx.set_mark(tx.store.unmarked)
             tx.vouch()
-            if custody.pending:
-                tx.batch()
-                tx.set_custody(pending=False)
-        has_signed = custody.reach is not Reach.NONE or setup.cosigns or tx.store.chain
-        if has_signed and custody.reach is not setup.reach:
-            tx.batch()
-            tx.set_custody(reach=setup.reach)
+            tx.change(replace(tx.store.custody, pending=False))
+        if custody.reach is not Reach.NONE or setup.cosigns or tx.store.chain:
+            tx.change(replace(tx.store.custody, reach=setup.reach))
 
     # adopt.py and peers.py
 
@@ -173,7 +201,7 @@ class Node:
         """Each is None if it could not be asked."""
 
         def adopts(tx):
-            tx.set_custody(stopped="")
+            tx.set_custody(stopped="", remote="")
             return True
 
         if remote:
@@ -206,11 +234,12 @@ class Node:
         yield
 
     def _sign(self, tx, state, is_open, pushed):
-        if pushed:
+        vouches = is_open or (pushed and fence.answers_pushes(tx.store.custody, self.setup))
+        if pushed and (vouches or not tx.store.unmarked):
             self._note_signature(tx)
             tx.set(cosigned=state.head)
-        if (is_open or pushed) and tx.store.unmarked:
-            tx.batch(self.process.released)
+        if vouches and tx.store.unmarked:
+            self._batch(tx)
             tx.set_mark(state)
         lines = tx.store.lines_up_to(HELD)
         if pushed or any(line.state.head == state.head for line in lines):
@@ -220,13 +249,13 @@ class Node:
         seq, prev = (end.seq, end.hash) if end else (0, "")
         tx.add_line(Line(seq + 1, prev, f"{prev}/{state.head}@{tx.store.custody.run}", state), HELD)
         if is_open:
-            tx.batch(self.process.released)
+            self._batch(tx)
             self._note_signature(tx)
             tx.vouch()
 
     def _note_signature(self, tx):
         if tx.store.custody.reach < self.setup.reach:
-            tx.batch(self.process.released)
+            self._batch(tx)
             tx.set_custody(reach=self.setup.reach)
 
     # release.py and folder.py
@@ -248,7 +277,10 @@ class Node:
                 self.store_marker = None
         elif end and end.run == custody.run and end.batch < custody.batch:
             yield from self._write_journal(journal.then(self.store.journal_after(end.batch)))
-        elif custody.position not in (self.process.level_at, end):
+        elif end == custody.position:
+            if custody.is_original and self.process.level_at != end:
+                yield from self._mark()
+        elif custody.position != self.process.level_at:
             is_level = yield from self._rewrite()
         if is_level:
             self._remember(level_at=custody.position)
@@ -257,45 +289,41 @@ class Node:
         return is_level
 
     def _rewrite(self):
-        found, whole = self.public.journal, self.store.journal_after(-1)
-        self._remember(may_append=bool(found and self.journal_marker == found.position))
+        found, whole = self._scan(), self.store.journal_after(-1)
         if found and merging.has_news(self.store, found):
             return False
-        says_all = found and (found.reach, found.pending, found.claims) == (
-            whole.reach,
-            whole.pending,
-            whole.claims,
-        )
-        yield from self._write_journal(found if says_all else whole)
+        yield from self._write_journal(found if found and found.says == whole.says else whole)
         return True
 
     def _write_journal(self, journal):
-        custody = self.store.custody
-        if custody.is_original:
-            self.store_marker = custody.position
-            yield
         self.public = self.public._replace(journal=journal)
         self._remember(may_append=True)
         yield
-        if custody.is_original:
-            self.journal_marker = journal.position
-            yield
+        if self.store.custody.is_original:
+            yield from self._mark()
+
+    def _mark(self):
+        self.journal_marker = self.public.journal.position
+        yield
+        self.store_marker = StoreMarker(self.store.custody.position, self.public.journal)
+        yield
 
     # publishing.py
 
     def fetch(self, remote):
         yield from self._take(remote)
-        yield from self._settle(remote)
+        yield from self._consulted(remote.journal)
         self._remember(attempt=Attempt("note pending", remote))
 
     def note_pending(self):
         attempt = self.process.attempt
-        self._remember(attempt=None)
+        self._remember(attempt=None, level_at=None)
+        self._scan()
         if not (yield from self.write_files()):
             return
         with self._write() as tx:
             if (pending := tx.store.holds_back) != tx.store.custody.pending:
-                tx.batch(self.process.released)
+                tx.batch()
                 tx.set_custody(pending=pending)
         yield
         proposes = pending and (yield from self._level())
@@ -311,6 +339,7 @@ class Node:
                 Position(custody.run, custody.batch + 1),
                 max(custody.reach, self.setup.reach) if held else custody.reach,
                 False,
+                custody.remote,
                 store.unmarked or news.mark,
                 held[-1].mark if held else news.chain,
             )
@@ -331,7 +360,7 @@ class Node:
     def note_published(self):
         proposal = self.process.attempt.proposal
         with self._write() as tx:
-            tx.batch(self.process.released)
+            self._batch(tx)
             tx.set_custody(pending=False)
             if proposal.chain:
                 self._note_signature(tx)
@@ -344,11 +373,12 @@ def _is_complete(tx, journal):
     return recovery.is_complete(journal.claims, tx.store.journal_after(-1).claims)
 
 
-def _drop_unjournaled(tx):
-    journaled = tx.store.custody.journaled
-    if tx.store.mark_batch > journaled:
-        tx.set(mark=None, mark_batch=0, cosigned=None)
-    tx.set(lines=tuple(row for row in tx.store.lines if row[1] <= journaled))
-    if tx.store.chain_batch > journaled:
-        last = tx.store.lines[-1][0].mark if tx.store.lines else None
-        tx.set(chain=last, chain_batch=journaled if last else 0, adopted=0)
+def _note_copy(tx, journal, run):
+    custody = tx.store.custody
+    if custody.provenance is not Provenance.COPY and not custody.stopped:
+        journaled = recovery.surely_journaled(custody, journal and journal.position)
+        if tx.store.mark_batch > journaled:
+            tx.set(mark=None, mark_batch=0, cosigned=None)
+        tx.hold_after(journaled)
+        custody = replace(custody, journaled=min(journaled, custody.batch))
+    tx.set(custody=recovery.as_copy(custody, run, 0))

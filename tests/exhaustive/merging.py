@@ -6,13 +6,13 @@ from witness.signer import recovery
 from witness.signer.recovery import Place
 
 
-def take(tx, *, lines=(), journal=None, public=True, scattered=False, complete=False):
-    merge = _Merge(tx, public, scattered, complete)
+def take(tx, *, lines=(), journal=None, scattered=False, expected=False, complete=False):
+    merge = _Merge(tx, scattered, complete)
     for line in lines:
         merge.line(line)
     if journal:
         merge.journal(journal)
-    if merge.news:
+    if merge.news and not expected:
         tx.set(custody=recovery.after_news(tx.store.custody, "a record", 0))
 
 
@@ -39,8 +39,8 @@ def _place_line(store, line):
 
 
 class _Merge:
-    def __init__(self, tx, public, scattered, complete):
-        self.tx, self.public, self.scattered, self.complete = tx, public, scattered, complete
+    def __init__(self, tx, scattered, complete):
+        self.tx, self.scattered, self.complete = tx, scattered, complete
         self.news = False
 
     def journal(self, journal):
@@ -55,12 +55,12 @@ class _Merge:
         tx.set_custody(since=since, batch=max(custody.batch, batch))
         if self.news or not custody.is_original:
             tx.set_custody(reach=max(custody.reach, journal.reach))
+        if not custody.is_original and not custody.remote:
+            tx.set_custody(remote=journal.remote)
 
     def line(self, line):
         tx = self.tx
         stored, place = tx.store.line_at(line.seq), self._chain(line.mark)
-        if place is Place.RELEASED and not self.public:
-            return
         if place is Place.AHEAD or not stored:
             self._insert(line)
         tx.set_custody(reach=max(tx.store.custody.reach, Reach.GIT))
@@ -75,7 +75,7 @@ class _Merge:
 
     def _chain(self, mark):
         match place := _place_line(self.tx.store, mark):
-            case Place.RELEASED if self.public:
+            case Place.RELEASED:
                 self.tx.vouch(mark.seq)
             case Place.AHEAD:
                 self.tx.withdraw()
@@ -85,7 +85,7 @@ class _Merge:
 
     def _head(self, state):
         match _place_head(self.tx.store, state.head):
-            case Place.RELEASED if self.public:
+            case Place.RELEASED:
                 self.tx.set_mark(state)
             case Place.AHEAD:
                 self._go_on_from(state)

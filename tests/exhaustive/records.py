@@ -28,11 +28,16 @@ class Journal(NamedTuple):
     position: Position
     reach: Reach
     pending: bool
+    remote: str
     mark: State | None
     chain: ChainMark | None
 
     def then(self, later):
         return later._replace(mark=later.mark or self.mark, chain=later.chain or self.chain)
+
+    @property
+    def says(self):
+        return self.reach, self.pending, self.remote, self.claims
 
     @property
     def claims(self):
@@ -94,7 +99,7 @@ class Store(NamedTuple):
         custody = self.custody
         mark = self.mark if self.mark_batch > batch else None
         chain = self.chain if self.chain_batch > batch else None
-        return Journal(custody.position, custody.reach, custody.pending, mark, chain)
+        return Journal(custody.position, custody.reach, custody.pending, custody.remote, mark, chain)
 
 
 class Tx:
@@ -110,12 +115,16 @@ class Tx:
     def set_custody(self, **columns):
         self.set(custody=replace(self.store.custody, **columns))
 
-    def batch(self, journaled=0):
+    def batch(self):
         if self._batch is None:
-            custody = self.store.custody
-            self._batch = custody.batch + 1
-            self.set_custody(batch=self._batch, journaled=max(journaled, custody.journaled))
+            self._batch = self.store.custody.batch + 1
+            self.set_custody(batch=self._batch)
         return self._batch
+
+    def change(self, custody):
+        if custody != self.store.custody:
+            self.set(custody=custody)
+            self.batch()
 
     def set_mark(self, state):
         self.set(mark=state, mark_batch=self.batch())
@@ -126,6 +135,18 @@ class Tx:
     def add_line(self, line, batch):
         if not self.store.line_at(line.seq):
             self.set(lines=tuple(sorted([*self.store.lines, (line, batch)])))
+
+    def hold_after(self, batch):
+        if self.store.chain_batch > batch:
+            kept = self.store.lines_up_to(batch)
+            first = kept[-1].seq + 1 if kept else 0
+            self.set(
+                lines=tuple((line, HELD if line.seq >= first else its) for line, its in self.store.lines)
+            )
+            if kept:
+                self.set(chain=kept[-1].mark, chain_batch=batch)
+            else:
+                self.set(chain=None, chain_batch=0, adopted=0)
 
     def withdraw(self):
         if held := self.store.held:

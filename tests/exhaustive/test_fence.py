@@ -4,10 +4,10 @@ from dataclasses import replace
 from itertools import product
 
 from witness.core.custody import Custody, Provenance, Reach
-from witness.signer.fence import Open, Provisional, Setup, Stopped, fence, writes_records
+from witness.signer.fence import Open, Provisional, Setup, Stopped, answers_pushes, fence, writes_records
 
 BOTH = (False, True)
-SETUPS = [Setup(*flags) for flags in product(BOTH, repeat=4)]
+SETUPS = [Setup(*flags) for flags in product(BOTH, repeat=5)]
 CUSTODIES = [
     Custody("key", provenance, stopped, reach=reach)
     for provenance, stopped, reach in product(Provenance, ("", "it has signed elsewhere"), Reach)
@@ -21,11 +21,14 @@ THE_VERY_ONE = {
     (True, True): Provisional,
 }
 
+# "command" only watches, but has a publisher that cannot be asked what it holds.
 # By what it is to do, and whether it has a git publisher. Then by how signatures have left so far:
 #                        none has     through git  directly
 A_COPY = {
     ("watch", False):   (Open,        Stopped,     Stopped),
     ("watch", True):    (Open,        Provisional, Stopped),
+    ("command", False): (Stopped,     Stopped,     Stopped),
+    ("command", True):  (Provisional, Provisional, Stopped),
     ("poll", False):    (Stopped,     Stopped,     Stopped),
     ("poll", True):     (Provisional, Provisional, Stopped),
     ("cosign", False):  (Stopped,     Stopped,     Stopped),
@@ -38,7 +41,8 @@ def in_the_table(custody, setup):
         return Stopped
     if custody.provenance in (Provenance.ORIGINAL, Provenance.UPGRADED):
         return THE_VERY_ONE[setup.git, setup.publish_first]
-    job = "watch" if not setup.signs else "cosign" if setup.cosigns else "poll"
+    signing, watching = "cosign" if setup.cosigns else "poll", "command" if setup.commands else "watch"
+    job = signing if setup.signs else watching
     return A_COPY[job, setup.git][[Reach.NONE, Reach.GIT, Reach.DIRECT].index(custody.reach)]
 
 
@@ -51,7 +55,7 @@ def test_fence_is_as_in_the_table(report):
 def test_no_other_part_of_a_custody_moves_the_fence():
     names = ("since", "batch", "journaled", "state_rev", "shared", "pending")
     for custody, setup, values in product(CUSTODIES, SETUPS, product((0, 1), repeat=len(names))):
-        other = replace(custody, run="1f", **dict(zip(names, values, strict=True)))
+        other = replace(custody, run="1f", remote="origin main", **dict(zip(names, values, strict=True)))
         assert fence(other, setup) == fence(custody, setup)
         assert writes_records(other, setup) == writes_records(custody, setup)
 
@@ -60,6 +64,14 @@ def test_only_the_original_or_an_open_node_writes_records():
     for custody, setup in product(CUSTODIES, SETUPS):
         allowed = {Open: True, Provisional: custody.provenance is Provenance.ORIGINAL, Stopped: False}
         assert writes_records(custody, setup) == allowed[in_the_table(custody, setup)], (custody, setup)
+
+
+def test_only_an_original_that_no_remote_speaks_for_answers_pushes():
+    for custody, setup, remote in product(CUSTODIES, SETUPS, ("", "origin main")):
+        asked = (setup.cosigns, custody.provenance, custody.stopped, remote)
+        assert answers_pushes(replace(custody, remote=remote), setup) == (
+            asked == (True, Provenance.ORIGINAL, "", "")
+        )
 
 
 def test_every_stop_gives_its_cause_and_the_command_that_ends_it():

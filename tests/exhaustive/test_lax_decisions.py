@@ -12,7 +12,6 @@ from witness.signer import fence, recovery, rule
 from witness.signer.fence import Open, Provisional
 from witness.signer.fence import fence as real_fence
 from witness.signer.recovery import Place
-from witness.signer.recovery import as_copy as real_as_copy
 from witness.signer.rule import Sign
 from witness.signer.rule import rule as real_rule
 
@@ -20,7 +19,7 @@ HEADS = ("aa", "abb")
 PLAIN = Bounds(1, HEADS, backup=True)
 GIT = Bounds(1, HEADS, git=True)
 TWIN = Bounds(1, HEADS, twin=True, peer=True)
-UNJOURNALED = replace(PLAIN, unjournaled_copies=True, adoptions=0)
+UNADOPTED = replace(PLAIN, adoptions=0)
 
 
 def signs_without_proof(*arguments):
@@ -51,39 +50,33 @@ def stays_the_original(custody, run, _):
     return replace(custody, run=run)
 
 
-def counts_all_as_journaled(custody, *arguments):
-    return replace(real_as_copy(custody, *arguments), journaled=custody.batch)
+def counts_all_as_journaled(custody, _):
+    return custody.batch
 
 
 LAX = {
-    "no proof is needed": (rule, {"rule": signs_without_proof}, PLAIN, FORK),
-    "a copy is trusted": (fence, {"fence": trusts_a_copy}, PLAIN, FORK),
-    "git is not waited for": (fence, {"fence": does_not_wait_for_git}, replace(GIT, twin=True), FORK),
+    "no proof is needed": (rule, "rule", signs_without_proof, PLAIN, FORK),
+    "a copy is trusted": (fence, "fence", trusts_a_copy, PLAIN, FORK),
+    "git is not waited for": (fence, "fence", does_not_wait_for_git, replace(GIT, twin=True), FORK),
     "git settles pushes": (
         fence,
-        {"fence": lets_git_settle_pushes},
+        "fence",
+        lets_git_settle_pushes,
         replace(GIT, polls=False, pushes=True),
         FORK,
     ),
-    "a copy is not noted": (recovery, {"as_copy": stays_the_original}, PLAIN, FORK),
-    "a copy is all journaled": (recovery, {"as_copy": counts_all_as_journaled}, UNJOURNALED, ONE_PLACE),
-    "no head is news": (recovery, {"place_head": always(Place.KNOWN)}, PLAIN, FORK),
-    "no line is news": (recovery, {"place_line": always(Place.KNOWN)}, TWIN, DEAF),
-    "news stops nobody": (recovery, {"after_news": unchanged}, TWIN, DEAF),
-    "the very journal clears any store": (
-        recovery,
-        {"is_ancestor": always(True), "is_complete": always(True)},
-        replace(UNJOURNALED, mishaps=2),
-        FORK,
-    ),
-    "no record is complete": (recovery, {"is_complete": always(False)}, PLAIN, NEEDLESS_STOP),
-    "every journal is another's": (recovery, {"is_another_run": always(True)}, GIT, NEEDLESS_STOP),
+    "a copy is not noted": (recovery, "as_copy", stays_the_original, PLAIN, FORK),
+    "a copy is all journaled": (recovery, "surely_journaled", counts_all_as_journaled, UNADOPTED, ONE_PLACE),
+    "no head is news": (recovery, "place_head", always(Place.KNOWN), PLAIN, FORK),
+    "no line is news": (recovery, "place_line", always(Place.KNOWN), TWIN, DEAF),
+    "news stops nobody": (recovery, "after_news", unchanged, TWIN, DEAF),
+    "no record is complete": (recovery, "is_complete", always(False), PLAIN, NEEDLESS_STOP),
+    "every journal is another's": (recovery, "is_another_run", always(True), GIT, NEEDLESS_STOP),
 }
 
 
-@pytest.mark.parametrize(("module", "lax", "bounds", "broken"), LAX.values(), ids=LAX)
-def test_search_catches_a_lax_decision(monkeypatch, module, lax, bounds, broken):
-    for name, decision in lax.items():
-        monkeypatch.setattr(module, name, decision)
+@pytest.mark.parametrize(("module", "name", "lax", "bounds", "broken"), LAX.values(), ids=LAX)
+def test_search_catches_a_lax_decision(monkeypatch, module, name, lax, bounds, broken):
+    monkeypatch.setattr(module, name, lax)
     result = search(bounds)
     assert result.broken == broken, result

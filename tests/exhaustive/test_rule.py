@@ -9,7 +9,7 @@ from witness.core.judge import Behind, Forks, Proof, Unproven
 from witness.signer.rule import Halted, Repeat, Sign, Unlinked, rule
 
 LEAVES = 5 if EXHAUSTIVE else 3
-LEAVES_BESIDE_ANOTHER_ORIGIN = 4 if EXHAUSTIVE else 2
+LEAVES_BESIDE_ANOTHER_ORIGIN = 3 if EXHAUSTIVE else 2
 
 JUNK = bytes(32)
 

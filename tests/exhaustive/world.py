@@ -24,7 +24,7 @@ class Bounds:
     git: bool = False
     peer: bool = False
     backup: bool = False
-    unjournaled_copies: bool = False  # a backup or a twin may be made between a commit and the journal
+    upkeep: bool = False  # the job that notes in the store how far the journal is
     twin: bool = False
     adoptions: int = 1
 
@@ -35,6 +35,7 @@ class World(NamedTuple):
     remote: Files = NO_FILES
     peer: Line | None = None
     released: frozenset[str] = frozenset()
+    written: frozenset[str] = frozenset()  # has been in a journal, and is not released yet
     mishaps: int = 0
     adoptions: int = 0
     pushed: bool = False  # a pushed head has been cosigned
@@ -52,7 +53,9 @@ DEAF = "a node goes on after hearing of a line that it did not sign"
 class Model:
     def __init__(self, bounds):
         self.bounds = bounds
-        self.setup = Setup(signs=True, cosigns=bounds.pushes, git=bounds.git, publish_first=False)
+        self.setup = Setup(
+            signs=True, cosigns=bounds.pushes, git=bounds.git, commands=False, publish_first=False
+        )
         # Many worlds share a host, and equal hosts compare fastest as one object.
         self._one = cache(lambda host: host)
         self._run, self._choices, self._harms = cache(self._run), cache(self._choices), cache(self._harms)
@@ -89,6 +92,7 @@ class Model:
     def _choices(self, host):
         """The steps of a running host that involve nobody else, and change something."""
         last, attempt, steps = host.store.last, host.process.attempt, [("write files", Node.write_files)]
+        steps += [("upkeep", Node.upkeep)] * self.bounds.upkeep
         for head in self.bounds.heads:
             smaller, larger = sorted((last.head if last else "", head), key=len)
             for proof in (proof_in(larger, len(smaller)), None):
@@ -115,8 +119,7 @@ class Model:
             yield from self._step(world._replace(pushed=True) if signs else world, name, host, *step)
 
     def _outside(self, world, index, host):
-        may_back_up = self.bounds.backup and self._may_copy(host)
-        if may_back_up and not world.backup and world.mishaps < self.bounds.mishaps:
+        if self.bounds.backup and not world.backup and world.mishaps < self.bounds.mishaps:
             yield "back up", host, world._replace(backup=Host(host.store, host.public))
         if self.bounds.twin and all(world.hosts):
             yield "be scrapped", None, world
@@ -172,7 +175,7 @@ class Model:
         if clone:
             yield "become a fresh clone", clone, harmed
         if None in world.hosts:
-            copy = Host(host.store, host.public) if self._may_copy(host) else None
+            copy = Host(host.store, host.public)
             for name, twin in (("copy", copy), ("restore", world.backup), ("clone", clone)):
                 if twin:
                     hosts = tuple(each or twin for each in world.hosts)
@@ -198,10 +201,6 @@ class Model:
             ]
         return [(name, self._one(after), is_ordinary) for name, after, is_ordinary in harms if after != host]
 
-    def _may_copy(self, host):
-        vouched = host.store.heads_up_to(HELD - 1) if host.store else ()
-        return self.bounds.unjournaled_copies or all(_covers(host.public.heads, head) for head in vouched)
-
     def _is_stopped(self, host):
         return isinstance(Node(host, self.setup).fence, Stopped)
 
@@ -211,18 +210,25 @@ class Model:
 
     def _judged(self, world, index, host):
         world = world._replace(hosts=(*world.hosts[:index], host, *world.hosts[index + 1 :]))
+        if (
+            host
+            and (journal := host.public.journal)
+            and journal.mark
+            and journal.mark.head not in world.released
+        ):
+            world = world._replace(written=world.written | {journal.mark.head})
         if not (host and host.process):
             return world
         if not world.may_stop and self._is_stopped(host):
             return world._replace(broken=NEEDLESS_STOP)
         if not (new := (self._shown(host) | world.remote.heads) - world.released):
             return world
-        world = world._replace(released=world.released | new)
+        places = ({host.store.last.head}, world.written | host.public.heads, world.remote.heads)
+        world = world._replace(released=world.released | new, written=world.written - new)
         if world.rash and (world.pushed or not self.bounds.git):
             return world
         if not are_one_history(*world.released):
             return world._replace(broken=FORK)
-        places = ({host.store.last.head}, host.public.heads, world.remote.heads)
         if any(sum(_covers(place, head) for place in places) < 2 for head in new):
             return world._replace(broken=ONE_PLACE)
         return world
