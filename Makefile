@@ -33,7 +33,7 @@ bench: $(DEV)/.ready
 soak: $(DEV)/.ready
 	$(DEV)/bin/python -m tests.simulation.soak 10000
 	$(DEV)/bin/python -m tests.endurance.kills 1000
-	WITNESS_EXHAUSTIVE=1 $(DEV)/bin/python -m pytest -q -n 2 --timeout 0 tests/mirror/test_every_fork.py
+	WITNESS_EXHAUSTIVE=1 $(DEV)/bin/python -m pytest -q -n 2 --timeout 0 tests/mirror/test_every_fork.py tests/exhaustive
 
 fuzz: $(DEV)/.ready
 	$(DEV)/bin/python -m pip install -q -c constraints.txt -e '.[fuzz]'

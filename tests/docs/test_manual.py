@@ -127,8 +127,7 @@ def test_an_operators_commands_run(witnesses, shell):
     config.write_text(f'{config.read_text()}\n[[alert]]\nwebhook = "{witnesses.serve(hook)}"')
     shell(lines_of("docs/monitors.md", "witness alerts"))
     assert shell(lines_of("docs/mirror.md", "witness audit")).count("whole") >= 4
-    shell(lines_of("docs/keys.md", "witness backup", "mkdir restored"))
-    assert (shell.folder / "restored" / "state" / "witness.db").exists()
+    assert "Kept the store" in shell(lines_of("docs/keys.md", "witness backup", "witness restore"))
 
     shell.registry.fork("other", 1)
     shell.registry.grow(2, branch="other")
