@@ -30,7 +30,7 @@ from witness.core import tree
 from witness.core.judge import Proof
 from witness.keys import load_identity
 from witness.node import node
-from witness.signer import signing
+from witness.signer.signer import Accepted, Offer
 from witness.sim.registry import CHECKPOINT, EVENTS, LEDGER, SimRegistry
 from witness.sim.server import serving_in_thread
 from witness.sim.world import SimNetwork, VirtualClock
@@ -60,6 +60,7 @@ class Aged:
         config, registry = load(self.daemon.folder / "witness.toml"), self.registry
         store = open_store(config, self.clock)
         ctx = node.context(config, store, load_identity(config), self.clock, SimNetwork())
+        await node.start(ctx)
 
         def one_day(tx: Tx) -> None:
             for number in range(HEADS_A_DAY):
@@ -68,11 +69,13 @@ class Aged:
                     head = registry.grow(rows, log)
                     last = tx.logs.get(head.log)
                     hashes = tree.consistency_proof(registry.history(log).leaves, head.size - rows, head.size)
-                    assert isinstance(signing.decide(ctx, tx, last, head, Proof(hashes)), signing.Accepted)
+                    decision = ctx.signer.offer(tx, Offer(last, head, Proof(hashes)), halted=False)
+                    assert isinstance(decision, Accepted) and decision.signed
                 self.clock.advance(300)
 
         for _ in range(days):
             await store.write(one_day)
+        await ctx.signer.release()
         await store.close()
 
     def command(self, label: str, daemon: Daemon, word: str) -> None:

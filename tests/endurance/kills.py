@@ -7,6 +7,9 @@ grows, two C2SP logs push, and readers take what the routes and the public folde
 
 Every life is offered a fork. The parties branch off just below the newest head that anybody saw signed, and
 offer the new branch first, with a good proof from the head before. A witness that forgot would sign it.
+
+After each kill, the journal in the public folder must cover every head that anybody saw signed. Each life
+must then sign with no command from an operator.
 """
 
 import asyncio
@@ -27,7 +30,11 @@ from tests.endurance.parties import ForkingLog, ForkingRegistry
 from tests.support.dayfiles import checked_chain
 from tests.support.witnesses import Witnesses
 from witness.cli import execute
+from witness.core.ed25519 import PublicKey
 from witness.core.errors import Outage
+from witness.core.head import LogId
+from witness.signer import journal
+from witness.sim.registry import EVENTS
 from witness.sim.server import serving
 from witness.system.client import Client
 from witness.system.http import Request
@@ -122,6 +129,22 @@ class Trial:
         assert code == -signal.SIGKILL, self.node.log.read_text()[-2000:]
         for line in checked_chain(self.node.day_files):
             self.saw(line)
+        self.check_journal()
+        assert "store adopt" not in self.node.log.read_text(), "it stopped signing"
+
+    def check_journal(self):
+        path, key = self.node.public / journal.FILE, PublicKey.parse(self.node.key)
+        found = journal.scan(path.read_bytes() if path.exists() else b"", [key])
+        assert found.end or not path.exists(), "the journal is damaged"
+        marks, chains = (read.marks, read.chains) if (read := found.read()) else ({}, {})
+        origin = self.witnesses.registry.origin
+        parties = {LogId(origin, EVENTS): self.registry} | {log.sim.pin.log: log for log in self.logs}
+        for log, party in parties.items():
+            size = marks[log].head.size if log in marks else 0
+            assert size >= max(party.signed, default=0), "the journal lacks a head that it signed"
+            assert not size or party.is_on_history(size, marks[log].head.root), "it signed a second history"
+        seq = chains[origin].seq if origin in chains else 0
+        assert seq >= max(self.seen, default=0), "the journal lacks a line that it released"
 
     async def a_random_while(self):
         """Counted from a stage of its life, so that a slow machine does not only ever kill the start."""
@@ -189,7 +212,7 @@ def main(count, seed):
             print(", ".join(f"{number:,} {name}" for name, number in tally.items()), flush=True)
     finally:
         nursery.close()
-    print("One history, no acknowledged head lost, no torn day file.")
+    print("One history, every acknowledged head in the journal, no torn day file, no command needed.")
 
 
 if __name__ == "__main__":

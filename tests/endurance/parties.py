@@ -27,8 +27,11 @@ class Forking:
             self.sim.fork(FORK, at=self.base)
             self.sim.grow(self.sim.grow(2) + 1 - self.base, FORK)
 
+    def is_on_history(self, size, root):
+        return size % 2 == 0 and root == self.sim.checkpoint(size).root
+
     def acknowledge(self, size, root):
-        assert size % 2 == 0 and root == self.sim.checkpoint(size).root, "it signed a second history"
+        assert self.is_on_history(size, root), "it signed a second history"
         self.signed.add(size)
 
 
@@ -70,6 +73,7 @@ class ForkingLog(Forking):
         return bytes(self._asked[0])
 
     def hear(self, response):
+        assert b"stopped signing" not in response.body, "it stopped signing"
         assert response.status in (200, 409), response
         if response.status == 200:
             self.acknowledge(self._asked[1].size, self._asked[1].root)

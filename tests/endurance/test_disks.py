@@ -97,7 +97,9 @@ def test_a_public_folder_that_fails_stays_whole_is_reported_and_catches_up(witne
     else:
         wait_for(lambda: mount("-o", "remount,ro", node.public).returncode == 0)
     witnesses.registry.grow(2)
-    wait_for(lambda: kinds(node) == ["publish-failed"] and served(node) == [3, 5])
+    wait_for(lambda: kinds(node) == ["publish-failed"] and node.sizes() == {EVENTS: 5})
+    # A full disk still has room in the journal's last block. Without the journal, no signature leaves.
+    assert served(node) == ([3, 5] if fault == "full" else [3])
     [incident] = node("status", "--json").json["incidents"]
     assert ("No space left" if fault == "full" else "Read-only file system") in incident["detail"]
     assert published(node) == [3]
@@ -109,6 +111,7 @@ def test_a_public_folder_that_fails_stays_whole_is_reported_and_catches_up(witne
         assert mount("-o", "remount,rw", node.public).returncode == 0
     witnesses.registry.grow(2)
     wait_for(lambda: published(node) == [3, 5, 7] and not kinds(node))
+    assert served(node) == [3, 5, 7]
     wait_for(lambda: not list(node.public.rglob("*.tmp")))
 
 

@@ -6,6 +6,7 @@ import zlib
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from pathlib import Path
 from unittest.mock import patch
 
 import aiohttp
@@ -46,6 +47,7 @@ from witness.keys import load_identity
 from witness.keys.history import write_rotations
 from witness.keys.identity import Identity
 from witness.keys.listing import Registrar
+from witness.publish.destination import Edition
 from witness.publish.git import GitRemote
 from witness.seal import Policy, credentials
 from witness.seal.memory import Memory
@@ -423,51 +425,83 @@ async def http_answer(data, folder):
 
 
 class _Git:
-    """Answers each run from a script: by subcommand, a list of outputs, in which a number is an exit status."""
+    """Answers each run from a script: by subcommand, a list of outputs, in which a number is an exit status.
 
-    def __init__(self, script):
-        self.script, self.runs = script, []
+    The remote and the work tree decide the names in an output. What git works out itself has git's form.
+    """
+
+    def __init__(self, script, folder):
+        self.script, self.folder, self.runs = script, folder, []
+        self.parents = {}
 
     async def run(self, words, stdin, variables):
-        command = words[5:]
+        command = words[7:] if words[5] == "-c" else words[5:]
         self.runs.append((command, stdin))
+        if command == ["rev-parse", "--show-prefix"]:
+            return Finished(0, "\n", "")
         outputs = self.script.get(command[0])
         output = outputs.pop(0) if isinstance(outputs, list) and outputs else ""
         if isinstance(output, int):
             return Finished(1, "", "fatal: no")
-        return Finished(0, os.fsdecode(str(output).encode(errors="surrogatepass")), "")
+        output = str(output).encode(errors="surrogatepass")
+        return Finished(0, self._output(command, stdin, output), "")
+
+    def _output(self, command, stdin, scripted):
+        new = f"{len(self.runs):040}"
+        match command:
+            case ["hash-object", "-w", *_]:
+                return f"{new}\n" * stdin.count(b"\n")
+            case ["commit-tree", "-p", parent, *_]:
+                self.parents[new] = parent
+            case ["rev-parse" | "merge-base", *_]:
+                return f"{sha256(scripted).hexdigest()}\n" if scripted else ""
+            case ["checkout-index", prefix, *_]:
+                Path(prefix.removeprefix("--prefix=")).mkdir()
+            case [name, *_] if name not in ("hash-object", "commit-tree", "write-tree", "merge-tree"):
+                return os.fsdecode(scripted)
+        return new + "\n"
+
+
+_DAY = "registry.example/2027-01-15.jsonl"
 
 
 def _git_scripts():
-    day = "registry.example/2027-01-15.jsonl"
-    start = {"symbolic-ref": ["refs/heads/main\n"], "ls-files": [f"state.json\0{day}\0notes.txt\0"]}
-    behind = start | {"push": [1, ""], "merge-base": ["a\n"], "merge-tree": ["t\n"], "commit-tree": ["c\n"]}
-    changed = ["", f"{day}\0", f"state.json\0{day}\0", f"2\t0\t{day}\n", f"{day}\0"]
-    return [start, behind | {"rev-parse": ["b\n"]}, behind | {"rev-parse": ["b\n"], "diff": changed}]
+    start = {"symbolic-ref": ["refs/heads/main\n"] * 2, "ls-files": [f"state.json\0{_DAY}\0notes.txt\0"]}
+    behind = start | {
+        "ls-remote": [f"{'a' * 40}\trefs/heads/main\n"],
+        "cat-file": [1],
+        "rev-parse": ["b"] * 2,
+    }
+    behind |= {"merge-base": ["c"] * 2, "ls-tree": [f"journal.jsonl\0{_DAY}\0"], "push": [""]}
+    return [start, behind, behind | {"diff": [f"{_DAY}\0", f"journal.jsonl\0{_DAY}\0", "notes.txt\0"]}]
 
 
-@target(_git_scripts, refusals=(Outage,))
-async def git_output(data):
-    """Nothing is forced, only published files are committed, and a lone runner merges no foreign record."""
-    files = ["state.json", "registry.example/2027-01-15.jsonl"]
-    for shared in (False, True):
-        if not isinstance(script := parsed(data), dict):
-            return False
-        git = _Git(script)
-        try:
-            with keeping("\0"):
-                await GitRemote(git, "origin", None, "alice", shared_store=shared).send(files)
-        except Outage:
-            if shared:
-                raise
-        finally:
-            for command, stdin in git.runs:
-                if command[0] == "push":
-                    assert command[1:-1] == ["--quiet", "origin"] and command[-1].startswith("HEAD:")
-                if command[0] in ("add", "commit"):
-                    assert set(stdin.decode().split("\0")) <= {f":(literal){name}" for name in files}
-                assert shared or command[0] != "read-tree"
-    return True
+@target(_git_scripts, refused=[_git_scripts()[1] | {"push": [1]}], refusals=(Outage,))
+async def git_output(data, folder):
+    """Nothing is forced, only published files are committed, and a push rests on the commit that was read."""
+    if not isinstance(script := parsed(data), dict):
+        return False
+    git, into = _Git(script, folder / "public"), folder / "fetched"
+    for made in (git.folder / "registry.example", into):
+        made.mkdir(parents=True)
+    for name in ("state.json", _DAY, "notes.txt"):
+        saved(git.folder, name, b"")
+    remote, published = GitRemote(git, "origin", None, "alice"), ["state.json", _DAY, "journal.jsonl"]
+    try:
+        with keeping("\0"):
+            fetched = await remote.fetch(into, whole=False)
+            await remote.send(Edition(published[:2], {"journal.jsonl": b""}))
+    finally:
+        read = [command[-1] for command, _ in git.runs if command[0] == "ls-tree"]
+        for command, stdin in git.runs:
+            if command[0] == "push":
+                commit = command[-1].partition(":")[0]
+                assert command[1:-1] == ["--quiet", "origin"] and commit.isalnum()
+                assert not read or git.parents[commit] == read[0]
+            if "--index-info" in command:
+                assert {entry.partition("\t")[2] for entry in stdin.decode().split("\0")[:-1]} <= {*published}
+            assert command[0] not in ("add", "commit")
+    return fetched
 
 
 @target(lambda: ["fatal: unable to access ' URL ': denied\nremote: ARGUMENT is wrong"], refusals=())

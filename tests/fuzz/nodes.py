@@ -177,7 +177,7 @@ def _own_file(name, pattern, **settings):
             await (node.start() if "mirror" in name else start_without_a_store(node))
             node.world.registry.show("other")
             await node.run()
-            # The state file and the day file each hold the last head, and only one of them is spoiled.
+            # The journal and the day file each hold the last head, and only one of them is spoiled.
             assert await node.last() == SCENE.new
             if pattern.endswith(".jsonl"):
                 texts = text_of(path.read_bytes()).split("\n")
@@ -190,6 +190,7 @@ def _own_file(name, pattern, **settings):
 
 
 _own_file("node_state_file", "alice/public/state.json")
+_own_file("node_journal_file", "alice/public/journal.jsonl")
 _own_file("node_day_file", "alice/public/*/2*.jsonl")
 _own_file("node_latest_file", "alice/public/*/latest.jsonl")
 _own_file("node_appended_feed", "alice/feed.jsonl", registry='append_to = ["feed.jsonl"]')

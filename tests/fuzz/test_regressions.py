@@ -82,10 +82,9 @@ def test_a_store_url_is_not_cut_short_at_a_nul():
 
 
 def test_a_file_name_from_git_may_hold_a_unicode_line_separator():
-    """With core.quotePath off, git prints it as it is."""
     script = json.loads(TARGETS["git-output"].seeds()[-1])
-    script["diff"][3] = "2\t0\ta\u2028b/2027-01-15.jsonl\n"
-    assert TARGETS["git-output"].accepts(dump(script))
+    script["diff"][1] = "a\u2028b/2027-01-15.jsonl\0"
+    assert TARGETS["git-output"].check(dump(script)).changed == {"a\u2028b/2027-01-15.jsonl"}
 
 
 @pytest.mark.parametrize("seq", [255, 2**63])

@@ -28,7 +28,7 @@ def test_valid_input_is_accepted_and_spoiled_input_causes_no_fault(name):
     spoil(name, target.runs)
 
 
-@pytest.mark.parametrize("name", ["head", "note", "signed-lines"])
+@pytest.mark.parametrize("name", ["head", "note", "signed-lines", "journal-file", "state-file"])
 def test_a_missing_signature_check_is_caught(name, monkeypatch):
     monkeypatch.setattr(PublicKey, "verifies", lambda *_: True)
     monkeypatch.setattr("witness.c2sp.keys.VerifierKey.verifies", lambda *_: True)

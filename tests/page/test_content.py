@@ -7,6 +7,7 @@ from witness.core.ed25519 import PrivateKey
 from witness.f916.witness_rotation import Rotation
 from witness.keys import Identity
 from witness.keys.sources import Keyring
+from witness.signer.signer import Signer
 
 ROUTES = ("/", "/v1/status", "/metrics")
 
@@ -69,7 +70,9 @@ async def test_the_keys_to_pin_follow_a_rotation(world, serve, log):
     log.grow(2)
     await node.push(log.request(0))
     keyring = Keyring(node.key.public_key, {key.public_key: key for key in (node.key, new)}.get)
-    identity = node.ctx.identity = Identity(keyring, "alice", ("ed25519", "ml-dsa-44"))
+    identity = Identity(keyring, "alice", ("ed25519", "ml-dsa-44"))
+    ctx = node.ctx
+    ctx.identity, ctx.signer = identity, Signer(ctx.config, ctx.store, identity, ctx.pins, ctx.blocking)
     identity._adopt(keyring, (Rotation.make(node.key, new, world.clock.now() + 1000, ()),))
 
     page = await text(node)

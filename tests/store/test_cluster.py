@@ -202,6 +202,7 @@ def test_a_lost_database_is_rebuilt_from_the_published_files_on_the_same_history
     registry.grow(2, branch="other")
     registry.show("other")
 
-    assert second("once").code == 2  # it has no files to go on from
+    assert second("once").code == 3  # it has no files to go on from
+    assert (second("status", "--json").json["signing"]["fence"], second.lines()) == ("stopped", [])
     assert first("once").code == second("once").code == 1
     assert len({line["root"] for line in second.lines() if line["status"] == "countersigned"}) == 1

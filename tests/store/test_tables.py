@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
+from witness.core.custody import ChainMark, Custody, Provenance, Reach
+from witness.core.errors import LocalError
 from witness.core.findings import Kind
 from witness.core.head import Head, LogId, Note, Stamp
 from witness.store import history
 from witness.store.heads import Standing
 from witness.store.incidents import Incident
-from witness.store.lines import Day, Line
+from witness.store.lines import HELD, OURSELVES, Day, Line
 from witness.store.logs import LogState
 from witness.store.questions import REGISTRY, STRANGER, Question
 from witness.store.store import Tx
@@ -62,14 +64,102 @@ def test_logs(tx):
     assert (tx.logs.all(), tx.logs.all(2, 1), tx.logs.count()) == ([grown, *noted], noted[:2], 7)
     assert tx.logs.get(LogId("a")).head.signed == noted[0].head.signed
     assert (tx.logs.of(ORIGIN), tx.logs.under("a-")) == ([grown], [noted[3]])
-    assert [*tx.logs.each()] == [*noted[:-1], grown, noted[-1]]
+    assert (tx.logs.named("events"), tx.logs.named("")) == ([grown], [])
     assert tx.logs.grown_at() == dict.fromkeys(BY_BYTES, 5)
     assert tx.logs.changed(rev, 10) == [(rev + 1, grown.head)]
     assert (tx.logs.stands_at(head(2)), tx.logs.stands_at(head(2, 1))) == (True, False)
-    assert tx.logs.cosigned(LOG) is None
-    tx.logs.set_cosigned(LOG, "— us\n")
     tx.logs.set_retired(LOG, True)
-    assert (tx.logs.cosigned(LOG), tx.logs.get(LOG)) == ("— us\n", replace(grown, retired=True))
+    assert tx.logs.get(LOG) == replace(grown, retired=True)
+
+
+def test_of_two_decisions_to_retire_a_log_the_later_stands(tx):
+    state, grown = LogState(head(1), None, 1), LogState(head(2), None, 2)
+    tx.logs.advance(None, state)
+    tx.logs.set_retired(LOG, False)
+    assert tx.logs.retirements() == []
+    for _ in range(2):
+        tx.logs.set_retired(LOG, True)
+    assert tx.logs.retirements() == [(LOG, 1)]
+    assert not tx.logs.stands_at(state.head)
+    assert not tx.logs.advance(state.head, grown, in_use=True)
+
+    tx.logs.set_retired(LOG, False)
+    rev = tx.revisions.current
+    for log, count in ((LOG, 1), (LOG, 2), (LogId("unknown"), 1)):
+        tx.logs.merge_retirements(log, count)
+    assert (tx.logs.retirements(), tx.logs.get(LOG), tx.revisions.current) == ([(LOG, 2)], state, rev)
+
+    tx.logs.merge_retirements(LOG, 3)
+    assert tx.revisions.current > rev
+    assert tx.logs.advance(state.head, grown)
+    assert (tx.logs.retirements(), tx.logs.get(LOG)) == ([(LOG, 3)], replace(grown, retired=True))
+
+
+def test_custody_is_one_row_that_keeps_every_field(tx):
+    assert tx.custody.find() is None
+    with pytest.raises(LocalError, match="emptied"):
+        tx.custody.get()
+    full = Custody(
+        "next", Provenance.ORIGINAL, "it's 100%?", "ab", 1, 2**40, 3, Reach.GIT, True, False, 2**60
+    )
+    for custody in (Custody("key", Provenance.COPY), full, replace(full, shared=False, pending=True)):
+        tx.custody.set(custody)
+        assert repr(Tx(tx.db, NOW).custody.get()) == repr(custody)
+    assert tx.db.rows("SELECT count(*) FROM custody") == [(1,)]
+
+
+def test_a_transaction_has_one_batch_and_the_journal_never_goes_back(tx):
+    tx.custody.set(Custody("key", Provenance.ORIGINAL, batch=7))
+    assert [tx.custody.batch(6), tx.custody.batch()] == [8, 8]
+    assert Tx(tx.db, NOW).custody.batch(2) == 9
+    custody = Tx(tx.db, NOW).custody.get()
+    assert (custody.batch, custody.journaled) == (9, 6)
+
+
+def test_marks(tx):
+    first, grown = LogState(head(1), None, 1), LogState(head(2**63 - 1), (1, b"\0\xff"), NOW)
+    noted = LogState(head(3, log=LogId("log")), None, 5)
+    for state in (grown, noted):
+        tx.logs.advance(None, state)
+    assert (tx.marks.get(LOG), set(tx.marks.unmarked())) == (None, {grown, noted})
+
+    tx.marks.set(first, 1)
+    tx.marks.set(replace(noted, head=head(3, 1, noted.head.log)), 1)
+    assert (tx.marks.get(LOG), set(tx.marks.unmarked())) == (first, {grown, noted})
+    tx.marks.set(noted, 2)
+    tx.marks.set(grown, 3)
+    assert (set(tx.marks.after(1)), tx.marks.after(2), tx.marks.unmarked()) == ({grown, noted}, [grown], [])
+
+    tx.marks.drop_after(2)
+    assert (tx.marks.after(-1), tx.marks.unmarked()) == ([noted], [grown])
+
+
+def test_a_mark_keeps_the_newest_cosigned_note(tx):
+    tx.marks.set(LogState(head(1), None, 1), 1)
+    tx.marks.set_cosigned(head(1, 1), "of another root")
+    assert (tx.marks.cosigned(LOG), tx.marks.any_cosigned()) == (None, False)
+    tx.marks.set_cosigned(head(1), "— us\n")
+    assert (tx.marks.cosigned(LOG), tx.marks.any_cosigned()) == (("— us\n", 1), True)
+
+    tx.marks.set(LogState(head(2), None, 2), 2)
+    tx.marks.set_cosigned(head(1), "of a head that it has passed")
+    assert tx.marks.cosigned(LOG) == ("— us\n", 2)
+    tx.marks.set(LogState(head(3), None, 3), 3, "newer")
+    assert tx.marks.cosigned(LOG) == ("newer", 3)
+
+
+def test_chains(tx):
+    first, later, other = ChainMark(ORIGIN, 4, "aa"), ChainMark(ORIGIN, 2**40, "bb"), ChainMark("é", 1, "cc")
+    assert (tx.chains.get(ORIGIN), tx.chains.adopted(ORIGIN)) == (None, 0)
+    tx.chains.set(first, 1)
+    assert tx.chains.adopted(ORIGIN) == 0
+    tx.chains.adopt()
+    tx.chains.set(other, 2)
+    tx.chains.set(later, 3)
+    assert (tx.chains.get(ORIGIN), tx.chains.adopted(ORIGIN), tx.chains.adopted("é")) == (later, 4, 0)
+    assert (set(tx.chains.after(1)), tx.chains.after(2)) == ({later, other}, [later])
+    tx.chains.drop(ORIGIN)
+    assert tx.chains.after(-1) == [other]
 
 
 def test_heads(tx):
@@ -156,21 +246,95 @@ def line(seq, size=None, at=NOW):
 def test_lines(tx):
     first, second, third = line(9, 1), line(10), line(11, 2, NOW + 86_400_000)
     today, tomorrow = day_of(first.at), day_of(third.at)
-    assert [tx.lines.add(item, "key") for item in (second, first, line(9, 7))] == [True, True, False]
-    released = tx.revisions.current
-    tx.lines.add(third, "next key")
+    assert [tx.lines.add(item, "key", 1) for item in (second, first, line(9, 7))] == [True, True, False]
+    tx.lines.add(third, "next key", 2)
 
     assert (tx.lines.last(ORIGIN), tx.lines.origins()) == (third, [ORIGIN])
     assert tx.lines.after(ORIGIN, 9, 10) == [second, third]
-    assert tx.lines.after(ORIGIN, 0, 10, released) == [first, second]
-    assert tx.lines.texts(ORIGIN, today) == [b"9", b"10"]
+    assert tx.lines.after(ORIGIN, 0, 10, 1) == [first, second]
+    assert tx.lines.of_day(ORIGIN, today) == [first, second]
+    assert (tx.lines.last(ORIGIN, 1), tx.lines.at(ORIGIN, 10), tx.lines.at(ORIGIN, 8)) == (
+        second,
+        second,
+        None,
+    )
     assert [tx.lines.naming(LOG, today, status) for status in ("signed", "suspect")] == [[first], []]
-    assert [tx.lines.names(head(1), day, "signed") for day in (today, tomorrow)] == [True, False]
+    assert [tx.lines.last_naming(head(1), day, "signed") for day in (today, tomorrow)] == [NOW, None]
     assert tx.lines.days(ORIGIN) == [Day(today, "key", 2, 5, 9, 10), Day(tomorrow, "next key", 1, 3, 11, 11)]
     assert len(tx.lines.days(ORIGIN, since=tomorrow)) == 1
 
 
-def test_tips(tx):
+DAY = 86_400_000
+DAYS = [day_of(NOW + number * DAY) for number in range(3)]
+
+
+def three_days(tx):
+    """Lines 8 to 13, two to a day, each in the batch of its seq. Another registry has the same."""
+    for seq in range(8, 14):
+        made = line(seq, seq, NOW + (seq - 8) // 2 * DAY)
+        for log in (LOG, LogId("other", "events")):
+            tx.lines.add(replace(made, log=log), "key", seq)
+
+
+def test_dropped_lines_leave_their_days_counted_and_show_as_holes(tx):
+    assert tx.lines.holes(ORIGIN) == []
+    three_days(tx)
+    whole = tx.lines.days(ORIGIN)
+    assert tx.lines.holes(ORIGIN) == []
+
+    tx.lines.drop(ORIGIN, 9, 9)
+    assert tx.lines.holes(ORIGIN) == [(9, 9)]
+    tx.lines.drop(ORIGIN, 11, 12)
+    assert tx.lines.holes(ORIGIN) == [(9, 9), (11, 12)]
+    tx.lines.drop(ORIGIN, 10, 10)
+    assert tx.lines.holes(ORIGIN) == [(9, 12)]
+    assert tx.lines.days(ORIGIN) == [Day(DAYS[0], "key", 1, 2, 8, 8), Day(DAYS[2], "key", 1, 3, 13, 13)]
+    assert [tx.lines.day_up_to(ORIGIN, day).day for day in DAYS] == [DAYS[0], DAYS[0], DAYS[2]]
+
+    tx.lines.drop(ORIGIN, 9)
+    assert (tx.lines.holes(ORIGIN), tx.lines.last(ORIGIN).seq) == ([], 8)
+    tx.lines.drop(ORIGIN, 0)
+    assert (tx.lines.origins(), tx.lines.day_up_to(ORIGIN, DAYS[2])) == (["other"], None)
+    assert tx.lines.days("other") == whole
+
+
+def test_days_up_to_a_batch_count_no_later_line(tx):
+    three_days(tx)
+    assert tx.lines.days_up_to(ORIGIN, 13) == tx.lines.days(ORIGIN)
+    assert tx.lines.days_up_to(ORIGIN, 10) == [
+        Day(DAYS[0], "key", 2, 4, 8, 9),
+        Day(DAYS[1], "key", 1, 3, 10, 10),
+        Day(DAYS[2], "key", 0, 0, 0, 0),
+    ]
+    assert [item.seq for item in tx.lines.of_day(ORIGIN, DAYS[1], 10)] == [10]
+
+
+def test_held_lines_get_a_batch_up_to_a_seq(tx):
+    first, second, third = (replace(line(seq, seq), status="countersigned") for seq in (1, 2, 3))
+    gap = replace(line(4), status="gap")
+    for item, batch in ((gap, HELD), (third, HELD), (second, HELD), (first, 1)):
+        tx.lines.add(item, "key", batch)
+    assert (tx.lines.held(ORIGIN), tx.lines.gaps(ORIGIN)) == ([second, third, gap], [gap])
+    assert tx.lines.newest_countersignatures(ORIGIN) == [first]
+
+    tx.lines.set_batch(ORIGIN, 2, 5)
+    assert [tx.lines.beyond(ORIGIN, batch) for batch in (4, 5)] == [[second, third, gap], [third, gap]]
+    assert tx.lines.newest_countersignatures(ORIGIN) == [second]
+
+
+def test_our_latest_lines_come_with_their_batches_and_can_be_forgotten(tx):
+    signed, last = line(1, 3), line(2)
+    for item in (signed, last):
+        tx.lines.add(item, "key", item.seq + 10)
+        for peer in (OURSELVES, "peer"):
+            tx.latest_lines.offer(peer, item, countersigned=bool(item.size))
+    assert [row[1:] for row in tx.latest_lines.ours(0, 9)] == [(11, signed), (12, last)]
+    assert [tx.latest_lines.forget_ours(ORIGIN, 2, HELD) for _ in range(2)] == [True, False]
+    assert [row[2] for row in tx.latest_lines.ours(0, 9)] == [signed]
+    assert len(tx.latest_lines.changed("peer", 0, 9)) == 2
+
+
+def test_latest_lines(tx):
     for offered in (line(1, 3), line(2, 5), line(3, 4), line(4)):
         tx.latest_lines.offer("peer", offered, countersigned=bool(offered.size))
     assert (tx.latest_lines.countersigned("peer", LOG), tx.latest_lines.countersigned("", LOG)) == (
@@ -218,7 +382,7 @@ def test_outbox(tx):
 
 def test_history(tx):
     for seq, offset in enumerate((0, 10, 60_000), 1):
-        tx.lines.add(replace(line(seq, seq, NOW + offset), status="countersigned"), "key")
+        tx.lines.add(replace(line(seq, seq, NOW + offset), status="countersigned"), "key", 1)
         tx.heads.add(head(seq), Standing.SIGNED)
     today = day_of(NOW)
     assert history.began(tx.db, ORIGIN) == NOW

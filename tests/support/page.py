@@ -24,7 +24,7 @@ def fill_year(tx, log, days=365, every=300):
             Head(log, size, root, Stamp(at, "")),
             Line(log, size, at, COUNTERSIGNED, size, root, b" " * 800),
         )
-        tx.lines.add(line, "key")
+        tx.lines.add(line, "key", 0)
         tx.heads.add(head, Standing.SIGNED)
     tx.latest_lines.offer(OURSELVES, line, countersigned=True)
     tx.logs.advance(None, LogState(head, None, at))

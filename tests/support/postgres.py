@@ -101,6 +101,11 @@ class Postgres:
         """The URL that a store of another server has on this copy of it."""
         return re.sub(r"(?<=@127\.0\.0\.1:)[0-9]+", str(self.port), url)
 
+    def lose(self, url):
+        """Leave the place of a store as it was before the store was made."""
+        [(schema,)] = self.sql("SELECT current_schema", url)
+        self.sql(f"DROP SCHEMA {schema} CASCADE; CREATE SCHEMA {schema}", url)
+
     def dump(self, url):
         """Back a store up with `pg_dump`. Gives a function that puts the backup in the store's place."""
         path = self.folder / f"dump{next(self._numbers)}"
