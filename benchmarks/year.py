@@ -5,8 +5,8 @@
 Both histories are signed by the real signing code into real stores, on a virtual clock that ends now. One log
 grows every five minutes and one daily, and both are mirrored. Building the year takes a few minutes. Then
 real processes run against a registry on loopback, the two witnesses in turn, and each figure is the median of
-its runs. A runner starts each time with only the key and a fresh copy of the published files, has no mirror,
-and sets `publish_first`.
+its runs. A runner starts each time with only the key and a fresh clone of the published files, has no mirror,
+sets `publish_first`, and pushes to a repository on the same disk.
 """
 
 import asyncio
@@ -99,20 +99,21 @@ class Aged:
         self.measure_runner()
 
     def measure_runner(self) -> None:
-        runner = Daemon(self.daemon.folder.with_name("runner"), 0)
-        shutil.copytree(
-            self.daemon.folder,
-            runner.folder,
-            ignore=shutil.ignore_patterns("witness.db*", "mirror*"),
-            copy_function=shutil.copy,  # as in a fresh clone, the files' times say nothing
-        )
-        publish = '[[publish]]\ncommand = ["true"]'
-        text = f"[node]\npublish_first = true\n{self.section}mirror = false\n{publish}\n"
-        (runner.folder / "witness.toml").write_text(text)
-        os.sync()
-        self.registry.grow()
-        self.command("runner's once", runner, "once")
-        shutil.rmtree(runner.folder)
+        with TemporaryDirectory(dir=self.daemon.folder.parent) as scratch:
+            remote, runner = Path(scratch, "remote.git"), Daemon(Path(scratch, "runner"), 0)
+            git("init", "--bare", "--initial-branch=main", remote)
+            for words in (["add", "public"], ["commit", "-m", "Publish"]):
+                git("--git-dir", remote, "-C", self.daemon.folder, "--work-tree=.", *words)
+            git("clone", remote, runner.folder)
+            left_out = shutil.ignore_patterns("witness.db*", "mirror*", ".marker")
+            shutil.copytree(self.daemon.folder / "state", runner.folder / "state", ignore=left_out)
+            text = (
+                f'[node]\npublish_first = true\n{self.section}mirror = false\n[[publish]]\ngit = "origin"\n'
+            )
+            (runner.folder / "witness.toml").write_text(text)
+            os.sync()
+            self.registry.grow()
+            self.command("runner's once", runner, "once")
 
     def memory_at_work(self) -> list[float]:
         """One daemon's peak after each batch of polls, while its page is read. Every tenth poll finds a new head."""
@@ -131,6 +132,11 @@ class Aged:
                     time.sleep(0.5)
                 peaks.append(self.daemon.peak_megabytes())
         return peaks
+
+
+def git(*words: str | Path) -> None:
+    settings = ("-c", "user.name=witness", "-c", "user.email=witness@localhost", "-c", "gc.auto=0")
+    subprocess.run(["git", *settings, *words], check=True, capture_output=True)
 
 
 def run(daemon: Daemon, word: str) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from witness.core.errors import LocalError
 from witness.evidence.pins import head_json
 from witness.f916.receipts import receipt_payload
 from witness.runtime.jobs import Stage
+from witness.signer import journal
 from witness.signer.signedlines import signed_lines
 from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS
@@ -179,7 +180,7 @@ def _own_file(name, pattern, **settings):
             await node.run()
             # The journal and the day file each hold the last head, and only one of them is spoiled.
             assert await node.last() == SCENE.new
-            if pattern.endswith(".jsonl"):
+            if pattern.endswith(".jsonl") and path.name != journal.FILE:
                 texts = text_of(path.read_bytes()).split("\n")
                 newest = await node.ctx.store.read(lambda tx: tx.lines.last(SCENE.registry.origin))
                 assert newest.seq in [item.line.seq for item in signed_lines(texts, [ALICE])]

@@ -2,6 +2,7 @@
 
 from random import Random
 
+import msgspec
 import pytest
 
 from tests.fuzz.mutate import mutate
@@ -28,9 +29,17 @@ def test_valid_input_is_accepted_and_spoiled_input_causes_no_fault(name):
     spoil(name, target.runs)
 
 
-@pytest.mark.parametrize("name", ["head", "note", "signed-lines", "journal-file", "state-file"])
+@pytest.mark.parametrize("name", ["head", "note", "signed-lines"])
 def test_a_missing_signature_check_is_caught(name, monkeypatch):
     monkeypatch.setattr(PublicKey, "verifies", lambda *_: True)
     monkeypatch.setattr("witness.c2sp.keys.VerifierKey.verifies", lambda *_: True)
     with pytest.raises(AssertionError):
+        spoil(name, 1000)
+
+
+@pytest.mark.parametrize("name", ["journal-file", "state-file"])
+def test_a_missing_check_of_our_own_signature_is_caught(name, monkeypatch):
+    """Behind that check, a record is taken to be well formed."""
+    monkeypatch.setattr(PublicKey, "verifies", lambda *_: True)
+    with pytest.raises((AssertionError, msgspec.ValidationError)):
         spoil(name, 1000)

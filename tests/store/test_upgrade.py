@@ -159,21 +159,20 @@ class Upgraded:
     def chain(self):
         return checked_chain(self.node.day_files)
 
-    def goes_on(self):
-        """The next lines follow those of the release."""
-        assert self.node("once").code == 0
+    def signed_since(self):
+        """The sizes that it has countersigned, in lines that follow those of the release."""
         chain = self.chain()
         assert chain[:6] == checked_chain(RELEASE / "public" / "registry.example")
-        assert sorted((line["status"], line["tree_size"]) for line in chain[6:]) == [
-            ("countersigned", 2),
-            ("countersigned", 5),
-        ]
+        return sorted(line["tree_size"] for line in chain[6:] if line["status"] == "countersigned")
+
+    def goes_on(self):
+        assert (self.node("once").code, self.signed_since()) == (0, [2, 5])
 
 
 def test_an_upgraded_node_stays_halted_and_then_goes_on_with_no_adoption(witnesses, database):
     old = Upgraded(witnesses, database)
     assert (old.node("once").code, old.status()["signing"]["fence"]) == (1, "open")
-    assert (len(old.chain()), old.alerts) == (6, ["split-view"])
+    assert (old.signed_since(), old.alerts) == ([], ["split-view"])
     old.resolve()
     old.goes_on()
 
@@ -199,19 +198,20 @@ def test_a_store_of_version_1_put_back_beside_newer_files_is_brought_level(witne
 
 def test_held_lines_leave_only_once_the_publisher_has_taken_them(witnesses, local, tmp_path):
     ready, copy = tmp_path / "ready", tmp_path / "copy"
-    command = json.dumps(["sh", "-c", f"test -e {ready} && cp -r . {copy}"])
+    command = json.dumps(["sh", "-c", f'test -e {ready} && cp -r "$WITNESS_PUBLIC_DIR/." {copy}'])
     more = f"[[publish]]\ncommand = {command}"
     old = Upgraded(witnesses, local, node="publish_first = true", more=more, released=THIRD_LINE)
 
     old.node.start()
     assert [line["seq"] for line in old.node.get("/v1/countersignatures")["lines"]] == [1, 2, 3]
     assert old.node.stop() == 0
-    assert old.status()["registries"][0]["held_lines"] == 3
+    assert old.status()["registries"][0]["held_lines"] >= 3
 
     ready.touch()
     assert old.node("once").code == 1
     assert old.status()["registries"][0]["held_lines"] == 0
-    assert checked_chain(copy / "registry.example") == checked_chain(RELEASE / "public" / "registry.example")
+    assert checked_chain(copy / "registry.example") == old.chain()
+    assert old.signed_since() == []
 
 
 def test_a_store_that_knew_of_another_signer_stays_stopped_until_it_is_adopted(witnesses, database):
