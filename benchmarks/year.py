@@ -100,20 +100,26 @@ class Aged:
 
     def measure_runner(self) -> None:
         with TemporaryDirectory(dir=self.daemon.folder.parent) as scratch:
-            remote, runner = Path(scratch, "remote.git"), Daemon(Path(scratch, "runner"), 0)
+            remote = Path(scratch, "remote.git")
             git("init", "--bare", "--initial-branch=main", remote)
             for words in (["add", "public"], ["commit", "-m", "Publish"]):
                 git("--git-dir", remote, "-C", self.daemon.folder, "--work-tree=.", *words)
-            git("clone", remote, runner.folder)
-            left_out = shutil.ignore_patterns("witness.db*", "mirror*", ".marker")
-            shutil.copytree(self.daemon.folder / "state", runner.folder / "state", ignore=left_out)
-            text = (
-                f'[node]\npublish_first = true\n{self.section}mirror = false\n[[publish]]\ngit = "origin"\n'
-            )
-            (runner.folder / "witness.toml").write_text(text)
+            # The daemon did not sign through git, so the first runner has to adopt its files.
+            first = self.runner(remote, "first")
+            subprocess.run(first.command("store", "adopt"), check=True, capture_output=True, input=b"")
+            run(first, "once")
+            runner = self.runner(remote, "next")
             os.sync()
             self.registry.grow()
             self.command("runner's once", runner, "once")
+
+    def runner(self, remote: Path, name: str) -> Daemon:
+        git("clone", remote, folder := remote.with_name(name))
+        left_out = shutil.ignore_patterns("witness.db*", "mirror*", ".marker")
+        shutil.copytree(self.daemon.folder / "state", folder / "state", ignore=left_out)
+        text = f'[node]\npublish_first = true\n{self.section}mirror = false\n[[publish]]\ngit = "origin"\n'
+        (folder / "witness.toml").write_text(text)
+        return Daemon(folder, 0)
 
     def memory_at_work(self) -> list[float]:
         """One daemon's peak after each batch of polls, while its page is read. Every tenth poll finds a new head."""
