@@ -32,7 +32,9 @@ def _batch(number, *heads):
     origin = SCENE.registry.origin
     marks = {head.log: LogState(head, (1, bytes(32)), NOW) for head in heads}
     chains = {origin: ChainMark(origin, number, f"{number:064}")}
-    return Journal(Position("0a", number), Reach.DIRECT, False, number == 2, BOB.public_key, marks, chains)
+    return Journal(
+        Position("0a", number), Reach.DIRECT, False, number == 2, "", BOB.public_key, marks, chains
+    )
 
 
 _BATCHES = [_batch(1, SCENE.old, SCENE.ledger), _batch(2, SCENE.log.head()), _batch(3, SCENE.new)]

@@ -75,24 +75,34 @@ def test_logs(tx):
 def test_of_two_decisions_to_retire_a_log_the_later_stands(tx):
     state, grown = LogState(head(1), None, 1), LogState(head(2), None, 2)
     tx.logs.advance(None, state)
-    tx.logs.set_retired(LOG, False)
     assert tx.logs.retirements() == []
-    for _ in range(2):
-        tx.logs.set_retired(LOG, True)
-    assert tx.logs.retirements() == [(LOG, 1)]
+    tx.logs.set_retired(LOG, True)
+    [(_, retired)] = tx.logs.retirements()
     assert not tx.logs.stands_at(state.head)
     assert not tx.logs.advance(state.head, grown, in_use=True)
 
     tx.logs.set_retired(LOG, False)
-    rev = tx.revisions.current
-    for log, count in ((LOG, 1), (LOG, 2), (LogId("unknown"), 1)):
-        tx.logs.merge_retirements(log, count)
-    assert (tx.logs.retirements(), tx.logs.get(LOG), tx.revisions.current) == ([(LOG, 2)], state, rev)
+    [(_, undone)], rev = tx.logs.retirements(), tx.revisions.current
+    for log, decision in ((LOG, retired), (LOG, undone), (LogId("unknown"), retired)):
+        tx.logs.merge_retirement(log, decision)
+    assert (tx.logs.retirements(), tx.logs.get(LOG), tx.revisions.current) == ([(LOG, undone)], state, rev)
 
-    tx.logs.merge_retirements(LOG, 3)
+    tx.logs.merge_retirement(LOG, ahead := retired + 2**40)  # made by a clock that was ahead
     assert tx.revisions.current > rev
     assert tx.logs.advance(state.head, grown)
-    assert (tx.logs.retirements(), tx.logs.get(LOG)) == ([(LOG, 3)], replace(grown, retired=True))
+    assert tx.logs.get(LOG) == replace(grown, retired=True)
+    tx.logs.set_retired(LOG, False)
+    tx.logs.merge_retirement(LOG, ahead)
+    assert tx.logs.get(LOG) == grown
+
+
+def test_a_log_that_the_operator_has_decided_on_is_not_forgotten(tx):
+    for log in (LOG, LogId("log")):
+        tx.logs.advance(None, LogState(head(1, log=log), None, 1))
+    tx.logs.set_retired(LOG, True)
+    for log in (LOG, LogId("log")):
+        tx.logs.forget(log)
+    assert [state.head.log for state in tx.logs.all()] == [LOG]
 
 
 def test_custody_is_one_row_that_keeps_every_field(tx):
@@ -100,7 +110,18 @@ def test_custody_is_one_row_that_keeps_every_field(tx):
     with pytest.raises(LocalError, match="emptied"):
         tx.custody.get()
     full = Custody(
-        "next", Provenance.ORIGINAL, "it's 100%?", "ab", 1, 2**40, 3, Reach.GIT, True, False, 2**60
+        "next",
+        Provenance.ORIGINAL,
+        "it's 100%?",
+        "ab",
+        1,
+        2**40,
+        3,
+        Reach.GIT,
+        True,
+        False,
+        "origin main",
+        2**60,
     )
     for custody in (Custody("key", Provenance.COPY), full, replace(full, shared=False, pending=True)):
         tx.custody.set(custody)
@@ -108,10 +129,10 @@ def test_custody_is_one_row_that_keeps_every_field(tx):
     assert tx.db.rows("SELECT count(*) FROM custody") == [(1,)]
 
 
-def test_a_transaction_has_one_batch_and_the_journal_never_goes_back(tx):
-    tx.custody.set(Custody("key", Provenance.ORIGINAL, batch=7))
-    assert [tx.custody.batch(6), tx.custody.batch()] == [8, 8]
-    assert Tx(tx.db, NOW).custody.batch(2) == 9
+def test_a_transaction_has_one_batch(tx):
+    tx.custody.set(Custody("key", Provenance.ORIGINAL, batch=7, journaled=6))
+    assert [tx.custody.batch(), tx.custody.batch()] == [8, 8]
+    assert Tx(tx.db, NOW).custody.batch() == 9
     custody = Tx(tx.db, NOW).custody.get()
     assert (custody.batch, custody.journaled) == (9, 6)
 
@@ -121,6 +142,8 @@ def test_marks(tx):
     noted = LogState(head(3, log=LogId("log")), None, 5)
     for state in (grown, noted):
         tx.logs.advance(None, state)
+        assert state not in tx.marks.unmarked()  # until `heads` bears it out
+        tx.heads.add(state.head, Standing.SIGNED)
     assert (tx.marks.get(LOG), set(tx.marks.unmarked())) == (None, {grown, noted})
 
     tx.marks.set(first, 1)
@@ -320,6 +343,8 @@ def test_held_lines_get_a_batch_up_to_a_seq(tx):
     tx.lines.set_batch(ORIGIN, 2, 5)
     assert [tx.lines.beyond(ORIGIN, batch) for batch in (4, 5)] == [[second, third, gap], [third, gap]]
     assert tx.lines.newest_countersignatures(ORIGIN) == [second]
+    tx.lines.hold(ORIGIN, 2)
+    assert tx.lines.held(ORIGIN) == [second, third, gap]
 
 
 def test_our_latest_lines_come_with_their_batches_and_can_be_forgotten(tx):
