@@ -218,8 +218,14 @@ def test_a_push_is_not_forked_by_a_daemon_whose_database_goes_under_it(site, pos
     wait_for(lambda: succeeds(restore if mishap == "restored" else lambda: postgres.lose(url)))
 
     assert {site.push(alice, old, 6, FORK).status for old in (0, 2)} <= {409, 503}
+    if mishap == "restored":  # a stop that has paged outlasts the process
+        wait_for(site.paged, "the page")
     alice.kill()
-    assert site.push(alice.start(), 2, 6, FORK).status == 409
+    if mishap == "restored":
+        assert fence(alice) == "stopped" and adopt(alice)
+    alice.start()
+    for old in (2, 6):
+        assert site.push(alice, old, 6, FORK).status == 409
 
 
 def succeeds(step):
