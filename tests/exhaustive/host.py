@@ -18,7 +18,7 @@ from witness.signer.fence import Open, Provisional, Stopped
 from witness.signer.marker import Named
 from witness.store.lines import HELD
 
-REMOTE = "origin refs/heads/main"
+REMOTE = "origin 0 refs/heads/main"
 
 
 class Attempt(NamedTuple):
@@ -130,6 +130,10 @@ class Node:
         if self.store.custody.provenance is Provenance.ORIGINAL:
             with self._write() as tx:
                 self._resume(tx)
+        elif complete and self.public.lines is not None and journal.pending:
+            with self._write() as tx:
+                if _is_complete(tx, journal) and self.setup.git and not self.awaits_remote:
+                    tx.set_custody(pending=True)
         elif complete and self.public.lines is not None:
             yield from self._become_original(lambda tx: _is_complete(tx, journal))
 
@@ -137,12 +141,12 @@ class Node:
         custody, journal = self.store.custody, self.public.journal
         if custody.provenance is Provenance.COPY:
             return False
-        if journal and recovery.is_rolled_back(custody.position, journal.position):
+        if journal and recovery.is_rolled_back(custody, journal.position):
             return False
         return _vouches(self.store_marker and self.store_marker.position, custody.position)
 
     def _holds_all(self, journal):
-        if not journal or journal.pending or not _vouches(self.journal_marker, journal.position):
+        if not journal or not _vouches(self.journal_marker, journal.position):
             return False
         marker = self.store_marker
         return not marker or marker.seen in (None, journal) or marker.position.batch <= journal.position.batch
@@ -160,7 +164,8 @@ class Node:
 
     def _consulted(self, journal):
         def settles(tx):
-            if journal and recovery.is_its_branch(journal.remote, REMOTE) and _is_complete(tx, journal):
+            ours = journal and recovery.is_its_branch(journal.remote, REMOTE, True)
+            if ours and (tx.store.custody.pending or _is_complete(tx, journal)):
                 tx.set_custody(remote=journal.remote and REMOTE)
                 return True
             tx.set_custody(stopped="the remote lacks signatures")

@@ -21,7 +21,7 @@ def has_news(store, journal):
     places |= {_place_line(store, journal.chain)} if journal.chain else set()
     return (
         recovery.is_another_run(store.custody, journal.position)
-        or recovery.is_rolled_back(store.custody.position, journal.position)
+        or recovery.is_rolled_back(store.custody, journal.position)
         or not places <= {Place.KNOWN, Place.ASIDE}
     )
 

@@ -9,8 +9,10 @@ from witness.signer.fence import Open, Provisional, Setup, Stopped, answers_push
 BOTH = (False, True)
 SETUPS = [Setup(*flags) for flags in product(BOTH, repeat=5)]
 CUSTODIES = [
-    Custody("key", provenance, stopped, reach=reach)
-    for provenance, stopped, reach in product(Provenance, ("", "it has signed elsewhere"), Reach)
+    Custody("key", provenance, stopped, reach=reach, pending=pending, remote=remote)
+    for provenance, stopped, reach, pending, remote in product(
+        Provenance, ("", "it has signed elsewhere"), Reach, BOTH, ("", "origin 0a refs/heads/main")
+    )
 ]
 
 # By whether it has a git publisher, and whether its publishers come first.
@@ -40,10 +42,13 @@ def in_the_table(custody, setup):
     if custody.stopped:
         return Stopped
     if custody.provenance in (Provenance.ORIGINAL, Provenance.UPGRADED):
-        return THE_VERY_ONE[setup.git, setup.publish_first]
+        has_left_its_remote = custody.remote and setup.signs and not setup.git
+        return Stopped if has_left_its_remote else THE_VERY_ONE[setup.git, setup.publish_first]
     signing, watching = "cosign" if setup.cosigns else "poll", "command" if setup.commands else "watch"
     job = signing if setup.signs else watching
-    return A_COPY[job, setup.git][[Reach.NONE, Reach.GIT, Reach.DIRECT].index(custody.reach)]
+    found = A_COPY[job, setup.git][[Reach.NONE, Reach.GIT, Reach.DIRECT].index(custody.reach)]
+    lacks_only_what_git_has = custody.pending and setup.git
+    return Provisional if found is Stopped and lacks_only_what_git_has else found
 
 
 def test_fence_is_as_in_the_table(report):
@@ -53,9 +58,9 @@ def test_fence_is_as_in_the_table(report):
 
 
 def test_no_other_part_of_a_custody_moves_the_fence():
-    names = ("since", "batch", "journaled", "state_rev", "shared", "pending")
+    names = ("since", "batch", "journaled", "state_rev", "shared")
     for custody, setup, values in product(CUSTODIES, SETUPS, product((0, 1), repeat=len(names))):
-        other = replace(custody, run="1f", remote="origin main", **dict(zip(names, values, strict=True)))
+        other = replace(custody, run="1f", **dict(zip(names, values, strict=True)))
         assert fence(other, setup) == fence(custody, setup)
         assert writes_records(other, setup) == writes_records(custody, setup)
 
@@ -67,11 +72,9 @@ def test_only_the_original_or_an_open_node_writes_records():
 
 
 def test_only_an_original_that_no_remote_speaks_for_answers_pushes():
-    for custody, setup, remote in product(CUSTODIES, SETUPS, ("", "origin main")):
-        asked = (setup.cosigns, custody.provenance, custody.stopped, remote)
-        assert answers_pushes(replace(custody, remote=remote), setup) == (
-            asked == (True, Provenance.ORIGINAL, "", "")
-        )
+    for custody, setup in product(CUSTODIES, SETUPS):
+        asked = (setup.cosigns, custody.provenance, custody.stopped, custody.remote)
+        assert answers_pushes(custody, setup) == (asked == (True, Provenance.ORIGINAL, "", ""))
 
 
 def test_every_stop_gives_its_cause_and_the_command_that_ends_it():

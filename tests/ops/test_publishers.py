@@ -8,6 +8,7 @@ from tests.ops.support import clone, config_in, git, remote_in
 from tests.support.outside import program
 from witness.core.errors import Outage
 from witness.publish.destination import Moved
+from witness.publish.git import _digest_of
 from witness.publish.publishers import publishers
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.files import write_atomic
@@ -204,3 +205,13 @@ async def test_read_back_forgives_a_cache_but_not_a_copy_that_stays_behind(tmp_p
     await copier.publish()
     network.cut.add("https://www.example")
     await copier.publish()
+
+
+def test_a_remote_is_the_same_however_its_url_is_spelled():
+    same = [
+        "git@Host.example:us/w.git",
+        "ssh://git@host.example:22/us/w",
+        "https://x:secret@host.example/us/w/",
+    ]
+    digests = [*map(_digest_of, [*same, "https://host.example/us/v", "https://other.example/us/w"])]
+    assert (len(set(digests[:3])), len(set(digests))) == (1, 3)

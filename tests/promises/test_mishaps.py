@@ -8,8 +8,10 @@ import copy
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -22,9 +24,11 @@ from tests.support.outside import program
 from tests.support.witnesses import http
 from witness.c2sp.checkpoint import origin_hash
 from witness.sim.directory import SimKeyHistory
-from witness.sim.registry import CHECKPOINT, EVENTS, LEDGER, error
+from witness.sim.registry import CHECKPOINT, EVENTS, LEDGER, SimRegistry, error
 from witness.sim.server import reserved_port
 from witness.sim.tlog import SimLog
+from witness.system.clock import DAY, Clock
+from witness.system.files import locked
 
 GIT = '[[publish]]\ngit = "origin"\nmin_interval = "1ms"'
 NO_MIRROR = "mirror = false"
@@ -452,12 +456,18 @@ def test_a_line_held_under_a_mirrors_origin_is_taken_back_too(witnesses, remote)
     assert '"tree_size":7,"type":"witness-countersignature"' not in git(remote, "log", "--patch", "main")
 
 
-def test_leaving_the_git_remote_takes_the_operators_word(witnesses, remote):
+@pytest.mark.parametrize("fence", ["open", "provisional"])
+def test_leaving_the_git_remote_takes_the_operators_word(witnesses, remote, fence):
     node = with_git(witnesses, remote)
     past_a_fork(witnesses, node)
-    node.config.write_text(node.config.read_text().replace(GIT, ""))
-    assert "Delete journal.jsonl there" in node("once", "--json").json["signing"]["why"]
-    assert (node("store", "adopt").code, once(node)[0]) == (0, "open")
+    git(node.folder, "remote", "set-url", "origin", f"{remote}/")  # another spelling
+    assert once(node)[0] == "provisional"
+    if fence == "open":
+        node.config.write_text(node.config.read_text().replace(GIT, ""))
+    else:
+        git(node.folder, "remote", "set-url", "origin", shutil.copytree(remote, remote.with_name("new.git")))
+    assert "Delete journal.jsonl in that repository" in node("once", "--json").json["signing"]["why"]
+    assert (node("store", "adopt").code, once(node)[0]) == (0, fence)
 
 
 def test_a_new_log_is_cosigned_only_once_the_remote_knows_that_it_will_miss_signatures(witnesses, remote):
@@ -482,7 +492,7 @@ def test_a_runner_on_a_side_branch_signs_nothing(witnesses, remote):
     shutil.rmtree(node.folder)
     clone(remote, node.folder, "--branch=side")
     shell("cp $0/witness.toml $1; mkdir -m 700 $1/state; cp -a $0/state/*.pem $1/state", old, node.folder)
-    assert "is not the branch" in node("once", "--json").json["signing"]["why"]
+    assert "is not on the branch" in node("once", "--json").json["signing"]["why"]
     assert git(remote, "rev-parse", "side") == git(remote, "rev-parse", "main~")
 
 
@@ -648,3 +658,159 @@ def test_a_journal_that_the_disk_spoils_is_not_published(witnesses, remote):
     registry.grow(2)
     wait_for(lambda: sizes(published(remote)) == [3, 5])
     assert git(remote, "show", "main:public/journal.jsonl").startswith("{")
+
+
+def test_a_daemon_that_does_not_know_of_the_git_publisher_yet_releases_nothing(witnesses, remote):
+    registry, node = witnesses.registry, with_git(witnesses, remote, more="")
+    registry.grow(3)
+    wait_for(node.start().lines)
+    node.configure(GIT)
+    node("once")
+    registry.grow(2)
+    wait_for(lambda: node.sizes()[EVENTS] == 5)
+    assert sizes(node.get("/v1/countersignatures")["lines"]) == [3]
+    node.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: sizes(published(remote)) == [3, 5])
+
+
+def test_a_state_dir_that_the_node_has_left_is_no_longer_the_very_one(witnesses):
+    registry, node = witnesses.registry, witnesses.add(node='state_dir = "state"', registry=NO_MIRROR)
+    registry.grow(3)
+    node("once")
+    old = copy_of(node)
+    shell("cp -a $0/state $0/disk", node.folder)
+    node.config.write_text(node.config.read_text().replace('"state"', '"disk"'))
+    registry.grow(2)
+    assert (once(node)[0], sizes(node.lines())) == ("open", [3, 5])
+    shell(RESTORES["cp"], old, node.folder)
+    assert once(node)[0] == "stopped"
+
+
+def test_state_json_that_the_disk_spoils_is_not_published(witnesses, remote):
+    log = SimLog()
+    node = with_git(witnesses, remote, more=f'{GIT}\n[[log]]\nvkey = "{log.vkey}"').start()
+    wait_for(lambda: "public/state.json" in git(remote, "ls-tree", "-r", "main"))
+    before = (path := node.public / "state.json").stat()
+    with path.open("r+b") as file:
+        file.write(b"z")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    log.grow(3)
+    assert node.post("/add-checkpoint", bytes(log.request(0))).status == 200
+    witnesses.registry.grow(3)
+    wait_for(lambda: log.origin in git(remote, "show", "main:public/journal.jsonl"))
+    assert git(remote, "show", "main:public/state.json").startswith("{")
+
+
+def test_init_does_not_take_a_silent_publisher_for_one_that_knows_nothing(witnesses, remote):
+    node = with_git(witnesses, remote)
+    past_a_fork(witnesses, node)
+    shell("rm -r $0/public $0/state/witness.db", node.folder)
+    remote.rename(remote.with_name("away"))
+    assert "could not be asked whether this key has signed" in node("init").err
+    assert not (node.public / "journal.jsonl").exists()
+
+
+def test_a_branch_from_before_the_first_signature_settles_nothing(witnesses, remote):
+    node = with_git(witnesses, remote, node="publish_first = true")
+    shell("cd $0; git add public; git -c user.name=t -c user.email=t@t commit -qm init", node.folder)
+    git(node.folder, "push", "origin", "main", "main:side")
+    old = past_a_fork(witnesses, node)
+    shutil.rmtree(node.folder)
+    clone(remote, node.folder, "--branch=side")
+    shell("cp $0/witness.toml $1; mkdir -m 700 $1/state; cp -a $0/state/*.pem $1/state", old, node.folder)
+    assert "is not on the branch" in node("once", "--json").json["signing"]["why"]
+
+
+def test_git_is_asked_before_a_line_is_called_lost(witnesses, remote):
+    registry, node = witnesses.registry, with_git(witnesses, remote)
+    old = past_a_fork(witnesses, node)
+    shell("cp -a $0/public/registry.example $1/public; rm $1/state/witness.db", old, node.folder)
+    registry.show("main")
+    registry.grow(1)
+    assert once(node) == ("provisional", [])
+    assert [line.get("tree_size") for line in published(remote)] == [3, 5, 6]
+
+
+def test_a_store_restored_alone_forgets_no_log_when_it_hears_of_another(witnesses):
+    registry, second = witnesses.registry, SimRegistry(origin="https://second.example")
+    second.grow(3)
+    second.fork("other")
+    second.grow(2)
+    second.grow(3, branch="other")
+    more = f'origin = "{second.origin}"\nkey = "{second.key.public_key}"\nurl = "{witnesses.serve(second.handle)}"'
+    node = witnesses.add(registry=NO_MIRROR, more=f"[[registry]]\n{more}\n{NO_MIRROR}")
+    registry.grow(3)
+    node("once")
+    old, peer = copy_of(node), witnesses.add("peer", registry=NO_MIRROR)
+    peer.configure(f'[[peer]]\nkey = "{node.key}"')
+    node.add_peer(peer)
+    registry.grow(1)
+    peer.start()
+    node("once")
+    shell("rm -r $1/state $1/public; cp -a $0/state $1", old, node.folder)
+    second.show("other")
+    node("store", "adopt")
+    node("once")
+    assert sizes(checked_chain(node.day_files)) == [3, 4]
+    assert sizes(checked_chain(node.public / "second.example")) == [5]
+
+
+def test_two_stores_on_one_public_dir_take_turns_at_its_journal(witnesses):
+    log = SimLog()
+    node = witnesses.add(registry=None, more=f'[[log]]\nvkey = "{log.vkey}"').start()
+    log.grow(3)
+    with ThreadPoolExecutor(1) as thread:
+        with locked(node.public, folder=True):  # as a copy's process holds it
+            answer = thread.submit(node.post, "/add-checkpoint", bytes(log.request(0)))
+            wait_for(lambda: 3 in node.sizes().values())
+            assert log.origin not in (node.public / "journal.jsonl").read_text()
+        assert answer.result().status == 200
+
+
+@pytest.mark.parametrize("mishap", ["store lost", "files cloned again"])
+def test_a_pending_push_does_not_stop_a_witness_that_cosigns(witnesses, remote, mishap):
+    registry, node = (
+        witnesses.registry,
+        with_git(witnesses, remote, more=f'{GIT}\n[[log]]\nvkey = "{SimLog().vkey}"'),
+    )
+    registry.grow(3)
+    assert node("once").code == 0
+    registry.fork("other")
+    registry.grow(2)
+    registry.grow(4, branch="other")
+    hook = remote / "hooks" / "post-receive"
+    hook.write_text("#!/bin/sh\nmv ../remote.git ../away; kill -9 $PPID\n")
+    hook.chmod(0o755)
+    node("once")
+    remote.with_name("away").rename(remote)
+    hook.unlink()
+    if mishap == "store lost":
+        (node.state / "witness.db").unlink()
+    else:
+        shell("cd $0; rm -r public; git fetch -q; git reset -q --hard origin/main", node.folder)
+    registry.show("other")
+    assert once(node)[0] == "provisional"
+    assert sizes(published(remote)) == sizes(checked_chain(node.day_files)) == [3, 5]
+
+
+def test_a_clock_that_jumps_over_a_rotation_costs_no_line_and_no_decision(witnesses, remote, monkeypatch):
+    registry, node, true = witnesses.registry, with_git(witnesses, remote), Clock.now
+    registry.grow(3)
+    node("once")
+    node("key", "rotate")
+    with monkeypatch.context() as patch:
+        patch.setattr(Clock, "now", lambda clock: true(clock) + DAY)
+        registry.grow(1)
+        node("once")
+    registry.grow(1)
+    node("once")
+    old = copy_of(node)
+    for _ in range(2):
+        registry.grow(1)
+        node("once")
+    node("registry", "retire", EVENTS)
+    node("once")
+    shell(RESTORES["replaced"], old, node.folder)
+    registry.grow(1)
+    node("once")
+    assert sizes(published(remote)) == [3, 5, 6, 7]

@@ -139,7 +139,7 @@ def test_a_standby_is_synchronous_only_if_commits_wait_for_all_of_them(primary, 
 
 
 def test_a_database_of_the_first_release_is_the_very_one_from_when_it_is_opened(primary, url):
-    columns = ("place", "timeline", "written_at", "synchronous", "is_copy")
+    columns = ("place", "timeline", "written_at", "synchronous", "is_copy", "restarted")
     primary.sql(f"ALTER TABLE witness_store {', '.join(f'DROP {name}' for name in columns)}", url)
     assert not read(url)
     primary.dump(url)()

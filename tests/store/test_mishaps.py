@@ -1,8 +1,11 @@
 """A witness on PostgreSQL whose database is lost, restored, failed over or moved, and is then shown a fork."""
 
 import json
+import os
 import shutil
 import signal
+import subprocess
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -161,7 +164,7 @@ def test_an_adoption_goes_on_from_the_other_nodes_files(site, postgres):
     site.assert_signs_no_fork(first)
 
 
-def test_a_node_that_was_down_when_another_joined_signs_no_fork_of_its_files(site, postgres):
+def test_a_node_that_has_been_down_for_hours_does_not_take_its_journal_for_complete(site, postgres):
     first = site.node(url := postgres.empty(), "first")
     assert first("once").code == 0
     second = site.node(url, "second", joins=first)
@@ -169,10 +172,56 @@ def test_a_node_that_was_down_when_another_joined_signs_no_fork_of_its_files(sit
     second("once")
     postgres.lose(url)
     site.registry.show(FORK)
+    os.utime(first.public / ".marker", (then := time.time() - 3 * 3600, then))
 
     first("once")
 
-    assert 5 not in signed(second) or 9 not in signed(first), "the key has signed two histories"
+    assert (fence(first), signed(first), max(signed(second))) == ("stopped", [3], 5)
+
+
+def test_nodes_that_join_a_stopped_store_know_that_they_share_it(site, postgres):
+    first = site.node(url := postgres.empty(), "first")
+    first("once")
+    second = site.node(url, "second", joins=first)
+    postgres.dump(url)()
+    second("once")
+    assert adopt(second, "--from", first.public)
+    for node in (second, first):
+        assert (node("once").code, fence(node)) == (0, "open")
+    postgres.lose(url)
+    second("once")
+    assert fence(second) == "stopped"
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_restarted_server_is_believed_only_beside_the_very_journal(site, tmp_path, restored):
+    with Postgres() as own:
+        alice = site.node(own.empty())
+        alice("once")
+        own.crash()
+        restore = back_up(alice)
+        subprocess.run(["cp", "-a", "data", "night"], cwd=own.folder, check=True)
+        own.start()
+        sign_more(site, alice)
+        own.crash()
+        if restored:
+            subprocess.run("rm -r data && mv night data", shell=True, cwd=own.folder, check=True)
+            restore()
+        own.start()
+        site.registry.show(FORK)
+        alice("once")
+        assert (fence(alice), signed(alice)) == (("stopped", [3]) if restored else ("open", [3, 5]))
+
+
+def test_the_file_from_before_a_move_is_a_copy_once_it_is_put_back(site, postgres):
+    alice = site.node()
+    alice("once")
+    subprocess.run(["cp", "-a", alice.folder, old := alice.folder.with_name("old")], check=True)
+    assert alice("store", "migrate", "--to", postgres.empty()).code == 0
+    subprocess.run(["cp", "-a", f"{old}/.", alice.folder], check=True)
+    shutil.rmtree(alice.public / ".marker")  # as the moved witness's next batch leaves it
+    alice("once")
+    assert fence(alice) == "stopped"
 
 
 def test_a_restored_dump_beside_a_restored_folder_stops_until_it_is_adopted(site, postgres):

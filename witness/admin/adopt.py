@@ -21,11 +21,14 @@ from witness.signer.fence import Stopped
 from witness.store.store import Tx
 from witness.system.files import cause
 
+PUBLISHER = "the publisher"
+
 
 @dataclass(frozen=True, slots=True)
 class Asked:
     record: str
     trouble: str | None  # why it could not be asked
+    is_down: bool = False  # it might have answered
 
 
 async def is_stopped(ctx: Context) -> bool:
@@ -40,7 +43,7 @@ async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
             raise LocalError(f"{folder} holds no record of this key. Name a copy of public_dir.")
         asked.append(Asked(f"the folder {folder}", None))
     for publisher in ctx.part(Publishing).publishers:
-        asked.append(await _ask(f"the publisher {publisher.name}", _ask_publisher(ctx, publisher)))
+        asked.append(await _ask(f"{PUBLISHER} {publisher.name}", _ask_publisher(ctx, publisher)))
     await ctx.part(Publishing).settle()
 
     await discovery.keep_roster(ctx)
@@ -59,22 +62,20 @@ async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
     return asked
 
 
-async def _ask(record: str, asking: Awaitable[None]) -> Asked:
+async def _ask(record: str, asking: Awaitable[str | None]) -> Asked:
     try:
-        await asking
+        return Asked(record, await asking)
     except (Outage, Invalid, OSError) as error:
-        return Asked(record, cause(error))
-    return Asked(record, None)
+        return Asked(record, cause(error), is_down=True)
 
 
-async def _ask_publisher(ctx: Context, publisher: Publisher) -> None:
+async def _ask_publisher(ctx: Context, publisher: Publisher) -> str | None:
     with publishing.scratch_folder(ctx) as folder:
         if await publisher.fetch(folder, whole=True) is None:
-            raise Outage(
-                "a command cannot be read from. Set its read_back, or name a copy of its files with --from"
-            )
+            return "a command cannot be read from. Set its read_back, or name a copy of its files with --from"
         if not (await publishing.take_copy(ctx, folder, f"the publisher {publisher.name}")).marks:
-            raise Outage("it holds no record of this key")
+            return "it holds no record of this key"
+    return None
 
 
 async def adopt(ctx: Context) -> None:

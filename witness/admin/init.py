@@ -1,7 +1,7 @@
 """Making a new witness: its key, its store and its first published file. Nothing else makes the first two."""
 
 from witness import incidents
-from witness.admin.adopt import ask_outside
+from witness.admin.adopt import PUBLISHER, ask_outside
 from witness.admin.takeover import FEED, KEY_FILE, Takeover
 from witness.config.schema import Config
 from witness.core.custody import Provenance
@@ -54,12 +54,19 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
 
 async def _refuse_if_it_has_signed(ctx: Context) -> None:
     """For a key that `init` did not make. Where nobody knows of it, `init` is the operator's word that it is new."""
-    await ask_outside(ctx, ())
+    asked = await ask_outside(ctx, ())
     if await ctx.store.read(lambda tx: tx.marks.after(-1) or tx.chains.after(-1)):
         raise LocalError(
             "this key has signed before, as a publisher or a peer shows, so it is no new witness. "
             "Run `witness restore FILE` or `witness store adopt`; for a new identity, use a new key."
         )
+    # Not for a peer: two witnesses that are set up together cannot each wait for the other.
+    for each in asked:
+        if each.is_down and each.record.startswith(PUBLISHER):
+            raise LocalError(
+                f"{each.record} could not be asked whether this key has signed before: {each.trouble}. "
+                "Run `init` again once it answers; if it is new, leave it out of the configuration until then."
+            )
 
 
 async def _has_owned_store(config: Config, clock: Clock) -> bool:

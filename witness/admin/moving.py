@@ -16,3 +16,8 @@ def note_if_copy(config: Config, source: Connection) -> None:
     upgraded = tx.custody.get().provenance is Provenance.UPGRADED  # the journal will show it at the start
     if not upgraded and not found.is_very_store(tx):
         note_copy(tx, found)
+
+
+def leave_file(config: Config) -> None:
+    """Once the witness has moved, no copy of the file from before may pass for the very store."""
+    JournalFile(config.node.state_dir, config.node.public_dir, sqlite=False).unmark_former_partners()

@@ -80,7 +80,7 @@ def migrate(url: str | None, as_json: bool) -> None:
     """
     from functools import partial
 
-    from witness.admin.moving import note_if_copy
+    from witness.admin.moving import leave_file, note_if_copy
     from witness.cli._logging import start_logging
     from witness.store import migrate as moving
     from witness.store.connect import shared_address, sqlite_path
@@ -91,6 +91,7 @@ def migrate(url: str | None, as_json: bool) -> None:
         raise LocalError('name the database: set store = "postgresql://..." in [node], or give --to URL.')
     start_logging()
     counts = moving.migrate(sqlite_path(config), address, partial(note_if_copy, config))
+    leave_file(config)
     if as_json:
         return say_json({"from": str(sqlite_path(config)), "to": str(address), "rows": counts})
     say(f"Moved the witness to {address}: {sum(counts.values()):,} rows, each compared with its original.")

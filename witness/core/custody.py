@@ -45,8 +45,9 @@ class Custody:
     journaled: int = 0  # at least the batches up to here have reached a journal
     reach: Reach = Reach.NONE
     shared: bool = False  # several nodes write journals from this store, so none of those is complete
-    pending: bool = False  # a publisher may have taken signatures that the journal does not show yet
-    remote: str = ""  # the git remote and branch from which a copy would go on, as "origin refs/heads/main"
+    # A publisher may have taken signatures that the journal does not show yet. In a copy: it lacks no others.
+    pending: bool = False
+    remote: str = ""  # from which a copy would go on: its name, a digest of its URL, and the branch
     state_rev: int = 0  # in a copy: a state.json above this revision is newer than the store
 
     @property

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from witness.compare import peers, pinned, reconcile
@@ -158,6 +158,8 @@ async def opened(config: Config) -> AsyncIterator[Context]:
             try:
                 await start(ctx)
                 yield ctx
+                with suppress(LocalError):  # the database may be away, and this only spares a copy some doubt
+                    await ctx.store.write(ctx.signer.keep_up)
             finally:
                 await ctx.workers.stop()
                 await ctx.signer.idle()

@@ -30,7 +30,7 @@ async def _keep_up(ctx: Context) -> None:
 
     def work(tx: Tx) -> None:
         received_evidence.review(ctx, tx)
-        ctx.signer.note_journaled(tx)
+        ctx.signer.keep_up(tx)
         incidents.report_fence(ctx, tx)
         forks.refuse_today(ctx, tx)
         _review_incidents(ctx, tx)

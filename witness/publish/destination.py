@@ -19,7 +19,8 @@ class Edition:
 @dataclass(frozen=True, slots=True)
 class Fetched:
     changed: frozenset[str] = frozenset()  # there by somebody else, where that can be known
-    remote: str = ""  # a git remote's name and branch
+    remote: str = ""  # as in `Custody`
+    default: bool = False  # its branch is the configured one, the remote's HEAD or the only one there
 
 
 class Moved(Outage):

@@ -1,6 +1,7 @@
 """`public_dir` as a whole: keeping it level with what the signer has released."""
 
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
+from hashlib import sha256
 
 from witness.core.errors import Invalid
 from witness.publish import state
@@ -8,7 +9,6 @@ from witness.publish.dayfiles import DayFiles
 from witness.publish.feedfile import FeedFiles
 from witness.runtime.context import Context
 from witness.signer import journal
-from witness.signer.keys import Purpose
 from witness.signer.release import Proposal
 from witness.system import files
 from witness.system.blocking import exclusive
@@ -24,7 +24,8 @@ class PublicFiles:
         self._state = self.root / state.FILE
         # state.json as we last read or wrote it
         self._mark: Mark | None = None
-        self._digest = b""
+        self._digest = b""  # of what it says
+        self._hash = b""  # of its bytes
         self._rev: int | None = None  # the store's, when that matched it
 
     def exclusive(self) -> AbstractAsyncContextManager[None]:
@@ -57,13 +58,23 @@ class PublicFiles:
         if intact and self._rev == await ctx.store.read(lambda tx: tx.revisions.current):
             return
         rev, body = await ctx.store.read(lambda tx: (tx.revisions.current, state.body_of(state.collect(tx))))
-        signer = ctx.signer.bound_to(Purpose.STATE, ctx.clock.now())
+        signer = await ctx.store.read(ctx.signer.for_state)
         digest = state.digest_of(body, signer.public_key)
         if not intact or digest != self._digest:
             files.sweep_drafts(self.root, state.FILE)
             files.sweep_drafts(self.root, "index.html")
-            await ctx.blocking(lambda: files.write_atomic(self._state, state.seal(rev, body, signer)))
+            await ctx.blocking(lambda: self._replace_state(state.seal(rev, body, signer)))
         self._mark, self._digest, self._rev = mark_of(self._state), digest, rev
+
+    def _replace_state(self, parts: list[bytes]) -> None:
+        files.write_atomic(self._state, parts)
+        self._hash = sha256(b"".join(parts)).digest()
+
+    def check_state(self) -> None:
+        """Have it read again if its bytes have changed, which a disk can do and leave its time alone."""
+        with suppress(OSError):
+            if (found := sha256(self._state.read_bytes()).digest()) != self._hash:
+                self._mark, self._hash = None, found
 
     def overrides(self, proposal: Proposal | None) -> dict[str, bytes]:
         """What a publisher sends in the place of the files here. The journal grows while it is read."""

@@ -9,7 +9,9 @@ Invariants:
 """
 
 import os
+import re
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -46,9 +48,12 @@ class GitRemote:
     async def fetch(self, into: Path, *, whole: bool) -> Fetched:
         """The remote's journal and state, and those of its other records that differ from the work tree's."""
         self._launcher.folder.mkdir(parents=True, exist_ok=True)
-        self._theirs = theirs = await self._remote_commit(target := await self._target())
+        target = await self._target()
+        branches, default = await self._branches()
+        self._theirs = theirs = branches.get(target, "")
+        remote = f"{self._remote} {_digest_of(await self._git('remote', 'get-url', self._remote))} {target}"
         if not theirs:
-            return Fetched(remote=f"{self._remote} {target}")
+            return Fetched(remote=remote)
         if (await self._try("cat-file", "-e", f"{theirs}^{{commit}}")).code:
             await self._git("fetch", "--quiet", self._remote, target)
         held = _split(await self._git("ls-tree", "-rz", "--name-only", theirs))
@@ -57,9 +62,8 @@ class GitRemote:
         if names := held & (names - {*_ALWAYS_READ} if ours else names | {*_ALWAYS_READ}):
             await self._extract(theirs, names, into)
         base = await self._base(await self._head())
-        return Fetched(
-            frozenset(_split(await self._git("diff", *_NAMES, base, theirs))), f"{self._remote} {target}"
-        )
+        changed = frozenset(_split(await self._git("diff", *_NAMES, base, theirs)))
+        return Fetched(changed, remote, bool(self._branch) or target == default or len(branches) == 1)
 
     async def _extract(self, commit: str, names: set[str], into: Path) -> None:
         prefix = await self._git("rev-parse", "--show-prefix")
@@ -83,7 +87,7 @@ class GitRemote:
             commit != theirs
             and (push := await self._try("push", "--quiet", self._remote, f"{commit}:{target}")).code
         ):
-            moved = await self._remote_commit(target) != theirs
+            moved = (await self._branches())[0].get(target, "") != theirs
             raise (Moved if moved else Outage)(f"git push ended with {push.complaint()}")
         self._pushed = commit
         try:
@@ -93,7 +97,8 @@ class GitRemote:
         return commit != theirs
 
     async def check(self) -> None:
-        await self._remote_commit(await self._target())
+        await self._target()
+        await self._branches()
 
     async def _target(self) -> str:
         """The remote's branch."""
@@ -107,11 +112,12 @@ class GitRemote:
             raise Outage("the clone is on no branch; check one out, or set `branch` under [[publish]]")
         return current.output.strip()
 
-    async def _remote_commit(self, target: str) -> str:
-        listed = (
-            line.split("\t") for line in (await self._git("ls-remote", self._remote, target)).split("\n")
-        )
-        return next((words[0] for words in listed if words[1:] == [target]), "")
+    async def _branches(self) -> tuple[dict[str, str], str]:
+        """The commit of each of the remote's branches, and which of them is its HEAD."""
+        listed = await self._git("ls-remote", "--symref", self._remote, "HEAD", "refs/heads/*")
+        default = re.search(r"^ref: (.+)\tHEAD$", listed, re.MULTILINE)
+        branches = re.findall(r"^([0-9a-f]+)\t(refs/heads/.+)$", listed, re.MULTILINE)
+        return {name: commit for commit, name in branches}, default[1] if default else ""
 
     async def _head(self) -> str:
         return (await self._try("rev-parse", "--quiet", "--verify", "HEAD")).output.strip()
@@ -187,6 +193,14 @@ class GitRemote:
     async def _try(self, *words: str, stdin: bytes = b"", index: str | None = None) -> Finished:
         variables = self._variables | ({"GIT_INDEX_FILE": index} if index else {})
         return await self._launcher.run(["git", *_SETTINGS, *words], stdin, variables)
+
+
+def _digest_of(url: str) -> str:
+    """Of the host and the path, so that it is the same over ssh and https, and with any credentials."""
+    place = re.sub(r"^[a-z+]+://", "", url)
+    place = re.sub(r"^[^/]*@", "", place)
+    place = re.sub(r"^([^/:]+):(?:[0-9]+/|/)?", r"\1/", place)
+    return sha256(os.fsencode(place.rstrip("/").removesuffix(".git").lower())).hexdigest()[:12]
 
 
 def _command(words: Sequence[str]) -> str:

@@ -21,6 +21,7 @@ from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.signer.fence import Stopped
 from witness.signer.release import Damaged, Proposal, holds_back
+from witness.store.lines import HELD
 from witness.store.store import Tx
 from witness.system.blocking import exclusive
 from witness.system.files import cause
@@ -84,11 +85,20 @@ class Publishing:
         self._first = in_turn if ctx.signer.setup.publish_first else in_turn[: bool(self._decider)]
 
     async def settle(self) -> None:
-        """A copy goes on from the git remote before it polls. `run` reports it if that fails."""
-        if await self._ctx.store.read(self._ctx.signer.custodian.awaits_remote):
+        """Take from the git remote what the store lacks, before it polls. `run` reports it if that fails."""
+        lacking = await self._ctx.store.read(self._lacks_records)
+        if lacking and self._decider:
             with suppress(_Failed):
-                async with self._turn_of(self._first[0]):
-                    await self._consult(self._first[0])
+                async with self._turn_of(self._decider):
+                    await self._consult(self._decider)
+
+    def _lacks_records(self, tx: Tx) -> bool:
+        trails = any(
+            mark.origin in self._ctx.pins.registries
+            and not tx.lines.after(mark.origin, mark.seq - 1, 1, HELD)
+            for mark in tx.chains.after(-1)
+        )
+        return trails or self._ctx.signer.custodian.awaits_remote(tx)
 
     async def run(self) -> None:
         written = await self.write_files()
@@ -164,8 +174,10 @@ class Publishing:
         for publisher in group:
             await self._consult(publisher)
         ctx.signer.doubt_journal()
+        async with (public := ctx.part(PublicFiles)).exclusive():
+            await ctx.blocking(public.check_state)
         if not all(publisher.is_git for publisher in group):  # a command may copy any file
-            await ctx.blocking(ctx.part(PublicFiles).days.check_all)
+            await ctx.blocking(public.days.check_all)
         if not await self.write_files():
             return False
         with _blaming(group[0]):
@@ -173,7 +185,7 @@ class Publishing:
             proposal = await self._propose() if first else None
             if not (await ctx.signer.release()).is_level:
                 return False
-            overrides = ctx.part(PublicFiles).overrides(proposal)
+            overrides = public.overrides(proposal)
         for publisher in group:
             with _blaming(publisher):
                 await publisher.send(overrides)
@@ -214,7 +226,7 @@ class Publishing:
                     "that. Nothing was overwritten; see docs/runbook.md"
                 )
         if publisher is self._decider:
-            await ctx.signer.custodian.consulted(found.marks, fetched.remote)
+            await ctx.signer.custodian.consulted(found.marks, fetched.remote, default=fetched.default)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
 
 

@@ -145,8 +145,18 @@ async def _take(ctx: Context, found: Found, paths: list[Path], source: str, *, c
         await write(partial(own_records.take, ctx, record(journal=published.journal)))
     if found.journal:
         await write(partial(own_records.take, ctx, record(journal=found.journal, public=True)))
+    if len(ctx.identity.public_keys) > 1:  # the journal may vouch for the last lines of a former key
+        for path in reversed(await ctx.store.read(partial(_of_unfinished_chains, paths))):
+            await _take_lines(ctx, path, record())
     if published:
         await write(partial(state_merge.merge_decisions, ctx, published.state))
+
+
+def _of_unfinished_chains(paths: list[Path], tx: Tx) -> list[Path]:
+    lacking = {
+        folder_of(mark.origin) for mark in tx.chains.after(-1) if not tx.lines.at(mark.origin, mark.seq)
+    }
+    return [path for path in paths if path.parent.name in lacking]
 
 
 async def _take_lines(ctx: Context, path: Path, record: Record) -> bool:

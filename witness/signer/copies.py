@@ -42,18 +42,18 @@ class Records:
         custody, marker, end = tx.custody.get(), self.store_marker, self.scan.end
         if custody.provenance is Provenance.COPY or tx.db.is_copy():
             return False
-        if end and recovery.is_rolled_back(custody.position, end.position):
+        if end and recovery.is_rolled_back(custody, end.position):
             return False
         # The first release left no marker and no journal, so its store is believed once, if there is neither.
         if custody.provenance is Provenance.UPGRADED and not (marker and marker.exists):
             return not self.scan.records
-        return not marker or bool(
-            marker.named and Named(marker.named.position).vouches_for(Named(custody.position))
-        )
+        if not marker:
+            return self.is_very_journal or not tx.db.has_restarted()
+        return bool(marker.named and Named(marker.named.position).vouches_for(Named(custody.position)))
 
     def holds_all(self, journal: Journal | None) -> bool:
-        """Whether the journal, as `scan` reads, has every signature that has left."""
-        if not (self.is_very_journal and journal and self.scan.end) or journal.is_partial:
+        """Whether the journal, as `scan` reads, has every signature that has left, short of what is pending."""
+        if not (self.is_very_journal and journal and self.scan.end) or journal.shared:
             return False
         if not self.store_marker:
             return self.idle < _LONGEST_ABSENCE
@@ -70,9 +70,16 @@ def note_copy(tx: Tx, found: Records) -> None:
     """Batches that no journal has shown are held back again, so that what did leave can take their place."""
     custody = tx.custody.get()
     if custody.provenance is not Provenance.COPY and not custody.stopped:
-        journaled = recovery.surely_journaled(custody, found.scan.end.position if found.scan.end else None)
+        journal = found.scan.end.position if found.scan.end else None
+        journaled = recovery.surely_journaled(custody, journal)
         tx.marks.drop_after(journaled)
         chain.hold_after(tx, journaled)
         custody = replace(custody, journaled=min(journaled, custody.batch))
     tx.custody.set(recovery.as_copy(custody, new_run(), tx.revisions.current))
     tx.db.adopt()  # the row says so from now on
+
+
+def confirm(tx: Tx) -> None:
+    """For a node that has started on this store, and has seen none of its commits go missing since."""
+    if tx.db.has_restarted() and not tx.db.is_copy():
+        tx.db.adopt()

@@ -8,14 +8,14 @@ from witness.core.custody import Custody, Provenance, Reach
 from witness.core.errors import LocalError
 from witness.keys import Identity
 from witness.signer import chain, keys, recovery
-from witness.signer.copies import Records, new_run, note_copy
-from witness.signer.fence import Open, Provisional, Setup, fence
+from witness.signer.copies import Records, confirm, new_run, note_copy
+from witness.signer.fence import Open, Provisional, Setup, fence, left
 from witness.signer.journal import Journal
 from witness.signer.journalfile import JournalFile
 from witness.signer.marker import Named
 from witness.store.lines import HELD
 from witness.store.store import Store, Tx
-from witness.system.blocking import Blocking, exclusive
+from witness.system.blocking import Blocking
 from witness.system.files import Mark
 
 
@@ -44,11 +44,12 @@ class Custodian:
 
     async def start(self) -> Start:
         """Find out what the two records are. The caller takes the files in, and then calls `started`."""
-        async with exclusive(self._file.lock):
+        async with self._file.lock():
             custody = await self._store.read(lambda tx: tx.custody.find())
             found = await self._blocking(
                 partial(Records.read, self._file, keys.counting(self._identity, custody))
             )
+            await self._blocking(self._file.unmark_former_partners)
             self._read = self._file.seen
             return await self._store.write(partial(self._start, found))
 
@@ -57,13 +58,16 @@ class Custodian:
             tx.custody.set(Custody(str(self._identity.key_at(0)), Provenance.COPY))
         elif not before.run:
             self._upgrade(tx)
-        if not found.is_very_store(tx):
+        custody, end = tx.custody.get(), found.scan.end
+        is_own = found.is_very_journal and end and end.position.run == custody.run
+        if is_very_store := found.is_very_store(tx):
+            confirm(tx)
+        else:
             note_copy(tx, found)
+        if before and before.run and found.store_marker is None and not is_own:  # another node's folders
+            _change(tx, replace(tx.custody.get(), shared=True))
+        if not is_very_store:
             return Start(journal := found.scan.read(), found.holds_all(journal))
-        custody = tx.custody.get()
-        if found.store_marker is None and custody.is_original and not found.is_very_journal:
-            _change(tx, replace(custody, shared=True))  # another node's folders, as far as anybody can tell
-        self._file.unmark_former_folder()
         level = self._file.end and self._file.end.position.run == custody.run
         return Start(None if level else found.scan.read(), False)
 
@@ -89,8 +93,14 @@ class Custodian:
             provenance = tx.custody.get().provenance
             return provenance is Provenance.UPGRADED or bool(complete and _is_complete(tx, complete))
 
+        def await_remote(tx: Tx) -> None:
+            if settles(tx) and self._setup.git and not self.awaits_remote(tx):
+                tx.custody.set(replace(tx.custody.get(), pending=True))
+
         if custody.provenance is Provenance.ORIGINAL:
             await self._store.write(self._resume)
+        elif custody.provenance is Provenance.COPY and complete and complete.pending:
+            await self._store.write(await_remote)
         elif custody.provenance is Provenance.UPGRADED or complete:
             await self._become_original(settles)
 
@@ -99,7 +109,7 @@ class Custodian:
         file = self._file
         if not file.has_changed and file.seen in (self._read, file.written):
             return None
-        async with exclusive(file.lock):
+        async with file.lock():
             custody = await self._store.read(lambda tx: tx.custody.get())
             scan, _ = await self._blocking(partial(file.scan, keys.counting(self._identity, custody)))
         self._read = file.seen
@@ -110,7 +120,7 @@ class Custodian:
         custody = tx.custody.get()
         return custody.provenance is Provenance.COPY and fence(custody, self._setup) == Provisional()
 
-    async def consulted(self, journal: Journal | None, remote: str) -> None:
+    async def consulted(self, journal: Journal | None, remote: str, *, default: bool) -> None:
         """The git remote that comes first holds that journal, and all of its files have been taken in."""
 
         def settles(tx: Tx) -> bool:
@@ -118,14 +128,14 @@ class Custodian:
                 return False
             if not journal:
                 flaw = "holds no record of this key"
-            elif not recovery.is_its_branch(journal.remote, remote):
-                flaw = "is not the branch that this key publishes to"
-            elif not _is_complete(tx, journal):
+            elif not recovery.is_its_branch(journal.remote, remote, default):
+                flaw = "is not on the branch that this key publishes to"
+            elif not (tx.custody.get().pending or _is_complete(tx, journal)):
                 flaw = "lacks signatures that this key has released"
             else:
                 tx.custody.set(replace(tx.custody.get(), remote=journal.remote and remote))
                 return True
-            why = f"The store is missing or is a copy, and {remote.replace(' refs/heads/', '/')} {flaw}"
+            why = f"The store is missing or is a copy, and the git remote {remote.split()[0]} {flaw}"
             tx.custody.set(replace(tx.custody.get(), stopped=why))
             return False
 
@@ -149,7 +159,15 @@ class Custodian:
             if tx.db.is_copy():
                 raise LocalError("the database has been replaced meanwhile. Run this again.")
             also(tx)
-            tx.custody.set(replace(tx.custody.get(), stopped="", remote=""))
+            # Pushes must still wait for a remote that we have not left.
+            custody = tx.custody.get()
+            waits = (
+                self._setup.git
+                and self._setup.cosigns
+                and custody.remote
+                and custody.stopped != left(custody.remote)
+            )
+            tx.custody.set(replace(custody, stopped="", remote=custody.remote if waits else ""))
             return True
 
         await self._become_original(adopts)
@@ -159,10 +177,9 @@ class Custodian:
             if condition(tx):
                 tx.custody.set(replace(tx.custody.get(), provenance=Provenance.ORIGINAL))
                 tx.chains.adopt()
-                self._file.note_folder()
                 self._resume(tx)
 
-        async with exclusive(self._file.lock):
+        async with self._file.lock():
             # The marker comes first: by itself it makes no original, and a crash then costs nothing.
             if marker := self._marker:
                 custody = await self._store.read(lambda tx: tx.custody.get())
@@ -172,11 +189,9 @@ class Custodian:
     def _resume(self, tx: Tx) -> None:
         """The configuration may have changed since the last start."""
         setup = self._setup
-        if not setup.git:
-            self._note_remote("", tx)
         if not (custody := tx.custody.get()).is_original:
             return
-        if fence(custody, setup) == Open():
+        if fence(custody, setup) == Open() and not custody.remote:
             for state in tx.marks.unmarked():
                 tx.marks.set(state, tx.custody.batch())
             for origin in tx.lines.origins():

@@ -55,13 +55,24 @@ def fence(custody: Custody, setup: Setup) -> Fence:
     if custody.stopped:
         return Stopped(custody.stopped)
     if custody.provenance is not Provenance.COPY:
+        if custody.remote and setup.signs and not setup.git:
+            return Stopped(left(custody.remote))
         return Provisional() if setup.git or setup.publish_first else Open()
     reach = max(custody.reach, setup.reach)
     if reach is Reach.NONE and not setup.commands:  # it only ever watched, so there is no history to keep
         return Open()
-    if reach <= Reach.GIT and setup.git:  # the remote has seen all that left, and can settle it
+    if setup.git and (reach <= Reach.GIT or custody.pending):  # the remote has all that it may have missed
         return Provisional()
     return Stopped(COPIED)
+
+
+def left(remote: str) -> str:
+    """A remote that a node leaves goes on saying that it has seen every signature, and a copy would believe so."""
+    name, _, branch = remote.split()
+    return (
+        f"This node no longer publishes first to where {name}/{branch.removeprefix('refs/heads/')} led, and a "
+        "restored copy of it would still go on from there. Delete journal.jsonl in that repository"
+    )
 
 
 def answers_pushes(custody: Custody, setup: Setup) -> bool:
@@ -71,4 +82,5 @@ def answers_pushes(custody: Custody, setup: Setup) -> bool:
 
 def writes_records(custody: Custody, setup: Setup) -> bool:
     """A copy leaves the files alone until it knows that none is newer."""
-    return custody.is_original or fence(custody, setup) == Open()
+    now = fence(custody, setup)
+    return now == Open() or (now == Provisional() and custody.is_original)

@@ -107,11 +107,6 @@ class Journal:
         return self.reach, self.shared, self.pending, self.remote
 
     @property
-    def is_partial(self) -> bool:
-        """Whether signatures may have left that are not in it, although it is the very one last written."""
-        return self.shared or self.pending
-
-    @property
     def claims(self) -> list[Head | ChainMark]:
         return [*(mark.head for mark in self.marks.values()), *self.chains.values()]
 

@@ -1,7 +1,8 @@
-"""The journal in `public_dir`, and the markers of both records. The caller holds `lock`."""
+"""The journal in `public_dir`, and the markers of both records. The caller holds the lock."""
 
 import os
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 
 from witness.core.custody import Position
@@ -9,19 +10,32 @@ from witness.core.ed25519 import PublicKey, Signer
 from witness.signer import journal
 from witness.signer.journal import End, Journal, Scan
 from witness.signer.marker import Marker, Named
-from witness.system.files import Mark, mark_of, sweep_drafts, write_atomic
+from witness.system.blocking import exclusive
+from witness.system.files import Mark, locked, mark_of, sweep_drafts, write_atomic
 
 
 class JournalFile:
     def __init__(self, state_dir: Path, public_dir: Path, *, sqlite: bool) -> None:
         self.path = public_dir / journal.FILE
-        self.lock = state_dir / "journal.lock"
-        self.store_marker = Marker(state_dir) if sqlite else None
-        self.marker = Marker(public_dir)
-        self._note = state_dir / "public-dir"  # where the journal was at the last start
+        self._state_dir, self._folder = state_dir, public_dir
+        self.store_marker = Marker(state_dir, public_dir) if sqlite else None
+        self.marker = Marker(public_dir, state_dir)
         self.end: End | None = None  # where it may be appended to, as of `seen`
         self.seen: Mark | None = None
         self.written: Mark | None = None  # by this process
+
+    @asynccontextmanager
+    async def lock(self) -> AsyncIterator[None]:
+        """That of the folder too, if there is one yet: a copy of the store may be writing to the same."""
+        async with (
+            exclusive(self._state_dir / "journal.lock"),
+            exclusive(self._folder, folder=True) if self._folder.is_dir() else nullcontext(),
+        ):
+            yield
+
+    def lock_now(self) -> AbstractContextManager[None]:
+        """For a journal that is there. Raises `OSError` where it would have to wait."""
+        return locked(self._folder, wait=False, folder=True)
 
     @property
     def has_changed(self) -> bool:
@@ -78,8 +92,8 @@ class JournalFile:
             finally:
                 os.close(descriptor)
         else:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            sweep_drafts(self.path.parent, self.path.name)
+            self._folder.mkdir(parents=True, exist_ok=True)
+            sweep_drafts(self._folder, self.path.name)
             write_atomic(self.path, text)
         self.end = end
         self.seen = self.written = mark_of(self.path)
@@ -100,17 +114,12 @@ class JournalFile:
         if self.store_marker:
             self.store_marker.remove()
 
-    def unmark_former_folder(self) -> None:
-        """A `public_dir` that the configuration has left would pass for the newest for ever."""
-        before = Path(os.fsdecode(self._note.read_bytes())) if self._note.exists() else None
-        if before != self.path.parent.resolve():
-            # With PostgreSQL, a copy of state_dir is another node's, and so is the folder that it names.
-            if before and self.store_marker and Marker(before).read():
-                Marker(before).remove()
-            self.note_folder()
-
-    def note_folder(self) -> None:
-        write_atomic(self._note, os.fsencode(self.path.parent.resolve()))
+    def unmark_former_partners(self) -> None:
+        self.marker.unmark_former_partner()
+        if self.store_marker:
+            self.store_marker.unmark_former_partner()
+        else:  # that of a SQLite file which the witness has left
+            Marker(self._state_dir, self._folder).remove()
 
 
 def named(end: End) -> Named:

@@ -145,7 +145,14 @@ def is_dated_ahead(tx: Tx, origin: str) -> bool:
 
 
 def lost_lines(tx: Tx, origin: str) -> list[tuple[int, int]]:
-    """The first and last seq of each stretch that a note of ours calls lost."""
+    """The first and last seq of each stretch that a note of ours calls lost, and that has not turned up."""
+    noted = _noted_lost(tx, origin)
+    return [
+        span for span in noted if not all(tx.lines.at(origin, seq) for seq in range(span[0], span[1] + 1))
+    ]
+
+
+def _noted_lost(tx: Tx, origin: str) -> list[tuple[int, int]]:
     notes = []
     for line in tx.lines.gaps(origin):
         with suppress(Invalid):  # it is damaged
@@ -158,11 +165,13 @@ def lost_lines(tx: Tx, origin: str) -> list[tuple[int, int]]:
 def unnoted_holes(tx: Tx, origin: str) -> list[tuple[int, int]]:
     """Short of those that span whole days: a reader expects these, and a runner reads only its last days."""
     holes = tx.lines.holes(origin)
-    noted, found = lost_lines(tx, origin) if holes else [], list[tuple[int, int]]()
+    noted, days = (_noted_lost(tx, origin), tx.lines.days(origin)) if holes else ([], [])
+    found = []
     for first, last in holes:
         before, after = tx.lines.at(origin, first - 1), tx.lines.at(origin, last + 1)
-        near = before and after and abs(after.at // DAY - before.at // DAY) <= 1
-        found += lines.unexplained((first, last), noted) if near else []
+        near = before and after and after.at // DAY - before.at // DAY <= 1
+        if near or any(day.first_seq < first and last < day.last_seq for day in days):
+            found += lines.unexplained((first, last), noted)
     return found
 
 

@@ -19,7 +19,7 @@ from witness.system.files import sync_folder, write_atomic
 
 FOLDER = ".marker"
 
-_IGNORE = ".gitignore"
+_IGNORE, _PARTNER = ".gitignore", ".partner"
 _NAME = re.compile(r"([0-9a-f]+)-([0-9]{1,18})-([0-9a-f]*)")
 
 
@@ -34,7 +34,9 @@ class Named(NamedTuple):
 
 
 class Marker:
-    def __init__(self, beside: Path) -> None:
+    def __init__(self, beside: Path, partner: Path) -> None:
+        """`partner` is the folder of the other record."""
+        self._partner = partner
         self._folder = beside / FOLDER
         self._path: str | None = None  # as we last saw it
 
@@ -49,9 +51,9 @@ class Marker:
         """None unless it is the very file that was written here, and the only one."""
         self._path = None
         try:
-            [name] = [path for path in self._folder.iterdir() if path.name != _IGNORE]
+            [name] = [path for path in self._folder.iterdir() if path.name not in (_IGNORE, _PARTNER)]
             named = _NAME.fullmatch(name.name)
-            if not named or name.read_bytes() != self._identity(name):
+            if not named or name.read_bytes() != _identity(name):
                 return None
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
             return None
@@ -72,16 +74,29 @@ class Marker:
         return False
 
     def renew(self, to: Named) -> None:
-        self.remove()
-        self._folder.mkdir()
-        write_atomic(self._folder / _IGNORE, b"*\n")
-        with (path := Path(self._path_of(to))).open("xb") as file:
-            file.write(self._identity(path))
+        """Whole or not at all: a folder without its marker would show a copy."""
+        draft = self._folder.with_name(f"{FOLDER}.draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        write_atomic(draft / _IGNORE, b"*\n")
+        write_atomic(draft / _PARTNER, os.fsencode(self._partner.resolve()))
+        with (path := draft / Path(self._path_of(to)).name).open("xb") as file:
+            file.write(_identity(path))
             file.flush()
             os.fsync(file.fileno())
-        sync_folder(self._folder)
+        sync_folder(draft)
+        self.remove()
+        draft.rename(self._folder)
         sync_folder(self._folder.parent)
-        self._path = str(path)
+        self._path = self._path_of(to)
+
+    def unmark_former_partner(self) -> None:
+        """A folder that the configuration has left would pass for the newest for ever."""
+        note, partner = self._folder / _PARTNER, self._partner.resolve()
+        if self.read() and note.exists() and (before := Path(os.fsdecode(note.read_bytes()))) != partner:
+            if (former := Marker(before, self._folder.parent)).read():
+                former.remove()
+            write_atomic(note, os.fsencode(partner))
 
     def remove(self) -> None:
         self._path = None
@@ -91,6 +106,7 @@ class Marker:
     def _path_of(self, named: Named) -> str:
         return f"{self._folder}/{named.position.run}-{named.position.batch}-{named.digest}"
 
-    def _identity(self, path: Path) -> bytes:
-        """With its folder's inode, since a hard link has the file's own."""
-        return b"%d %d %d\n" % (path.stat().st_ino, birth_time(path), self._folder.stat().st_ino)
+
+def _identity(path: Path) -> bytes:
+    """With its folder's inode, since a hard link has the file's own."""
+    return b"%d %d %d\n" % (path.stat().st_ino, birth_time(path), path.parent.stat().st_ino)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from witness.core.custody import ChainMark, Provenance, Reach
 from witness.core.head import Head, LogId
+from witness.evidence.pins import Pins
 from witness.f916 import lines
 from witness.keys import Identity
-from witness.signer import chain, keys, recovery
+from witness.signer import chain, keys, origins, recovery
 from witness.signer.journal import Journal
 from witness.signer.recovery import Place
 from witness.signer.signedlines import SignedLine, damaged
@@ -42,10 +43,13 @@ class Taken:
     news: bool = False
 
 
-def take(tx: Tx, identity: Identity, record: Record) -> Taken:
-    merge = _Merge(tx, identity, record)
-    for item in sorted(record.lines, key=lambda item: item.line.seq):
+def take(tx: Tx, identity: Identity, pins: Pins, record: Record) -> Taken:
+    merge = _Merge(tx, identity, pins, record)
+    in_order = sorted(record.lines, key=lambda item: item.line.seq)
+    for item in in_order:
         merge.line(item)
+    for item in reversed(in_order):
+        merge.line_of_former_key(item)
     for state in record.heads:
         merge.head(state)
     if record.journal:
@@ -62,7 +66,7 @@ def has_news(tx: Tx, identity: Identity, journal: Journal) -> bool:
     places |= {_place_line(tx, identity, mark) for mark in journal.chains.values()}
     return (
         recovery.is_another_run(custody, journal.position)
-        or recovery.is_rolled_back(custody.position, journal.position)
+        or recovery.is_rolled_back(custody, journal.position)
         or not places <= {Place.KNOWN, Place.ASIDE}
     )
 
@@ -97,9 +101,10 @@ def _place_line(tx: Tx, identity: Identity, line: ChainMark) -> Place:
 
 
 class _Merge:
-    def __init__(self, tx: Tx, identity: Identity, record: Record) -> None:
+    def __init__(self, tx: Tx, identity: Identity, pins: Pins, record: Record) -> None:
         self._tx = tx
         self._identity = identity
+        self._pins = pins
         self._record = record
         self.taken = Taken()
 
@@ -157,6 +162,18 @@ class _Merge:
             ):  # a refusal is all that is left of its fork
                 self.taken.unlinked.append(head)
 
+    def line_of_former_key(self, item: SignedLine) -> None:
+        """A clock that comes back leaves such a key a day to finish. The chain's hashes vouch for those lines."""
+        tx, line = self._tx, item.line
+        if item.key in keys.counting(self._identity, tx.custody.get()) or tx.lines.at(
+            line.log.origin, line.seq
+        ):
+            return
+        mark, after = chain.mark_of(line), tx.lines.at(line.log.origin, line.seq + 1)
+        sound = after and not damaged([after], self._identity.public_keys)
+        if mark == tx.chains.get(mark.origin) or (after and sound and after.fields["prev"] == mark.hash):
+            self._insert(item)
+
     def _insert(self, item: SignedLine) -> None:
         """Only where it links: two lines that disagree would void the day's file."""
         tx, line = self._tx, item.line
@@ -195,7 +212,7 @@ class _Merge:
     def _go_on_from(self, state: LogState) -> None:
         tx, head = self._tx, state.head
         # What never left may be on another branch, under any origin that the log has.
-        for log in sorted({head.log, *(other.head.log for other in tx.logs.named(head.log.name))}):
+        for log in sorted([head.log, *origins.namesakes(tx, self._pins, head)]):
             self.taken.unlinked += take_back(tx, log)
         last, mark = tx.logs.get(head.log), tx.marks.get(head.log)
         linked = self._record.complete or not mark or not mark.head.size

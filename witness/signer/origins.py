@@ -46,16 +46,34 @@ def unlinked_namesakes(tx: Tx, pins: Pins, head: Head) -> list[Head]:
     ]
 
 
+def namesakes(tx: Tx, pins: Pins, head: Head) -> list[LogId]:
+    """The same log under other origins, for a head of our own records. Its origin need not be pinned here."""
+    logs = (state.head.log for state in (tx.logs.named(head.log.name) if head.log.name else ()))
+    return [
+        log
+        for log in logs
+        if log != head.log
+        and (
+            (log.origin in pins.registries and _opens(pins, log.origin, head))
+            or (head.log.origin in pins.registries and _has_our_key(tx, pins, head.log.origin, log))
+        )
+    ]
+
+
 def _has_our_key(tx: Tx, pins: Pins, origin: str, other: LogId) -> bool:
     """The other may have left the configuration, and then its last head shows whose it was."""
     pin, theirs = pins.registries[origin], pins.registries.get(other.origin)
     if theirs and theirs.key == pin.key:
         return True
     state = tx.logs.get(other)
-    if not state or not isinstance(state.head.signed, Stamp):
+    return bool(state and _opens(pins, origin, state.head))
+
+
+def _opens(pins: Pins, origin: str, head: Head) -> bool:
+    if not isinstance(head.signed, Stamp):
         return False
     try:
-        return bool(pin.for_own_records().open(head_row(state.head)))
+        return bool(pins.registries[origin].for_own_records().open(head_row(head)))
     except Invalid:
         return False
 

@@ -11,18 +11,21 @@ from enum import Enum, auto
 
 from witness.core.custody import ChainMark, Custody, Position, Provenance, Reach
 from witness.core.head import Head
+from witness.signer.fence import left
 
 
 def as_copy(custody: Custody, run: str, rev: int) -> Custody:
     """A store that is not the very one that last signed begins a run of its own. `rev` is its revision."""
     known = custody.provenance is Provenance.COPY or custody.stopped
     state_rev = custody.state_rev if known else rev
-    return replace(custody, provenance=Provenance.COPY, run=run, since=custody.batch, state_rev=state_rev)
+    return replace(
+        custody, provenance=Provenance.COPY, run=run, since=custody.batch, pending=False, state_rev=state_rev
+    )
 
 
-def is_rolled_back(store: Position, journal: Position) -> bool:
-    """The journal is written after the commit, so it is never ahead of the store that it came from."""
-    return journal.run == store.run and journal.batch > store.batch
+def is_rolled_back(custody: Custody, journal: Position) -> bool:
+    """A journal is never ahead of the store that it came from, except as a proposal that a pull brought back."""
+    return journal.run == custody.run and journal.batch > custody.batch + custody.pending
 
 
 def surely_journaled(custody: Custody, journal: Position | None) -> int:
@@ -79,23 +82,13 @@ def is_complete(record: Collection[Head | ChainMark], ours: Collection[Head | Ch
     return set(ours) <= set(record)
 
 
-def is_its_branch(named: str, remote: str) -> bool:
+def is_its_branch(named: str, remote: str, default: bool) -> bool:
     """A branch that was cut from the one that a journal names holds that journal too, and misses all since."""
-    return not named or named.split()[-1] == remote.split()[-1]
+    return named.split()[-1] == remote.split()[-1] if named else default
 
 
 def with_remote(custody: Custody, remote: str, reach: Reach) -> Custody:
-    """For the original, with the git remote that now comes first, or none. `reach` is how it signs now.
-
-    A remote that it leaves goes on saying that it has seen every signature, and a restored copy would believe so.
-    """
+    """For the original, with the git remote that now comes first. `reach` is how it signs now."""
     if custody.remote in ("", remote):
         return replace(custody, remote=remote) if max(custody.reach, reach) <= Reach.GIT else custody
-    if reach is Reach.NONE:  # it signs nothing for now
-        return custody
-    name, branch = custody.remote.split()
-    why = (
-        f"This node no longer publishes first to {branch.removeprefix('refs/heads/')} of the git remote {name}, "
-        "from which a restored copy of it would still go on. Delete journal.jsonl there"
-    )
-    return replace(custody, stopped=why)
+    return custody if reach is Reach.NONE else replace(custody, stopped=left(custody.remote))

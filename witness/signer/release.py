@@ -22,9 +22,9 @@ from witness.signer.journalfile import JournalFile
 from witness.signer.signedlines import damaged
 from witness.store.lines import HELD, Day, Line
 from witness.store.store import Store, Tx
-from witness.system.blocking import Blocking, exclusive
+from witness.system.blocking import Blocking
 from witness.system.clock import day_of
-from witness.system.files import cause, locked
+from witness.system.files import cause
 
 _RESTORED = "The database has been restored, or has failed over to a standby that may have been behind"
 
@@ -135,7 +135,7 @@ class Releaser:
     def _append_committed(self, tx: Tx) -> None:
         """Wherever this does nothing, or fails, `release` does the work and says why."""
         custody, file = custody_of(tx), self._file
-        with suppress(OSError, LocalError), locked(file.lock, wait=False):
+        with suppress(OSError, LocalError), file.lock_now():
             follows = file.end and file.end.position == (custody.run, custody.batch - 1)
             if custody.is_original and follows and not file.has_changed:
                 self._append(custody, Journal.of(custody, tx.marks.moved, tx.chains.moved), tx.now)
@@ -156,7 +156,7 @@ class Releaser:
         async with self._turn:
             self._next = None
             try:
-                async with exclusive(self._file.lock):
+                async with self._file.lock():
                     await self._level()
             except OSError as error:
                 self.released = replace(self.released, is_level=False, trouble=cause(error))
@@ -239,7 +239,7 @@ class Releaser:
         """Call it once what the publishers hold has been taken in. None: there is nothing to propose."""
         if not await self._store.write(self._note_pending):
             return None
-        async with self._turn, exclusive(self._file.lock):
+        async with self._turn, self._file.lock():
             await self._level()
             if not self.released.is_level or not (held := await self._store.read(self._held)):
                 return None

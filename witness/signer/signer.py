@@ -16,7 +16,7 @@ from witness.core.head import Head, LogId, Note, Stamp
 from witness.core.judge import Behind, Proof, Unproven
 from witness.evidence.pins import Pins
 from witness.keys import Identity
-from witness.signer import chain, keys, merge, origins
+from witness.signer import chain, copies, keys, merge, origins
 from witness.signer.custodian import Custodian
 from witness.signer.fence import Fence, Open, Setup, Stopped, answers_pushes, fence
 from witness.signer.journalfile import JournalFile
@@ -176,7 +176,9 @@ class Signer:
         """Have it verified at the next release, since a disk can spoil it and leave its size and time alone."""
         self._file.seen = None
 
-    def note_journaled(self, tx: Tx) -> None:
+    def keep_up(self, tx: Tx) -> None:
+        """Tell the store what only a running node knows."""
+        copies.confirm(tx)
         self._releaser.note_journaled(tx)
 
     async def propose(self) -> Proposal | None:
@@ -202,7 +204,7 @@ class Signer:
                 tx.marks.set_cosigned(head, head.signed.text + self._cosign(tx, head))
 
     def take(self, tx: Tx, record: merge.Record) -> merge.Taken:
-        return merge.take(tx, self._identity, record)
+        return merge.take(tx, self._identity, self._pins, record)
 
     def cosigned(self, tx: Tx, log: LogId) -> Unreleased | None:
         """The newest note of that log with our cosignatures."""
@@ -228,6 +230,11 @@ class Signer:
 
     def bound_to(self, purpose: keys.Purpose, now: int) -> keys.BoundSigner:
         return keys.BoundSigner(self._identity.signer(now), purpose)
+
+    def for_state(self, tx: Tx) -> keys.BoundSigner:
+        return keys.BoundSigner(
+            keys.for_records(self._identity, tx.custody.get(), tx.now), keys.Purpose.STATE
+        )
 
     def vkeys(self, key: PublicKey) -> list[str]:
         """Those of our cosignatures under that key, if we hold it."""

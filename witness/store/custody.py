@@ -20,8 +20,11 @@ class CustodyRow(Table):
             key, provenance, stopped, run, since, batch, journaled, reach, shared, pending, remote, rev = (
                 rows[0]
             )
-            numbers = since, batch, journaled, Reach(reach), bool(shared), bool(pending), remote, rev
-            self._row = Custody(key, Provenance(provenance), stopped, run, *numbers)
+            try:
+                numbers = since, batch, journaled, Reach(reach), bool(shared), bool(pending), remote, rev
+                self._row = Custody(key, Provenance(provenance), stopped, run, *numbers)
+            except ValueError as error:
+                raise LocalError(f"the store is damaged ({error}). See docs/runbook.md.") from None
         return self._row
 
     def get(self) -> Custody:

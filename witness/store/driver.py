@@ -23,6 +23,9 @@ class Connection(Protocol):
     def is_copy(self) -> bool:
         """Whether the database can tell that it is not the one last written. Free, in any transaction."""
 
+    def has_restarted(self) -> bool:
+        """Whether its server has started since the last `adopt`, perhaps on files that were put back."""
+
     def adopt(self) -> None:
         """In a write transaction: from now on this database is no copy."""
 

@@ -6,7 +6,7 @@ Invariants:
 - A database that has lost a commit which this process saw is not written to again by it. `Store` checks
   revisions for that, but those follow the clock, so another node's next write would hide the loss.
 - Each write notes where it happened. A database that finds itself elsewhere is a copy, until it is adopted.
-  Files of the server that are put back and started without archive recovery look like a restart.
+  Files of the server that are put back look like a restart, so after one a node has to confirm it.
 """
 
 import re
@@ -34,7 +34,8 @@ _MARKER = (
 _HAS_MARKER = "SELECT 1 FROM pg_class WHERE relname = 'witness_store' AND pg_table_is_visible(oid)"
 _HAS_PLACE = "SELECT 1 FROM pg_attribute WHERE attrelid = 'witness_store'::regclass AND attname = 'place'"
 _ADD_PLACE = """ALTER TABLE witness_store ADD place TEXT, ADD timeline TEXT, ADD written_at TIMESTAMPTZ,
-    ADD synchronous BOOLEAN NOT NULL DEFAULT false, ADD is_copy BOOLEAN NOT NULL DEFAULT false"""
+    ADD synchronous BOOLEAN NOT NULL DEFAULT false, ADD is_copy BOOLEAN NOT NULL DEFAULT false,
+    ADD restarted BOOLEAN NOT NULL DEFAULT false"""
 
 # Any user may call all of these.
 _PLACE = """concat_ws('/', (pg_control_system()).system_identifier,
@@ -55,18 +56,19 @@ _AWAITS_STANDBYS = "current_setting('synchronous_standby_names') <> ''"
 # and it was started after the last write.
 _IS_COPY = f"""is_copy OR place IS NOT NULL AND (place <> {_PLACE} OR timeline IS DISTINCT FROM {_TIMELINE}
     AND NOT (synchronous AND pg_postmaster_start_time() < written_at))"""
+_RESTARTED = "restarted OR coalesce(pg_postmaster_start_time() > written_at, false)"
 _WRITTEN_HERE = f"place = {_PLACE}, timeline = {_TIMELINE}, written_at = clock_timestamp()"
 
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on"
 # By whether the server awaited standbys when last asked: planning `_SYNCHRONOUS` takes longer than all the rest.
 _BEGIN_WRITE = {
     awaits: f"""{_BEGIN}; UPDATE witness_store SET commits = commits + 1, is_copy = {_IS_COPY}, {_WRITTEN_HERE},
-        synchronous = {_SYNCHRONOUS if awaits else "false"}
-        RETURNING version, commits - 1, is_copy, {_AWAITS_STANDBYS}"""
+        restarted = {_RESTARTED}, synchronous = {_SYNCHRONOUS if awaits else "false"}
+        RETURNING version, commits - 1, is_copy, restarted, {_AWAITS_STANDBYS}"""
     for awaits in (False, True)
 }
 _BEGIN_READ = f"""BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-    SELECT version, commits, {_IS_COPY}, {_AWAITS_STANDBYS} FROM witness_store"""
+    SELECT version, commits, {_IS_COPY}, {_RESTARTED}, {_AWAITS_STANDBYS} FROM witness_store"""
 
 
 def has_tables(address: Address) -> bool:
@@ -96,7 +98,7 @@ class PostgresConnection:
         self._writing = False
         self._seen = seen or Seen()
         self._commits = 0  # before the open transaction
-        self._is_copy = False
+        self._is_copy = self._restarted = False
         self._awaits_standbys = False
         try:
             self._prepare()
@@ -130,7 +132,8 @@ class PostgresConnection:
     def begin(self, *, write: bool) -> None:
         self._writing, seen, known = write, self._seen, self._seen.commits
         script = _BEGIN_WRITE[self._awaits_standbys] if write else _BEGIN_READ
-        [(version, self._commits, self._is_copy, self._awaits_standbys)] = self._session.start(script)
+        [row] = self._session.start(script)
+        version, self._commits, self._is_copy, self._restarted, self._awaits_standbys = row
         schema.upgrade_from(version, self._where)  # another node may have been upgraded meanwhile
         if self._is_copy:  # it signs nothing, and has to be able to alert
             seen.commits = self._commits
@@ -149,9 +152,12 @@ class PostgresConnection:
     def is_copy(self) -> bool:
         return self._is_copy
 
+    def has_restarted(self) -> bool:
+        return self._restarted
+
     def adopt(self) -> None:
-        self.change("UPDATE witness_store SET is_copy = false")
-        self._is_copy = False
+        self.change("UPDATE witness_store SET is_copy = false, restarted = false")
+        self._is_copy = self._restarted = False
 
     def commit(self) -> None:
         # COMMIT reports success after a failed statement, and only warns if it gave up on a standby.

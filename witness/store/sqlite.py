@@ -122,6 +122,9 @@ class SqliteConnection:
     def is_copy(self) -> bool:
         return False  # nothing inside a file tells it from its copy
 
+    def has_restarted(self) -> bool:
+        return False
+
     def adopt(self) -> None:
         pass
 

@@ -32,12 +32,12 @@ async def in_place(work: Callable[[], T]) -> T:
 
 
 @asynccontextmanager
-async def exclusive(path: Path) -> AsyncIterator[None]:
+async def exclusive(path: Path, *, folder: bool = False) -> AsyncIterator[None]:
     """Hold a file's lock, against other processes and other tasks, without holding up the event loop."""
     with ExitStack() as stack:
         while True:
             try:
-                stack.enter_context(locked(path, wait=False))
+                stack.enter_context(locked(path, wait=False, folder=folder))
                 break
             except BlockingIOError:
                 await asyncio.sleep(0.01)
