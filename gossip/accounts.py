@@ -14,9 +14,11 @@ from witness.core.errors import Invalid
 from witness.core.findings import Level
 from witness.core.head import Head, LogId
 from witness.core.jsontext import Json
+from witness.evidence.file import Evidence
 from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED, heads_in, line_signed_by
 from witness.system.files import read_lines, require_text
+from witness.verify.evidence import check_published
 from witness.verify.sources import downloaded, files_in, is_url, shown
 
 _DAY_FILE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}|latest")
@@ -67,6 +69,7 @@ class Account(Sightings):
 class Source:
     name: str
     accounts: list[Account] = field(default_factory=list)  # a folder may hold several witnesses
+    evidence: list[Evidence] = field(default_factory=list)  # what it publishes, and our pins prove
     problem: str | None = None  # why some or all of it was not read
 
 
@@ -94,5 +97,7 @@ def _read(place: Path, source: Source, pins: Pins) -> None:
             require_text(first, source.name if path == place else f"{path.name} of {source.name}")
             source.problem = f"{path.name} holds no lines of JSON"
     source.accounts = list(accounts.values())
+    published = check_published([place], pins.registries.values())
+    source.evidence, source.problem = published.proved, source.problem or next(iter(published.unread), None)
     if not any(account.objects for account in source.accounts):
         source.problem = "it holds no lines of JSON"

@@ -12,6 +12,7 @@ from witness.core.encoding import read_hash
 from witness.core.errors import Invalid, Outage
 from witness.core.head import Head, LogId, Stamp
 from witness.core.judge import Forks, Proof, SplitView, Unproven, judge
+from witness.evidence.file import Evidence, heads_of
 from witness.evidence.pins import Pins
 from witness.f916.client import RegistryClient
 from witness.f916.paging import rows_after
@@ -30,18 +31,21 @@ class Comparison:
     sizes: tuple[int | None, ...]  # the largest that each source accepted
     agreement: Agreement
     detail: str
-    evidence: SplitView | None = None
+    evidence: Evidence | None = None
 
 
-Result = tuple[Agreement, str, SplitView | None]
+Result = tuple[Agreement, str, Evidence | None]
 
 
-async def compare(sources: Sequence[Sequence[Account]], prover: Prover | None = None) -> list[Comparison]:
+async def compare(
+    sources: Sequence[Sequence[Account]], prover: Prover | None = None, published: Sequence[Evidence] = ()
+) -> list[Comparison]:
     """One result for each log that any source shows.
 
     Each witness is trusted to have linked the heads that it accepted, so only its last needs a proof.
     """
-    shown: dict[LogId, list[Head]] = {}
+    proved = {heads_of(evidence)[0].log: evidence for evidence in reversed(published)}
+    shown: dict[LogId, list[Head]] = {log: [] for log in proved}
     for head in dict.fromkeys(head for source in sources for account in source for head in account.heads):
         shown.setdefault(head.log, []).append(head)
     results = []
@@ -51,8 +55,19 @@ async def compare(sources: Sequence[Sequence[Account]], prover: Prover | None = 
             max((head.size for head in heads if any(each.accepted(head) for each in source)), default=None)
             for source in sources
         )
-        results.append(Comparison(log, sizes, *await _compare_log(heads, sources, sizes, prover)))
+        result = _proved(proved[log]) if log in proved else await _compare_log(heads, sources, sizes, prover)
+        results.append(Comparison(log, sizes, *result))
     return results
+
+
+def _proved(evidence: Evidence) -> Result:
+    if not isinstance(evidence, SplitView):
+        detail = f"the chain is broken at leaf {evidence.index}"
+    elif evidence.smaller.size == evidence.larger.size:
+        detail = f"two roots are signed at size {evidence.smaller.size}"
+    else:
+        detail = f"size {evidence.larger.size} does not extend size {evidence.smaller.size}"
+    return Agreement.DIFFERS, detail, evidence
 
 
 def label(index: int) -> str:
@@ -69,7 +84,7 @@ async def _compare_log(
     """`heads` are all that were shown, sorted by size."""
     for one, other in pairwise(heads):
         if isinstance(verdict := judge(one, other), Forks):
-            return Agreement.DIFFERS, f"two roots are signed at size {one.size}", verdict.evidence
+            return _proved(verdict.evidence)
     held = {
         account: kept
         for source in sources
@@ -95,7 +110,7 @@ async def _compare_log(
 
 
 def _accusations(heads: list[Head], sources: Sequence[Sequence[Account]]) -> list[str]:
-    """Day files name the heads of a fork between two sizes, but do not hold its proof."""
+    """Lines name the heads of a fork between two sizes. Its proof is in a file that may not have come along."""
     accounts, found = [account for source in sources for account in source], []
     for index, source in enumerate(sources):
         disputed = [
@@ -142,7 +157,7 @@ async def _link(smaller: Head, larger: Head, prover: Prover | None) -> Result:
     except (Outage, Invalid) as error:
         return Agreement.NOT_COMPARED, f"{problem}: {error}", None
     if isinstance(verdict, Forks):
-        return Agreement.DIFFERS, f"size {larger.size} does not extend size {smaller.size}", verdict.evidence
+        return _proved(verdict.evidence)
     return Agreement.NOT_COMPARED if isinstance(verdict, Unproven) else Agreement.AGREES, problem, None
 
 

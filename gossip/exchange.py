@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from gossip import messages, streams
+from gossip import lineage, messages, streams
 from gossip.messages import MAX_ITEMS, Message, Page
 from gossip.roster import KEYS, Peer
 from witness.core.ed25519 import PublicKey, Signer
@@ -25,6 +25,7 @@ from witness.core.head import Head
 from witness.core.jsontext import load_object
 from witness.evidence.file import Evidence, open_evidence
 from witness.evidence.pins import Pins
+from witness.f916.witness_rotation import Rotation
 from witness.store.store import Store, Tx
 from witness.system.clock import Clock, span
 from witness.system.http import Http, Request, Response
@@ -38,6 +39,11 @@ _LONGEST_CALL = 30.0  # seconds, after which no further page is begun
 
 class KeyChanged(Outage):
     """A peer's URL answers under another key than the one pinned for it."""
+
+    def __init__(self, text: str, key: PublicKey | None = None, rotations: Sequence[Rotation] = ()) -> None:
+        super().__init__(text)
+        self.key = key
+        self.rotations = rotations  # that came with the answer
 
 
 class Busy(Outage):
@@ -66,6 +72,9 @@ class Listener(Protocol):
 
     @property
     def keys(self) -> Collection[PublicKey]: ...
+
+    @property
+    def rotations(self) -> Sequence[Rotation]: ...
 
     async def own_lines(self) -> streams.OwnLines: ...
 
@@ -214,6 +223,10 @@ class Exchange:
             re=re,
             remind=peer is not None and self._wants_reminder(peer),
             reminder=reminder,
+            rotations=[
+                rotation.to_json() | {"statements": []}
+                for rotation in self._listener.rotations[-lineage.MAX_ROTATIONS :]
+            ],
         )
 
     async def _post(self, http: Http, peer: Peer, body: bytes, headers: Mapping[str, str]) -> Response:
@@ -235,7 +248,8 @@ class Exchange:
         if answer.re != messages.digest(request):
             raise Outage("its answer belongs to another request")
         if sender != peer.key:
-            raise KeyChanged(f"it answers under the key {sender}, but we pin {peer.key}")
+            text = f"it answers under the key {sender}, but we pin {peer.key}"
+            raise KeyChanged(text, sender, lineage.verified(answer.rotations))
         return answer
 
     async def _absorb(self, message: Message, peer: Peer | None, have: Mapping[str, int]) -> dict[str, int]:

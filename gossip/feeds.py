@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from gossip.sightings import Sightings, time_of
+from gossip.sightings import Sightings, seq_of, time_of
 from gossip.tail import Changed, Missing, Position, follow
 from witness.core.ed25519 import PublicKey
-from witness.core.encoding import MAX_SAFE_INTEGER
 from witness.core.errors import Invalid, Outage
 from witness.core.jsontext import Json
 from witness.f916.lines import CLOCK, LOST, line_hash, line_signed_by, missing_in, unexplained
@@ -203,7 +202,7 @@ class _Reader:
         return newest_before
 
     def _link(self, file: FileCursor, text: bytes, line: Json, elsewhere: tuple[int, int] | None) -> None:
-        seq = line["seq"] if type(line.get("seq")) is int and 0 < line["seq"] <= MAX_SAFE_INTEGER else 0
+        seq = seq_of(line)
         if file.tip and line.get("prev") != file.tip:
             # A cursor of an earlier release has no seq, so only a note can say where the hole begins.
             first = file.seq + 1 if file.seq else (missing_in(line) or (seq, seq))[0]
@@ -218,7 +217,7 @@ class _Reader:
         """The reason and the seqs of a gap note that comes in its turn, under the key of the feed's witness."""
         if (missing := missing_in(line)) and (seq := line.get("seq", 0)) > file.seq:
             with suppress(Invalid):
-                key = self._seen.key or PublicKey.parse(file.key or line.get("witness_public_key"))
+                key = self._seen.key_of(line) or PublicKey.parse(file.key or line.get("witness_public_key"))
                 if line_signed_by(line, key) and (line.get("reason") != CLOCK or seq == missing[1] + 1):
                     return line.get("reason"), missing
         return None, None

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from gossip.lineage import MAX_ROTATIONS
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.encoding import b64url, printable
 from witness.core.errors import BadSignature, Invalid
@@ -44,6 +45,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     re: str | None = None  # in an answer: the digest of the request
     remind: bool = False  # the sender asks what is remembered of its day files
     reminder: list[str] | None = None
+    rotations: list[Any] = []  # the sender's latest changes of key
 
 
 def digest(body: bytes) -> str:
@@ -76,6 +78,7 @@ def unpack(body: bytes) -> Message:
     if message.format != FORMAT:
         raise Invalid(f"the message's format is not {FORMAT}")
     counts = [(len(page.items), MAX_ITEMS[name]) for name, page in message.pages.items() if name in MAX_ITEMS]
-    if any(count > limit for count, limit in (*counts, (len(message.reminder or ()), MAX_REMINDER))):
+    counts += [(len(message.reminder or ()), MAX_REMINDER), (len(message.rotations), MAX_ROTATIONS)]
+    if any(count > limit for count, limit in counts):
         raise Invalid("a page of the message has more items than its limit")
     return message

@@ -2,28 +2,45 @@
 
 from contextlib import suppress
 from hashlib import sha256
+from typing import NamedTuple
 
+from gossip.lineage import Lineage
 from witness.core.ed25519 import PublicKey
+from witness.core.encoding import MAX_SAFE_INTEGER
 from witness.core.errors import Invalid
-from witness.core.head import Head
+from witness.core.findings import Level
+from witness.core.head import Head, LogId, Stamp
 from witness.core.jsontext import Json, load_object
 from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED, HEAD_FIELDS, countersigned_by, heads_in
 from witness.system.clock import read_iso
 from witness.system.urls import canonical_origin
+from witness.verify.feeds import Line
 
 _REMEMBERED = 4096
+
+Moment = tuple[int, int]  # a line's time and its seq. Files are not read in the order of their lines
+
+
+class Refusal(NamedTuple):
+    moment: Moment
+    diverged: bool  # its witness says that it has evidence
 
 
 class Sightings:
     """Takes lines of any shape. A line's status is an opinion: only signatures accuse or vouch."""
 
-    def __init__(self, pins: Pins, key: PublicKey | None = None) -> None:
+    def __init__(self, pins: Pins, key: PublicKey | Lineage | None = None) -> None:
         self._pins = pins
-        self.key = key
+        self.keys_held = Lineage(key, {}) if isinstance(key, PublicKey) else key
+        self._signed_at = 0  # the time of `last_signer`'s line
         self._opened: dict[bytes, Head] = {}
-        self.heads: dict[Head, bool] = {}  # in order of appearance; true if `key` countersigned it
+        self.heads: dict[
+            Head, bool
+        ] = {}  # in order of appearance; true if the pinned witness countersigned it
         self.refused: set[Head] = set()  # those that its witness, at its last word, would not sign
+        self.refusals: dict[Head, Refusal] = {}  # the latest of each head, short of mere outages
+        self.countersigned_at: dict[LogId, Moment] = {}
         self.lines = 0
         self.unused = 0  # lines without a head that verifies
         self.objects = 0  # lines that are JSON objects
@@ -48,13 +65,29 @@ class Sightings:
         self.registry = self.registry or _origin_in(line)
         for head in heads:
             self.heads.setdefault(head, False)
+        moment = time_of(line), seq_of(line)
         if str(line.get("status")).startswith("refused"):
             self.refused.update(heads)
+            if Line(status=str(line["status"]), consistency=str(line.get("consistency"))).accuses:
+                refusal = Refusal(moment, line.get("level") == Level.DIVERGED)
+                self.refusals[heads[0]] = max(refusal, self.refusals.get(heads[0], refusal))
         else:
             self.refused.difference_update(heads)
-        if self.key and "witness_sig" in line:
-            self._credit(heads[0], line)
+            if line.get("witness_sig"):
+                self.countersigned_at[heads[0].log] = max(
+                    moment, self.countersigned_at.get(heads[0].log, moment)
+                )
+        if self.keys_held and "witness_sig" in line:
+            self._credit(heads[0], line, self.keys_held)
         return line
+
+    def key_of(self, line: Json) -> PublicKey | None:
+        """Where a witness is pinned, the key of its that may have signed this line."""
+        with suppress(Invalid):
+            named = PublicKey.parse(line.get("witness_public_key"))
+            if self.keys_held and self.keys_held.held(named, time_of(line)):
+                return named
+        return self.keys_held.key if self.keys_held else None
 
     def _open(self, row: Json, line: Json) -> Head | None:
         """Half of a real feed repeats one idle head, so each distinct signature is checked once."""
@@ -68,16 +101,19 @@ class Sightings:
                 return None
         return self._opened[name]
 
-    def _credit(self, head: Head, line: Json) -> None:
-        signer = self.key
+    def _credit(self, head: Head, line: Json, keys: Lineage) -> None:
+        signer, at = keys.key, time_of(line)
         with suppress(Invalid):
             signer = PublicKey.parse(line.get("witness_public_key"))
-        if signer is None or (signer == self.last_signer and (self.heads[head] or signer != self.key)):
-            return
+        # A former key's thief can backdate a line, but not the head that the registry signed.
+        held = keys.held(signer, max(at, head.signed.created_at if isinstance(head.signed, Stamp) else 0))
+        counts_as = keys.key if held else signer
+        known = counts_as == self.last_signer and (self.heads[head] or not held)
         # The status is unsigned, and the origin is whatever its operator typed: an alias too.
-        if countersigned_by(line | {"status": COUNTERSIGNED}, signer):
-            self.last_signer = signer
-            self.heads[head] |= signer == self.key
+        if known or countersigned_by(line | {"status": COUNTERSIGNED}, signer):
+            self.heads[head] |= held
+            if at >= self._signed_at or not at:
+                self.last_signer, self._signed_at = counts_as, at
 
 
 def time_of(line: Json) -> int:
@@ -86,6 +122,11 @@ def time_of(line: Json) -> int:
         return max(0, read_iso(line.get("at"), "at"))
     except Invalid:
         return 0
+
+
+def seq_of(line: Json) -> int:
+    """Its place in its witness's chain, or 0."""
+    return line["seq"] if type(line.get("seq")) is int and 0 < line["seq"] <= MAX_SAFE_INTEGER else 0
 
 
 def _origin_in(line: Json) -> str | None:

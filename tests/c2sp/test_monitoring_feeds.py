@@ -5,6 +5,7 @@ import pytest
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.cosign import Ed25519Cosigner
 from witness.core.ed25519 import PrivateKey
+from witness.f916.witness_rotation import Rotation, record_text
 from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
@@ -67,6 +68,20 @@ async def test_bad_answer_is_the_feeds_fault_and_no_agreement(serve, served, log
     served[log.origin] = answer(log)
     assert await outcome(node) == ("not compared", [kind])
     served[log.origin] = cosigned(log)
+    assert await outcome(node) == ("agrees", [])
+
+
+@pytest.mark.parametrize("pin", [f'key = "{KEY.public_key}"', f'vkey = "{OTHER.vkey}"'], ids=len)
+async def test_a_rotation_that_both_keys_signed_is_followed(world, serve, log, pin):
+    node, new = await serve(config(log, pin=pin)), PrivateKey()
+    log.grow(3)
+
+    async def handle(request):
+        if request.url == "https://other.example/public/key-rotations.json":
+            return Response(200, record_text([Rotation.make(KEY, new, 0, ())]))
+        return cosigned(log, by=Ed25519Cosigner("other.example", new))
+
+    world.hosts["https://other.example"] = handle
     assert await outcome(node) == ("agrees", [])
 
 

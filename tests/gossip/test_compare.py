@@ -144,7 +144,10 @@ def test_two_diverged_nodes_day_files_differ(world, lead):
         assert [await node.kinds() for node in nodes] == [["split-view"]] * 2
         return [node.config.node.public_dir for node in nodes]
 
-    result = compare_files(registry, *asyncio.run(diverge()))
+    folders = asyncio.run(diverge())
+    for folder in folders:  # as the first release published them
+        (folder / "registry.example" / "evidence.json").unlink()
+    result = compare_files(registry, *folders)
     assert (result.code, "accepted no head" in result.out) == (1, False), result.out
     assert ("hold no proof" in result.out) == bool(lead)
 

@@ -1,12 +1,13 @@
 """The registry's other voice: it pushes its heads as C2SP notes, as a tlog-witness client does."""
 
+from witness.signer.signing import Accepted
+
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.keys import NoteSigner
 from witness.c2sp.protocol import AddCheckpoint
 from witness.core import tree
 from witness.core.errors import Invalid
 from witness.intake.pushes import Conflict, Pushes
-from witness.signer.signing import Accepted
 
 NOTE_NAME = "registry.example"
 

@@ -78,7 +78,9 @@ async def _compared(sources: list["Source"], pins: "Pins", registry: str | None)
     async with Client() as http:
         client = registry and RegistryClient(http, registry, Pace(Clock(), known_rate(registry)))
         return await compare(
-            [source.accounts for source in sources], asking(client, pins) if client else None
+            [source.accounts for source in sources],
+            asking(client, pins) if client else None,
+            [evidence for source in sources for evidence in source.evidence],
         )
 
 
@@ -100,7 +102,8 @@ def _report(names: Sequence[str], pins: "Pins", registry: str | None, *, relabel
         origin, document = named or result.log.origin, None
         if result.evidence:
             document = evidence_json(result.evidence)
-            document["smaller"]["registry"] = document["larger"]["registry"] = origin
+            for head in (document.get(name, {}) for name in ("smaller", "larger", "head")):
+                head.update({"registry": origin} if "registry" in head else {})
         logs.append(
             {"registry": origin, "log": result.log.name, "tree_sizes": result.sizes}
             | {"result": result.agreement, "detail": result.detail, "evidence": document}

@@ -1,11 +1,11 @@
-"""`witness evidence verify`: what an evidence file proves, offline."""
+"""`witness evidence`: what an evidence file proves, offline, and handing one to the node."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import Parsed, json_option
+from witness.cli._options import Parsed, json_option, load_config
 from witness.cli._output import say, say_json
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json, loads
@@ -13,8 +13,17 @@ from witness.system.files import read_text
 
 if TYPE_CHECKING:
     from witness.evidence.offline import Key
+    from witness.runtime.context import Context
 
 NOT_PROVED = 4
+
+_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+_OUTCOMES = {
+    "diverged": "Signing is halted until you resolve incident {incident}; see docs/runbook.md.",
+    "resolved": "The resolution of incident {incident} covers it, so nothing is halted.",
+    "former key": "It rests on a key that the registry has given up, so nothing is halted.",
+    "not compared": "A resolution may cover it. It is kept until the node has placed its heads.",
+}
 
 
 def _read_key(text: str) -> "Key":
@@ -25,11 +34,11 @@ def _read_key(text: str) -> "Key":
 
 @click.group("evidence")
 def command() -> None:
-    """Check evidence of a fork, offline."""
+    """Check evidence of a fork offline, or hand it to the node."""
 
 
 @command.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.argument("file", type=_FILE)
 @click.option(
     "--key",
     "keys",
@@ -43,8 +52,8 @@ def command() -> None:
 def verify(file: Path, keys: tuple["Key", ...], one_log: bool, as_json: bool) -> int:
     """Exit 0 if FILE proves that the key's holder misbehaved, and 4 if it does not.
 
-    FILE is one piece of evidence, or a saved answer of /v1/evidence, or - for standard input.
-    It needs no configuration and no network.
+    FILE is one piece of evidence, a witness's evidence.json, a saved answer of /v1/evidence,
+    or - for standard input. It needs no configuration and no network.
     """
     try:
         results = [_result(piece, keys, one_log) for piece in _pieces(file)]
@@ -61,13 +70,76 @@ def verify(file: Path, keys: tuple["Key", ...], one_log: bool, as_json: bool) ->
     return 0 if proved else NOT_PROVED
 
 
+@command.command("import")
+@click.argument("file", type=_FILE)
+@json_option
+def import_(file: Path, as_json: bool) -> int:
+    """Check FILE under the node's own pins, and act on what it proves. The daemon may be running.
+
+    FILE is whatever `evidence verify` takes. New evidence halts signing for its registry, is published,
+    and goes to the peers and alert channels. Exits 0 if any piece holds, and 4 if none does.
+    """
+    from witness.cli._node import with_node
+
+    config = load_config()
+    try:
+        pieces = _pieces(file)
+    except Invalid as error:
+        results = [{"imported": False, "reason": str(error)}]
+    else:
+        results = with_node(config, lambda ctx: _import_all(ctx, pieces))
+    imported = any(result["imported"] for result in results)
+    if as_json:
+        say_json(results[0] if len(results) == 1 else {"imported": imported, "evidence": results})
+    else:
+        for result in results:
+            _show_import(result)
+        if any(result["imported"] and not result["known"] for result in results):
+            say("Peers, publishers and alert channels get it from the daemon, or at the next `witness once`.")
+    return 0 if imported else NOT_PROVED
+
+
+async def _import_all(ctx: "Context", pieces: list[object]) -> list[Json]:
+    from functools import partial
+
+    from witness.compare.received_evidence import bring_in
+    from witness.evidence.file import heads_of, kind_of, open_evidence, summary
+    from witness.intake.loglists import LogLists
+    from witness.publish.publishing import Publishing
+
+    await ctx.part(LogLists).load()
+    results: list[Json] = []
+    for piece in pieces:
+        try:
+            evidence = open_evidence(piece, ctx.pins.with_former_keys())
+        except Invalid as error:
+            results.append({"imported": False, "reason": str(error)})
+            continue
+        about = {"kind": kind_of(evidence), **heads_of(evidence)[0].log.json(), "summary": summary(evidence)}
+        outcome = await ctx.store.write(partial(bring_in, ctx, evidence))
+        results.append({"imported": True, **about, **outcome._asdict()})
+    await ctx.part(Publishing).write_files()
+    return results
+
+
+def _show_import(result: Json) -> None:
+    if not result["imported"]:
+        say(f"Not imported: {result['reason']}.", level="suspect", bold=True)
+        return
+    where = " ".join(filter(None, (result["registry"], result["log"])))
+    known = ", of which the node knew" * result["known"]
+    say(f"Imported: {result['kind']} in {where}{known}", level="diverged", bold=True)
+    say(f"  {result['summary']}")
+    say(f"  {_OUTCOMES[result['result']].format(**result)}")
+
+
 def _pieces(file: Path) -> list[object]:
+    from witness.evidence.published import pieces_in
+
     document = loads(read_text(Path("/dev/stdin") if str(file) == "-" else file), "the file")
-    if isinstance(document, dict) and "format" not in document:
-        document = document.get("evidence", document)
-    if document == []:
+    if not (pieces := pieces_in(document)):
         raise Invalid("the file holds no evidence")
-    return document if isinstance(document, list) else [document]
+    return pieces
 
 
 def _result(piece: object, keys: tuple["Key", ...], one_log: bool) -> Json:

@@ -8,8 +8,10 @@ import structlog
 
 from gossip import roster
 from gossip.discovery import Record, discover
+from gossip.lineage import Lineage, successions
 from gossip.roster import Discovery
 from witness import incidents
+from witness.compare import liveness
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Outage
 from witness.core.findings import NO_LOG, Finding, Kind
@@ -18,7 +20,7 @@ from witness.store.store import Tx
 
 logger = structlog.get_logger()
 
-_KINDS = (Kind.PEER_SILENT, Kind.PEER_KEY_CHANGED, Kind.FEED_REWRITTEN)
+_KINDS = (Kind.PEER_SILENT, Kind.PEER_KEY_CHANGED, Kind.FEED_REWRITTEN, Kind.FEED_REFUSES)
 _FORMER_KEYS = 3
 
 
@@ -28,9 +30,9 @@ async def keep_roster(ctx: Context) -> None:
 
 
 async def _look_up(ctx: Context, domain: str) -> None:
-    known = await ctx.store.read(partial(roster.discovery, domain=domain))
+    known = await ctx.store.read(partial(_keys_of, domain))
     try:
-        record = await discover(ctx.config.gossip.dns, domain, PublicKey.parse(known.key) if known else None)
+        record = await discover(ctx.config.gossip.dns, domain, known.key if known else None)
     except Outage as outage:
         if known:
             logger.warning("going on with the peer's last DNS record", peer=domain, cause=str(outage))
@@ -41,21 +43,28 @@ async def _look_up(ctx: Context, domain: str) -> None:
         await ctx.store.write(partial(_pin, ctx, domain, record))
 
 
+def _keys_of(domain: str, tx: Tx) -> Lineage | None:
+    known = roster.discovery(tx, domain)
+    return Lineage.of(PublicKey.parse(known.key), successions(tx)) if known else None
+
+
 def _pin(ctx: Context, domain: str, record: Record, tx: Tx) -> None:
-    """A new URL is followed, since every answer is signed. A new key needs the operator's word."""
+    """A new URL is followed, since every answer is signed. A new key needs a rotation, or the operator's word."""
     known, ours = roster.discovery(tx, domain), record.key in ctx.identity.public_keys
     vouched = any(e.key == record.key and (e.name == domain or e.url == record.url) for e in ctx.config.peer)
     if known is None or known.key == str(record.key) or vouched or (ours and known.ours):
         found = Discovery(record.url, str(record.key), ours=ours)
+    elif record.key in (_keys_of(domain, tx) or ()):
+        found = Discovery(record.url, known.key)
     else:
-        found = Discovery(known.url, known.key, offered_key=str(record.key))
+        found = Discovery(known.url, known.key, offered_key=str(record.key), offered_url=record.url)
     tx.values.set(roster.DISCOVERED + domain, msgspec.to_builtins(found), public=True)
 
 
 def _tidy(ctx: Context, tx: Tx) -> None:
     config = ctx.config
     peers, feeds = roster.peers(config, tx, ctx.identity.public_keys), roster.feeds(config)
-    names = {*(peer.name for peer in peers), *(feed.name for feed in feeds), *roster.undiscovered(config, tx)}
+    names = roster.names(config, tx, ctx.identity.public_keys)
     for incident in tx.incidents.open_of(NO_LOG):
         if incident.topic in _KINDS and incident.subject not in names:
             incidents.close(ctx, tx, incident, "recovered")
@@ -67,3 +76,4 @@ def _tidy(ctx: Context, tx: Tx) -> None:
     for peer in peers:
         former = [key for key in tx.values.get(roster.KEYS + peer.name, []) if key != str(peer.key)]
         tx.values.set(roster.KEYS + peer.name, [*former[-_FORMER_KEYS:], str(peer.key)])
+    liveness.review(ctx, tx)

@@ -9,13 +9,13 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from gossip import roster
-from witness import incidents
+from gossip import lineage, roster
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.fields import read_utf8
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.c2sp.note import MAX_NOTE, SignedNote
-from witness.compare import questions
+from witness.compare import liveness, questions, rotations
+from witness.core.ed25519 import PublicKey
 from witness.core.errors import BadSignature, Invalid, Outage
 from witness.core.findings import Kind
 from witness.core.head import Head
@@ -41,6 +41,7 @@ def jobs(ctx: Context) -> list[Job]:
 
 @dataclass
 class _Reading:
+    key: PublicKey | None  # in force, where the pinned one can be rotated
     asked: int = 0
     whole: bool = True  # it asked about every log
     heads: list[Head] = field(default_factory=list)
@@ -55,7 +56,17 @@ class Monitor:
         self._pace = Pace(ctx.clock)
 
     async def read(self) -> None:
-        ctx, reading = self._ctx, _Reading()
+        ctx, feed = self._ctx, self._feed
+        keys = await ctx.store.read(feed.lineage)
+        reading = await self._read_all(keys.key if keys else None)
+        if keys and reading.not_cosigned:
+            offered = await lineage.of_node(ctx.http, feed.section.url.rsplit("/", 2)[0])
+            if (key := (await rotations.follow(ctx, feed.name, keys.key, offered)).key) != keys.key:
+                reading = await self._read_all(key)
+        await ctx.store.write(partial(self._report, reading))
+
+    async def _read_all(self, key: PublicKey | None) -> _Reading:
+        ctx, reading = self._ctx, _Reading(key)
         urls, reading.whole = await ctx.store.read(self._urls)
         try:
             for url in urls:
@@ -66,7 +77,7 @@ class Monitor:
             reading.asked += 1  # so that one log that always fails does not hide those after it
         await questions.hear(ctx, reading.heads, self._feed.asker, newest=True)
         await questions.hear(ctx, reading.not_cosigned, self._feed.asker)
-        await ctx.store.write(partial(self._report, reading))
+        return reading
 
     def _urls(self, tx: Tx) -> tuple[list[str], bool]:
         pins, url = self._ctx.pins, self._feed.section.url
@@ -92,15 +103,15 @@ class Monitor:
         except Invalid as error:
             reading.problem = f"it serves no checkpoint that we can use: {error}"
         else:
-            (reading.heads if self._is_cosigned(note) else reading.not_cosigned).append(head)
+            (reading.heads if self._is_cosigned(note, reading.key) else reading.not_cosigned).append(head)
 
-    def _is_cosigned(self, note: SignedNote) -> bool:
-        section = self._feed.section
-        if section.vkey:
-            keys = [section.vkey.key]
-        elif section.key:
-            names = {line.name for line in note.signatures}
-            keys = [VerifierKey.of(name, KeyType.ED25519_COSIGNATURE, section.key.raw) for name in names]
+    def _is_cosigned(self, note: SignedNote, key: PublicKey | None) -> bool:
+        vkey = self._feed.section.vkey
+        if key:
+            names = {vkey.key.name} if vkey else {line.name for line in note.signatures}
+            keys = [VerifierKey.of(name, KeyType.ED25519_COSIGNATURE, key.raw) for name in names]
+        elif vkey:
+            keys = [vkey.key]
         else:
             return True
         try:
@@ -122,6 +133,5 @@ class Monitor:
         silence = reading.problem
         if not (silence or used or reading.not_cosigned or lately):
             silence = "it has no checkpoint of any log that we asked about (HTTP 404)"
-        incidents.report(ctx, tx, Kind.PEER_SILENT, silence, subject=feed.name)
         rekeyed = _NOT_COSIGNED if reading.not_cosigned else None
-        incidents.report(ctx, tx, Kind.PEER_KEY_CHANGED, rekeyed, subject=feed.name)
+        liveness.report_feed(ctx, tx, feed, {Kind.PEER_SILENT: silence, Kind.PEER_KEY_CHANGED: rekeyed})

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 
-from gossip import messages, roster
+from gossip import lineage, messages, roster
 from gossip.exchange import Exchange, KeyChanged, contact
 from gossip.roster import Peer
 from gossip.streams import OwnLines
 from witness import incidents
-from witness.compare import discovery, feeds, own_records, questions, received_evidence
+from witness.compare import discovery, feeds, liveness, own_records, questions, received_evidence, rotations
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Finding, Kind
@@ -18,6 +18,7 @@ from witness.core.head import Head
 from witness.evidence.file import Evidence
 from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED
+from witness.f916.witness_rotation import Rotation
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.signer.keys import Purpose
@@ -56,7 +57,7 @@ class Peers:
             self._ctx.workers.start(f"gossip {peer.key}", partial(self._call, peer))
 
     async def all(self) -> list[Peer]:
-        await self._learn_discovered()
+        await self._refresh()
         return [*self.known.values()]
 
     async def ask(self, peer: Peer) -> None:
@@ -64,11 +65,42 @@ class Peers:
         if not peer.url:
             raise Outage("it has no url, so only it can call us")
         async with self.guarded_http() if peer.discovered else nullcontext(self._ctx.http) as http:
-            await self._exchange.call(peer, http)
+            try:
+                await self._exchange.call(peer, http)
+            except KeyChanged as change:
+                # A node of an earlier release has them only among its files.
+                offered = change.rotations or await lineage.of_node(http, peer.url)
+                if (followed := await self._follow(peer, offered, change.key)).key == peer.key:
+                    raise
+                await self._exchange.call(followed, http)
 
-    async def _learn_discovered(self) -> None:
+    async def _follow(self, peer: Peer, offered: Sequence[Rotation], in_use: PublicKey | None = None) -> Peer:
+        keys = await rotations.follow(self._ctx, peer.name, peer.key, offered, in_use)
+        await self._refresh()
+        return self.known.get(keys.key, peer)
+
+    async def _follow_caller(self, body: bytes, sender: PublicKey) -> None:
+        """A peer's first call under a new key looks like a stranger's."""
+        if b'"rotations"' not in body:
+            return
+        items = messages.unpack(body).rotations
+        given_up = [item.get("old_public_key") for item in items if isinstance(item, dict)]
+        if peer := next((peer for peer in self.known.values() if str(peer.key) in given_up), None):
+            await self._follow(peer, lineage.verified(items), sender)
+
+    async def _follow_dns(self, peer: Peer) -> tuple[Peer, bool]:
+        """For a peer whose record names another key. True if a rotation explains that, now or once it begins."""
         ctx = self._ctx
-        if ctx.config.gossip.discover:
+        async with self.guarded_http() as http:
+            offered = await lineage.of_node(http, *filter(None, (peer.offered_url, peer.url)))
+        now = await self._follow(peer, offered)
+        coming = await ctx.store.read(lambda tx: rotations.announced(ctx, tx, now.name, now.key, offered))
+        return now, now.offered_key in (None, *coming)
+
+    async def _refresh(self) -> None:
+        """Another process on this store may have looked a peer up, or followed its rotation."""
+        ctx = self._ctx
+        if ctx.config.gossip.discover or ctx.config.peer:
             found = await ctx.store.read(lambda tx: roster.peers(ctx.config, tx, self.keys))
             self.known = {peer.key: peer for peer in found}
 
@@ -81,18 +113,25 @@ class Peers:
         return Client(config.node.timeout, guarded(dns=config.gossip.dns if config.gossip.resolver else None))
 
     async def _call(self, peer: Peer) -> None:
+        peer, explained = await self._follow_dns(peer) if peer.offered_key else (peer, True)
         trouble = None
         try:
             if peer.url:
                 await self.ask(peer)
         except Outage as outage:
             trouble = outage
-        if peer.offered_key:
+        peer = next((each for each in self.known.values() if each.name == peer.name), peer)
+        if peer.offered_key and not explained:
             trouble = KeyChanged(
                 f"DNS now names the key {peer.offered_key}, but we pin {peer.key}. "
                 "To accept it, add a [[peer]] with that key and with the domain as its name"
             )
-        await self._ctx.store.write(partial(self._report, peer, trouble))
+
+        def report(tx: Tx) -> None:
+            self._report(peer, trouble, tx)
+            liveness.review(self._ctx, tx)
+
+        await self._ctx.store.write(report)
 
     def _report(self, peer: Peer, trouble: Outage | None, tx: Tx) -> None:
         ctx, known = self._ctx, contact(tx, peer.key)
@@ -122,8 +161,11 @@ class Peers:
             if named:  # anybody can write a peer's key into a header
                 admit()
             raise
-        if not named:  # in a cluster, only the leader looks peers up
-            await self._learn_discovered()
+        await self._refresh()
+        if sender not in self.known:
+            if named:  # under a key that it has given up
+                admit()
+            await self._follow_caller(body, sender)
         return await self._exchange.answer(body, sender, self.known.get(sender), admit)
 
     @property
@@ -133,6 +175,10 @@ class Peers:
     @property
     def keys(self) -> Collection[PublicKey]:
         return self._ctx.identity.public_keys
+
+    @property
+    def rotations(self) -> Sequence[Rotation]:
+        return self._ctx.identity.rotations
 
     async def own_lines(self) -> OwnLines:
         released = await self._ctx.signer.release()

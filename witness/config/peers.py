@@ -46,6 +46,7 @@ class FeedSection(Section, frozen=True, kw_only=True):
     name: str | None = None
     poll: Duration | None = None  # the default is the gossip interval
     max_silence: Duration = Duration(86400)  # cron jobs on shared runners skip many hours
+    optional: bool = False  # its faults are shown, and open no incident
     vkey: Vkey | None = None  # of a C2SP witness: its cosignature must be on what it serves
 
     @property

@@ -36,6 +36,10 @@ class Kind(StrEnum):
     PEER_SILENT = "peer-silent"
     PEER_KEY_CHANGED = "peer-key-changed"
     FEED_REWRITTEN = "feed-rewritten"
+    FEED_REFUSES = "feed-refuses"
+    NO_LIVE_SOURCE = "no-live-source"
+
+    PEER_KEY_ROTATED = "peer-key-rotated"  # news and not a fault, so it is never open
 
     PROOF_INVALID = "proof-invalid"
     BAD_SIGNATURE = "bad-signature"
@@ -52,6 +56,8 @@ class Kind(StrEnum):
 
     @property
     def level(self) -> Level:
+        if self is Kind.PEER_KEY_ROTATED:
+            return Level.OK
         if self in (Kind.SPLIT_VIEW, Kind.CHAIN_BROKEN):
             return Level.DIVERGED
         return Level.SUSPECT if self in _SUSPECT else Level.OUTAGE

@@ -148,7 +148,8 @@ def _tell(ctx: Context, tx: Tx, incident: Incident, event: str, *, again: bool) 
     due_at = incident.opened_at + round(grace * 1000) if grace else tx.now
     for channel in ctx.channels:
         heard = channel.name in incident.told
-        grave = incident.level.rank >= channel.min_level.rank or incident.kind is Kind.SIGNING_STOPPED
+        rank = max(incident.level.rank, Level.OUTAGE.rank)  # a notice goes where an outage would
+        grave = rank >= channel.min_level.rank or incident.kind is Kind.SIGNING_STOPPED
         if not channel.is_ping and grave and (again or not heard):
             word = "opened" if event == "escalated" and not heard else event
             _owe(ctx, tx, channel.name, incident, word, due_at)

@@ -80,7 +80,7 @@ MEANINGS = {
     Kind.PEER_KEY_CHANGED: Meaning(
         "A peer or a feed signs with a key other than the pinned one.",
         "Only that its messages cannot be attributed to it.",
-        "That it is an impostor: it may have rotated its key.",
+        "That it is an impostor: it may have changed its key without a rotation that both keys signed.",
         "Confirm the new key with its operator by another route, then pin it.",
     ),
     Kind.FEED_REWRITTEN: Meaning(
@@ -88,6 +88,25 @@ MEANINGS = {
         "That the feed, as served to this node, is not append-only.",
         _NOT_THE_LOG,
         "Ask the feed's operator what happened. Until then, do not rely on the feed's times.",
+    ),
+    Kind.FEED_REFUSES: Meaning(
+        "A feed's witness refuses a log, and this node has found no evidence beside the feed that holds.",
+        "Only that the feed no longer stands behind that log's heads.",
+        "That the log has forked: a refusal is the feed's word.",
+        "Ask the feed's operator for the evidence, and run `witness evidence import FILE`.",
+    ),
+    Kind.NO_LIVE_SOURCE: Meaning(
+        "Every peer and feed is silent or unusable.",
+        "That this node compares with nobody, so it would not see a split view.",
+        _NOT_THE_LOG,
+        "`witness peers` gives each cause. Check this machine's network, or add others with "
+        "`witness peers suggest`.",
+    ),
+    Kind.PEER_KEY_ROTATED: Meaning(
+        "A peer or a feed has rotated its key, and this node has followed. Nothing is wrong.",
+        "That the old key and the new both signed the change.",
+        "That its operator made the change: a thief of the old key could have.",
+        "Nothing. If its operator disowns the change, pin the key that they name.",
     ),
     Kind.PROOF_INVALID: Meaning(
         "The registry's proof does not link its new head to the last one. The new head is not signed.",
@@ -207,12 +226,12 @@ def meaning_of(incident: Json) -> Meaning:
 
 
 def compose(event: str, incident: Json, node_name: str, public_url: str | None) -> Json:
-    """`event` is opened, escalated, recovered, resolved, repeated or former-key."""
+    """`event` is opened, escalated, recovered, resolved, repeated, former-key or notice."""
     kind = Kind(incident["kind"])
     where = " ".join(
         printable(incident[key], 80) for key in ("registry", "log", "subject") if incident.get(key)
     )
-    label = event if event in _ENDINGS else kind.level
+    label = event if event in (*_ENDINGS, "notice") else kind.level
     title = f"[{label.upper()}] {kind}{f': {where}' if where else ''} (seen by {node_name})"
     without_evidence = event == "resolved" and kind.level is not Level.DIVERGED
     meaning = _SET_ASIDE if without_evidence else _ENDINGS.get(event, MEANINGS[kind])

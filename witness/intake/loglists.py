@@ -56,7 +56,7 @@ class LogLists:
         self._digests: dict[str, bytes] = {}  # of each list as we last took it in
 
     async def follow(self) -> None:
-        await self._load()
+        await self.load()
         starting, self._starting = self._starting, False
         if starting and self._loaded and self._ctx.daemon:
             return  # a daemon runs this again at once; a slow list must not keep the known logs waiting
@@ -64,7 +64,7 @@ class LogLists:
             if self._ctx.clock.monotonic() >= self._due.get(section.url, 0):
                 await self._refresh(section)
 
-    async def _load(self) -> None:
+    async def load(self) -> None:
         """Pin what the store holds. Nothing is pinned that is not durable."""
         ctx = self._ctx
         if (count := await ctx.store.read(lambda tx: tx.values.get(_ADDITIONS, 0))) == self._loaded:
@@ -119,7 +119,7 @@ class LogLists:
             for log in await ctx.store.write(partial(_store, list(new.values()))):
                 self._pin(log)
                 self._loaded += 1
-        await self._load()
+        await self.load()
         if added := len(ctx.pins.logs) - before:
             logger.info("added logs", source=subject, logs=added)
         if left_out:

@@ -6,6 +6,7 @@ from hashlib import sha256
 from witness.core.errors import Invalid
 from witness.publish import state
 from witness.publish.dayfiles import DayFiles
+from witness.publish.evidencefiles import EvidenceFiles
 from witness.publish.feedfile import FeedFiles
 from witness.runtime.context import Context
 from witness.signer import journal
@@ -21,6 +22,7 @@ class PublicFiles:
         self.root = ctx.config.node.public_dir
         self.days = DayFiles(ctx)
         self.feeds = FeedFiles(ctx)
+        self.evidence = EvidenceFiles(ctx)
         self._state = self.root / state.FILE
         # state.json as we last read or wrote it
         self._mark: Mark | None = None
@@ -48,6 +50,7 @@ class PublicFiles:
             try:
                 await self.days.write(released)
                 await self.feeds.write(released)
+                await self.evidence.write()
             finally:  # it holds the incident that says why those failed
                 await self._write_state()
             self._ctx.identity.publish()

@@ -233,6 +233,7 @@ class Publishing:
 async def take_copy(ctx: Context, folder: Path, source: str) -> records.Found:
     async with ctx.part(PublicFiles).exclusive():
         found = await records.take_copy(ctx, folder, source)
+        ctx.part(PublicFiles).evidence.merge(folder)
     merge_receipts(ctx.config, folder)
     return found
 

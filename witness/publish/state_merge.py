@@ -7,6 +7,7 @@ is work under way, and is taken only by a store that is itself an older copy.
 import json
 from dataclasses import replace
 
+from gossip.lineage import SUCCESSOR
 from witness.compare import pinned, resolutions
 from witness.core.findings import Level
 from witness.publish.state import Published, State
@@ -16,7 +17,7 @@ from witness.store.heads import Standing
 from witness.store.incidents import Incident
 from witness.store.store import Tx
 
-_ONCE_TRUE = ("noted/", "listed/")  # values that never change once they are set
+_ONCE_TRUE = ("noted/", "listed/", SUCCESSOR)  # values that never change once they are set
 
 
 def merge(published: Published, tx: Tx) -> None:

@@ -3,7 +3,6 @@
 from gossip import roster
 from gossip.exchange import contact
 from witness.config.schema import Config
-from witness.core.findings import NO_LOG, Kind
 from witness.core.head import Head
 from witness.core.jsontext import Json
 from witness.store.store import Tx
@@ -13,11 +12,8 @@ from witness.system.clock import iso
 
 def peer_rows(config: Config, tx: Tx, ours: list[Head]) -> list[Json]:
     """`ours` are our last heads of the logs to list."""
-    troubles = {
-        incident.subject: incident.detail
-        for incident in tx.incidents.open_of(NO_LOG)
-        if incident.topic in (Kind.PEER_SILENT, Kind.PEER_KEY_CHANGED)
-    }
+    troubles = roster.troubles(config, tx)
+    notices = roster.notices(config, tx)
 
     def row(kind: str, name: str, key: object, url: str | None, heard_at: int | None, asker: str) -> Json:
         return {
@@ -27,6 +23,7 @@ def peer_rows(config: Config, tx: Tx, ours: list[Head]) -> list[Json]:
             "url": url,
             "heard_at": None if heard_at is None else iso(heard_at),
             "trouble": troubles.get(name),
+            "notice": notices.get(name),
         } | _comparison(tx, asker, ours, silent=name in troubles)
 
     own = tx.values.get(roster.OWN_KEYS, [])
@@ -45,8 +42,9 @@ def peer_rows(config: Config, tx: Tx, ours: list[Head]) -> list[Json]:
     rows += [row("discovered", domain, None, None, None, "") for domain in roster.undiscovered(config, tx)]
     for feed in roster.feeds(config):
         record, url = roster.feed_record(tx, feed), roster.shown_url(feed.section.url)
-        counts = {"lines": record.lines, "unused_lines": record.unused}
-        rows.append(row("feed", feed.name, feed.section.key, url, record.heard_at, feed.asker) | counts)
+        counts = {"lines": record.lines, "unused_lines": record.unused, "optional": feed.section.optional}
+        key = keys.key if (keys := feed.lineage(tx)) else None
+        rows.append(row("feed", feed.name, key, url, record.heard_at, feed.asker) | counts)
     return rows
 
 

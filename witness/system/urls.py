@@ -1,9 +1,10 @@
 """URLs that an operator typed, checked once and given one spelling."""
 
 import re
+import socket
 from contextlib import suppress
 from ipaddress import ip_address
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, urlsplit, urlunsplit
 
 from witness.core.errors import Invalid
 
@@ -60,6 +61,26 @@ def is_private(url: str) -> bool:
         if ip_address(parts.hostname or "").is_loopback:
             return True
     return parts.scheme == "https" or parts.hostname == "localhost"
+
+
+def is_loopback(url: str) -> bool:
+    """Whether its host is this machine, in any of the spellings that a resolver takes."""
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    with suppress(OSError, ValueError):
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    with suppress(ValueError):
+        address = ip_address(host)
+        address = getattr(address, "ipv4_mapped", None) or address
+        return address.is_loopback or address.is_unspecified
+    return host.rpartition(".")[2] == "localhost"
+
+
+def beside(url: str, name: str, up: int = 0) -> str:
+    """The file `name` in a feed's folder, or `up` folders above. Whatever depends on `{date}` is left out."""
+    parts = urlsplit(url)
+    folders = parts.path.partition("{date}")[0].split("/")[1:-1]
+    path = "/".join(["", *folders[: max(0, len(folders) - up)], name])
+    return urlunsplit((parts.scheme, parts.netloc, path, "" if "{date}" in parts.query else parts.query, ""))
 
 
 def folder_of(origin: str) -> str:

@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from witness.core.errors import Invalid, Outage
-from witness.core.jsontext import load_answer
+from witness.core.jsontext import dumps, load_answer
+from witness.evidence.published import fetch_pages, page_name
 from witness.f916.dossier import objects_in
 from witness.f916.witness_rotation import ROTATIONS_FILE
 from witness.system.clock import DAY, day_of
@@ -55,9 +56,11 @@ class _Site:
 
     async def feed(self, url: str) -> None:
         await self._save(url, self._folder / "feed.jsonl")
+        await self._save_evidence(url, self._folder)
 
     async def days(self, url: str) -> None:
         await self._save_any({url.replace("{date}", day): f"{day}.jsonl" for day in self._days})
+        await self._save_evidence(url, self._folder)
 
     async def day_folder(self, url: str) -> None:
         await self.days(_as_folder(url) + "{date}.jsonl")
@@ -82,10 +85,20 @@ class _Site:
         return await self._published(base + _PUBLIC, self._origins)  # a proxy may pass only the files
 
     async def _published(self, base: str, origins: Iterable[str]) -> None:
-        names = [f"{folder_of(origin)}/{day}.jsonl" for origin in origins for day in self._days]
+        folders = list(map(folder_of, origins))
+        names = [f"{folder}/{day}.jsonl" for folder in folders for day in self._days]
         await self._save_any({base + name: name for name in names})
+        for folder in folders:
+            await self._save_evidence(f"{base}{folder}/", self._folder / folder)
         with suppress(_Absent):
             await self._save(base + ROTATIONS_FILE, self._folder / ROTATIONS_FILE, MAX_FILE)
+
+    async def _save_evidence(self, url: str, folder: Path) -> None:
+        number = 0
+        async for pieces in fetch_pages(self._http, url):
+            number += 1
+            folder.mkdir(exist_ok=True)
+            (folder / page_name(number)).write_bytes(dumps({"evidence": pieces}))
 
     async def _save_any(self, names: dict[str, str]) -> None:
         """A witness may be a day old, or not yet have run today."""

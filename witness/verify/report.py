@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from witness.core.encoding import printable
 from witness.core.jsontext import Json
-from witness.core.judge import SplitView
-from witness.evidence.file import evidence_json, summary
+from witness.evidence.file import Evidence, evidence_json, heads_of, summary
 
 
 class Verdict(StrEnum):
@@ -50,7 +49,7 @@ class Check(NamedTuple):
 @dataclass(slots=True)
 class Report:
     checks: dict[Check, None] = field(default_factory=dict)  # in order, each once
-    evidence: list[SplitView] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
     not_proved: list[str] = field(default_factory=list)
     facts: Json = field(default_factory=dict)  # more members for the JSON
     _folder: str = ""
@@ -96,10 +95,11 @@ class Report:
         if problems:
             self.not_proved.append("that what could not be read holds no refusal and no fork")
 
-    def forked(self, evidence: SplitView) -> None:
-        log = evidence.smaller.log.name or evidence.smaller.log.origin
+    def forked(self, evidence: Evidence) -> None:
+        heads = heads_of(evidence)
+        log = heads[0].log.name or heads[0].log.origin
         self.fail(f"{log}: {summary(evidence)}", log)
-        if all({seen.smaller, seen.larger} != {evidence.smaller, evidence.larger} for seen in self.evidence):
+        if all({*heads_of(seen)} != {*heads} for seen in self.evidence):
             self.evidence.append(evidence)
 
     def within(self, folder: Path) -> None:

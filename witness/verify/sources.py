@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from witness.core.errors import Invalid, Outage
+from witness.evidence.published import pages_among, pages_in
 from witness.f916.witness_rotation import ROTATIONS_FILE, Rotation, read_record, record_text
 from witness.system.clock import Clock
 from witness.system.files import cause, read_text
@@ -50,6 +51,11 @@ def rotations_near(source: Path) -> set[Rotation]:
         with suppress(Invalid, OSError):
             found.update(read_record(read_text(path)) if path.is_file() else ())
     return found
+
+
+def evidence_near(source: Path) -> list[Path]:
+    """The pages of evidence beside a file, or in a folder and below it."""
+    return pages_among(_below(source)) if source.is_dir() else pages_in(source.parent)
 
 
 async def gather(
@@ -108,9 +114,11 @@ def _below(folder: Path) -> Iterator[Path]:
 
 
 def _copy(source: Path, folder: Path) -> None:
-    for path in files_in(source):
+    for path in (*files_in(source), *evidence_near(source)):
         if source.is_dir():
             copy = folder / path.relative_to(source)
+        elif path != source:
+            copy = folder / path.name
         elif (name := f"{path.stem.lstrip('.')}.jsonl") in _NO_LINES:
             copy = folder / "feed.jsonl"
         else:

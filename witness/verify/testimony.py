@@ -12,6 +12,7 @@ from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.f916.lines import countersigned_by
 from witness.system.urls import canonical_origin
+from witness.verify.evidence import check_published
 from witness.verify.feeds import MAX_DISTINCT, Line, Voice, read_feeds
 from witness.verify.heads import Heads
 from witness.verify.quorum import Quorum
@@ -35,8 +36,11 @@ class Testimony:
         self._quorum = Quorum(trust, feeds.rotations, feeds.tenures)
         self._origins = self._our_origins()
 
-        report.missing(feeds.unusable)
-        for text in feeds.skipped:
+        published = check_published(sources, [heads.pin])
+        for evidence in published.proved:
+            report.forked(evidence)
+        report.missing([*feeds.unusable, *published.unread])
+        for text in (*feeds.skipped, *published.ignored):
             report.note(text)
         if feeds.overflow:
             report.unusable(f"the witness files hold more than the limit of {MAX_DISTINCT:,} different lines")

@@ -91,7 +91,7 @@ _EVIDENCE = {
 _INCIDENT = record(
     {
         "id": TEXT,
-        "level": one_of(Level.OUTAGE, Level.SUSPECT, Level.DIVERGED),
+        "level": _said(one_of(*Level), "`ok` for a notice, which is never open"),
         "kind": one_of(*Kind),
         "registry": _said(_or_null(TEXT), "The origin of a registry or of a C2SP log"),
         "log": _or_null(TEXT),
@@ -131,11 +131,12 @@ _PEER = record(
         "key": _or_null(KEY),
         "url": _or_null(TEXT),
         "heard_at": _or_null(_TIME),
+        "notice": _said(_or_null(TEXT), "News that is no fault, such as a rotation that was followed"),
         "trouble": _or_null(TEXT),
         **_COMPARISON,
         "logs": listed(record(_NAMES | {"tree_size": _or_null(COUNT)} | _COMPARISON)),
     },
-    {"lines": COUNT, "unused_lines": COUNT},
+    {"lines": COUNT, "unused_lines": COUNT, "optional": FLAG},
 )
 
 _STATUS = record(

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from gossip import messages
+from gossip import lineage, messages
 from gossip.exchange import MAX_SKEW
 from witness.admin.doctor import outlets
 from witness.admin.doctor.results import CLOCK, NETWORK, PEERS, PINS, PUBLISHERS, Probe, Result
@@ -10,7 +10,7 @@ from witness.c2sp.tiles import TilesClient
 from witness.config.logs import LogSection
 from witness.config.peers import FeedSection, PeerSection
 from witness.config.schema import Config, RegistrySection
-from witness.core.ed25519 import PrivateKey
+from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.evidence.pins import Pins
 from witness.f916 import directory
@@ -133,7 +133,7 @@ class Probes:
         except (Outage, Invalid) as error:
             yield PEERS.unreached(f"{name}: {error}", f"{NETWORK} Then ask its operator.")
             return
-        if sender != section.key:
+        if sender != section.key and sender not in await self._successors(section.key, section.url, answer):
             remedy = "Confirm that key with its operator by another route, then pin it."
             yield PEERS.fault(f"{name} answers under the key {sender}, but we pin {section.key}", remedy)
             return
@@ -142,7 +142,12 @@ class Probes:
             remedy = "Ask its operator to add a [[peer]] with the key that `witness key show` prints."
             yield PEERS.warning(f"{name} answers, but treats us as a stranger", remedy)
         else:
-            yield PEERS.ok(f"{name} answers under the pinned key")
+            rotated = "a key that was rotated from " * (sender != section.key)
+            yield PEERS.ok(f"{name} answers under {rotated}the pinned key")
+
+    async def _successors(self, key: PublicKey, url: str, answer: messages.Message) -> list[PublicKey]:
+        offered = lineage.verified(answer.rotations) or await lineage.of_node(self._http, url)
+        return [rotation.new for rotation in lineage.onward(key, {}, offered, ())]
 
     async def _greet(self, url: str) -> tuple[bool, messages.Message, object]:
         """An empty message to nobody. A peer answers it, but does not take it for a sign of life."""
@@ -174,7 +179,7 @@ class Probes:
                 raise Outage("it is a web page, not the raw file" if status == 200 else f"HTTP {status}")
             yield PEERS.ok(f"{name} can be fetched")
         except Outage as outage:
-            yield PEERS.unreached(f"{name}: {outage}", NETWORK)
+            yield (PEERS.warning if section.optional else PEERS.unreached)(f"{name}: {outage}", NETWORK)
 
 
 def _pinned(pin: RegistryPin, answer: Checkpoint) -> Result:
