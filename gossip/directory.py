@@ -4,6 +4,7 @@ Anybody can register any URL there, so none is fetched, and every text is kept f
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -29,16 +30,29 @@ class Suggestion:
     obstacle: str | None  # why it cannot be used as it stands
 
     def toml(self) -> list[str]:
-        fields = {"name": self.name, "url": self.url, "key": self.key}
-        entry = [f"{name} = {json.dumps(text, ensure_ascii=False)}" for name, text in fields.items() if text]
         remarks = [f"# {text}" for text in (f"Operator: {self.operator}", self.note, self.obstacle) if text]
-        return remarks + [("# " if self.obstacle else "") + line for line in ("[[feed]]", *entry)]
+        return remarks + feed_entry(self.name, self.url, self.key, on=not self.obstacle)
 
 
-def suggestions(rows: Sequence[Json], known: Collection[PublicKey]) -> list[Suggestion]:
-    """Witnesses whose key is `known` are left out."""
-    keys_held = Counter(str(row.get("operator")) for row in rows if row.get("public_key"))
-    found = []
+def feed_entry(name: str, url: str, key: str | None, *, on: bool) -> list[str]:
+    """A stranger's feed: read no more often than hosts cache it, and paging nobody. If not `on`, as comments."""
+    fields = {"name": name, "url": url, "key": key, "poll": "5m", "optional": True}
+    entry = [f"{field} = {json.dumps(value, ensure_ascii=False)}" for field, value in fields.items() if value]
+    return [("" if on else "# ") + line for line in ("[[feed]]", *entry)]
+
+
+def urls_in(configuration: str) -> set[str]:
+    """Commented out or not, since that is how an operator switches a feed off."""
+    return set(re.findall(r"""(?m)^[#\s]*url\s*=\s*["']([^"'\n]+)""", configuration))
+
+
+def suggestions(
+    rows: Sequence[Json], keys: Collection[PublicKey], urls: Collection[str] = ()
+) -> list[Suggestion]:
+    """Witnesses with one of these keys or URLs are left out, and so is a second row of a usable one."""
+    held = {(str(row.get("operator")), str(row["public_key"])) for row in rows if row.get("public_key")}
+    keys_held = Counter(operator for operator, _ in held)
+    found, known = [], {*keys, *urls}
     for row in rows:
         url, note, key = printable(row.get("url"), _MAX_URL), None, None
         if url == _FOUNDING_FOLDER:
@@ -49,7 +63,8 @@ def suggestions(rows: Sequence[Json], known: Collection[PublicKey]) -> list[Sugg
             key, obstacle = PublicKey.parse(row.get("public_key")), _obstacle(url)
         except Invalid:
             obstacle = "It has no usable key."
-        if key not in known:
+        if key not in known and url not in known:
+            known |= {key, url} if key and not obstacle else set()
             name, operator = (printable(row.get(field) or "unnamed", 80) for field in ("name", "operator"))
             found.append(Suggestion(name, operator, url, str(key) if key else None, note, obstacle))
     return found

@@ -333,7 +333,7 @@ async def witness_directory(data):
         assert all(line.isprintable() for line in suggestion.toml())
         entry = {"name": suggestion.name, "url": suggestion.url, "key": suggestion.key}
         assert tomllib.loads("\n".join(suggestion.toml())) == (
-            {} if suggestion.obstacle else {"feed": [entry]}
+            {} if suggestion.obstacle else {"feed": [entry | {"poll": "5m", "optional": True}]}
         )
     return found
 

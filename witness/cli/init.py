@@ -9,6 +9,7 @@ from witness.cli._output import say, say_json
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, FOUNDING_RATE
+from witness.system.urls import is_loopback
 
 _TEMPLATE = """\
 # Paths are relative to this file.
@@ -22,7 +23,7 @@ patience = "1h"          # how long a missing proof or a stale head stays a mere
 
 [[registry]]
 {registry}
-
+{feeds}
 # A witness that compares with nobody cannot see a split view. Add other witnesses:
 # [[peer]]
 # url = "https://peer.example.net"
@@ -37,7 +38,11 @@ patience = "1h"          # how long a missing proof or a stale head stays a mere
 
 
 @click.command("init")
-@click.option("--preset", type=click.Choice(["1f916"]), help="Witness the founding registry.")
+@click.option(
+    "--preset",
+    type=click.Choice(["1f916"]),
+    help="Witness the founding registry, and compare with its independent witnesses.",
+)
 @click.option("--registry", "origin", type=ORIGIN, metavar="URL", help="Witness the registry of this origin.")
 @click.option("--registry-key", type=KEY, metavar="KEY", help="Its key, from a source other than its API.")
 @click.option("--from", "folder", type=PATH, metavar="DIR", help="Take over a witness.mjs state folder.")
@@ -73,6 +78,7 @@ def command(
             raise click.UsageError("--preset names the registry and its key; leave out the other two.")
         origin, registry_key = FOUNDING_ORIGIN, PublicKey.parse(FOUNDING_KEY)
     text = takeover = None
+    compares = bool(preset) and not (url and is_loopback(url))
     if path.exists():
         config = load(path)
         if (origin or url) and not folder:
@@ -92,7 +98,9 @@ def command(
                 "or --registry URL with --registry-key KEY, or --from DIR."
             )
         feeds = [os.path.relpath(folder / FEED, path.parent), f"public/{FEED}"] if folder else []
-        text = _configuration(name, listen, origin, registry_key, url, feeds)
+        own = takeover.key.public_key if takeover else None
+        others = _preset_feeds(compares, own) if preset else ""
+        text = _configuration(name, listen, origin, registry_key, url, feeds, others)
         try:
             config = parse(text, path.parent)
         except Invalid as error:
@@ -111,6 +119,12 @@ def command(
     say(f"  configuration  {path}")
     say(f"  private        {node.state_dir}  (back up the key: it is the witness's identity)")
     say(f"  to publish     {node.public_dir}")
+    if compares and text:
+        say(f"It compares with {len(config.feed)} independent witnesses' feeds; `witness peers` shows them.")
+    elif preset and text:
+        say("The preset's feeds are commented out, since --url is on this machine.")
+    elif not (config.peer or config.feed or config.gossip.discover):
+        say("It compares with nobody yet, so it cannot see a split view; see `witness peers suggest`.")
     if brought:
         say(
             "The key was there already. If it has ever signed, do not run this witness: use `witness restore`."
@@ -121,14 +135,28 @@ def command(
     return say("Next: `witness once` for one round, or `witness run` for the daemon.")
 
 
+def _preset_feeds(on: bool, own: PublicKey | None) -> str:
+    from gossip.directory import feed_entry
+    from gossip.preset import FOUNDING_FEEDS
+
+    lines = [
+        "",
+        "# Independent witnesses. Their heads are checked under the registry's key, so they need no trust.",
+    ]
+    lines += [] if on else ["# They are switched off, since `url` above is on this machine."]
+    for feed in FOUNDING_FEEDS:
+        lines += [] if feed.key == str(own) else ["", *feed_entry(*feed, on=on)]
+    return "\n".join([*lines, ""])
+
+
 def _configuration(
-    name: str, listen: str, origin: str, key: PublicKey, url: str | None, feeds: list[str]
+    name: str, listen: str, origin: str, key: PublicKey, url: str | None, feeds: list[str], others: str
 ) -> str:
     founding = origin == FOUNDING_ORIGIN
     settings = {"origin": origin, "key": str(key), "url": url, "poll": "30s"}
     rest = {"rate": FOUNDING_RATE if founding else None, "append_to": feeds}
     lines = [f"{field} = {_toml(value)}" for field, value in (settings | rest).items() if value]
-    return _TEMPLATE.format(name=_toml(name), listen=_toml(listen), registry="\n".join(lines))
+    return _TEMPLATE.format(name=_toml(name), listen=_toml(listen), registry="\n".join(lines), feeds=others)
 
 
 def _toml(value: object) -> str:

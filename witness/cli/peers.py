@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import json_option, load_config
+from witness.cli._options import config_path, json_option, load_config
 from witness.cli._output import say, say_json, say_table
 from witness.core.encoding import printable
 from witness.core.errors import LocalError, Outage
@@ -15,6 +15,7 @@ from witness.system.clock import Clock, span
 if TYPE_CHECKING:
     from gossip.directory import Suggestion
     from witness.config.schema import Config
+    from witness.core.ed25519 import PublicKey
 
 
 @click.group("peers", invoke_without_command=True)
@@ -44,8 +45,11 @@ def command(ctx: click.Context, as_json: bool) -> None:
             )
         say_table(("NAME", "KIND", "LAST HEARD", "LAG", "RESULT"), rows)
         for peer in peers:
+            if peer["notice"]:
+                say(f"{peer['name']}: {peer['notice']}")
             if peer["trouble"]:
-                say(f"{peer['name']}: {peer['trouble']}", level="outage")
+                optional = " (optional, so no incident)" * peer.get("optional", False)
+                say(f"{peer['name']}: {peer['trouble']}{optional}", level="outage")
             elif peer.get("unused_lines"):
                 say(
                     f"{peer['name']}: {peer['unused_lines']:,} of {peer['lines']:,} lines hold no signed head"
@@ -53,48 +57,88 @@ def command(ctx: click.Context, as_json: bool) -> None:
 
 
 @command.command("suggest")
+@click.option("--add", is_flag=True, help="Write the usable entries to the end of the configuration.")
 @json_option
-def suggest(as_json: bool) -> None:
+def suggest(add: bool, as_json: bool) -> None:
     """Print [[feed]] entries from each registry's directory of witnesses, for you to review.
 
-    Nothing is added to the configuration, and no listed URL is fetched.
+    No listed URL is fetched. Those already in the configuration, even as comments, are left out.
     """
     import asyncio
 
-    found = asyncio.run(_suggestions(load_config()))
+    from witness.config.append import append
+
+    config = load_config()
+    found = asyncio.run(_suggestions(config, _known_keys(config)))
+    added = [suggestion for suggestion in found if add and not suggestion.obstacle]
+    if added:
+        append(config_path(), [line for suggestion in added for line in ("", *suggestion.toml())])
     if as_json:
-        say_json({"feeds": [asdict(suggestion) for suggestion in found]})
-        return
-    if not found:
+        say_json({"feeds": [asdict(each) | {"added": each in added} for each in found]})
+    elif not found:
         say("# The directory lists no witness that is not in the configuration already.")
-        return
+    elif add:
+        _show_added(found)
+    else:
+        _show_entries(found)
+
+
+def _show_added(found: "list[Suggestion]") -> None:
+    for each in found:
+        if each.obstacle:
+            say(f"Left out {each.name}. {each.obstacle}")
+        else:
+            say(f"Added {each.name}: {each.url}")
+            if each.note:
+                say(f"  {each.note}")
+    if any(not each.obstacle for each in found):
+        say("Anybody can register in a directory, and the registry could make entries up.")
+        say(f"Review them in {config_path()}: the node fetches those URLs from its next start or SIGHUP.")
+    else:
+        say(f"Nothing was added to {config_path()}.")
+
+
+def _show_entries(found: "list[Suggestion]") -> None:
     say("# Anybody can register in a directory, and the registry could make entries up.")
-    say("# Keep those whose key their operator confirms elsewhere.")
+    say("# Keep those whose key their operator confirms elsewhere. --add writes the usable ones.")
     for suggestion in found:
         for line in ("", *suggestion.toml()):
             say(line)
 
 
-async def _suggestions(config: "Config") -> "list[Suggestion]":
-    from gossip.directory import suggestions
-    from witness.f916 import directory
+def _known_keys(config: "Config") -> "set[PublicKey]":
+    """Ours, and those of our peers and feeds, before and after their rotations."""
+    from gossip import roster
+    from witness.cli._node import read_store
     from witness.keys import load_identity
+
+    known = {entry.key for entry in config.peer} | {entry.key for entry in config.feed if entry.key}
+    with suppress(LocalError):  # without our key, our own row is suggested too
+        known |= load_identity(config).public_keys
+    with suppress(LocalError):
+        known |= read_store(config, lambda tx: roster.keys_in_force(config, tx))
+    return known
+
+
+async def _suggestions(config: "Config", known: "set[PublicKey]") -> "list[Suggestion]":
+    from gossip.directory import suggestions, urls_in
+    from witness.config.load import MAX_CONFIG
+    from witness.f916 import directory
     from witness.system.client import Client
+    from witness.system.files import read_text
 
     if not config.registry:
         raise LocalError("there is no [[registry]] in the configuration, so there is no directory to ask")
-    known = {entry.key for entry in config.peer} | {entry.key for entry in config.feed if entry.key}
-    with suppress(LocalError):  # without our key, our own row is suggested too, and no harm is done
-        known |= load_identity(config).public_keys
-    found, outages = [], []
+    rows, outages = [], []
     async with Client(config.node.timeout) as http:
         for section in config.registry:
             try:
-                found += suggestions(await directory.rows(section.client(http, Clock())), known)
+                rows += await directory.rows(section.client(http, Clock()))
             except Outage as outage:
                 outages.append(f"{section.origin}: {outage}")
     if len(outages) == len(config.registry):
         raise Outage("\n".join(outages))
     for problem in outages:
         click.echo(f"witness: {printable(problem)}", err=True)
-    return found
+    text = read_text(config_path(), MAX_CONFIG)
+    return suggestions(rows, known, {*urls_in(text), *(entry.url for entry in config.feed)})

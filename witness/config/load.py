@@ -18,7 +18,7 @@ from witness.core.errors import Invalid, LocalError
 from witness.system.files import read_text
 from witness.system.pace import Rate
 
-_MAX_CONFIG = 32 << 20  # room for tens of thousands of [[log]] entries
+MAX_CONFIG = 32 << 20  # room for tens of thousands of [[log]] entries
 _NODE_DEFAULTS = {"state_dir": "state", "public_dir": "public"}
 _TYPE_NAMES = {
     "str": "text in quotes",
@@ -36,7 +36,7 @@ def load(path: Path) -> Config:
             f"there is no configuration at {path}. Name one with --config, or make one with `witness init`."
         )
     try:
-        return parse(read_text(path, _MAX_CONFIG), path.absolute().parent)
+        return parse(read_text(path, MAX_CONFIG), path.absolute().parent)
     except Invalid as error:
         raise LocalError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
 

@@ -91,7 +91,12 @@ def read_lines(path: Path) -> Iterator[tuple[int, str | None]]:
 
 
 def write_atomic(
-    path: Path, data: bytes | Iterable[bytes], *, mode: int = 0o644, overwrite: bool = True
+    path: Path,
+    data: bytes | Iterable[bytes],
+    *,
+    mode: int = 0o644,
+    overwrite: bool = True,
+    owner: tuple[int, int] | None = None,
 ) -> None:
     """Make `path` hold all of `data`, durably, or leave it as it was.
 
@@ -100,6 +105,8 @@ def write_atomic(
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if owner:
+                os.fchown(file.fileno(), *owner)
             os.fchmod(file.fileno(), mode)
             file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
