@@ -1,6 +1,8 @@
 """The founding registry's real history, replayed on loopback."""
 
+import asyncio
 import json
+import shutil
 import subprocess
 import sys
 
@@ -25,21 +27,36 @@ def replay():
 
 @pytest.fixture
 def config(tmp_path, replay):
-    path = tmp_path / "witness.toml"
+    (path := tmp_path / "node/witness.toml").parent.mkdir()
     assert witness("--config", path, "init", "--preset", "1f916", "--url", replay).code == 0
     assert load(path).registry[0].rate.requests < 10 <= load(path).registry[0].rate.seconds
     path.write_text(path.read_text().replace('rate = "8/10s"', "mirror = false"))
     return load(path)
 
 
-async def test_all_234_real_heads_are_countersigned_with_no_finding(config, replay):
-    async with opened(config) as ctx:
-        node = Node(ctx)
-        for _ in range(233):
-            await node.run(Stage.POLL)
-            await ctx.http.fetch(Request(f"{replay}/_advance", "POST"))
-        await node.once()
-        assert await ctx.store.read(lambda tx: tx.incidents.open() + tx.incidents.closed(10)) == []
+def test_all_234_real_heads_are_countersigned_through_a_restore(config, replay, tmp_path):
+    async def follow(heads):
+        async with opened(config) as ctx:
+            node = Node(ctx)
+            for _ in range(heads):
+                await node.run(Stage.POLL)
+                await ctx.http.fetch(Request(f"{replay}/_advance", "POST"))
+            await node.once()
+            return await ctx.store.read(lambda tx: [incident.kind for incident in tx.incidents.open()])
+
+    folder = config.node.public_dir.parent
+    assert asyncio.run(follow(60)) == []
+    shutil.copytree(folder, tmp_path / "old")
+    assert asyncio.run(follow(57)) == []
+    shutil.copytree(config.node.public_dir, tmp_path / "published")
+    shutil.rmtree(folder)
+    shutil.copytree(tmp_path / "old", folder)
+    assert asyncio.run(follow(0)) == ["signing-stopped"]
+    assert (
+        witness("--config", folder / "witness.toml", "store", "adopt", "--from", tmp_path / "published").code
+        == 0
+    )
+    assert asyncio.run(follow(116)) == []
 
     real = [
         json.loads(line) for line in shared("data/1f916/history/checkpoints.jsonl").read_text().splitlines()

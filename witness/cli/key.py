@@ -96,7 +96,7 @@ def rotate(out: Path | None, to: PublicKey | None, as_json: bool) -> None:
         say(f"  - if the node runs elsewhere, publish {ROTATIONS_FILE} where it finds its files")
     elif not to:
         say("  - back up the key file again: it now holds both keys")
-    say("  - give the new key to your peers and to those who verify your day files")
+    say("  - give the new key to those who verify your day files; your peers follow by themselves")
     if any(entry.witness_id for entry in config.registry):
         say("After then, run `witness register --secret-file FILE` to tell the registry.")
 
