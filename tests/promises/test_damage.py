@@ -1,0 +1,128 @@
+"""A damaged record never takes the place of a sound one."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.ops.support import git
+from tests.support.chains import counted
+from tests.support.command import wait_for
+from tests.support.dayfiles import checked_chain
+from tests.support.mishaps import (
+    GIT,
+    NO_MIRROR,
+    flip_a_bit,
+    once,
+    past_a_fork,
+    published,
+    shell,
+    sizes,
+    with_git,
+)
+from witness.sim.tlog import SimLog
+
+
+@pytest.mark.parametrize("seq", [1, 2])
+@pytest.mark.parametrize("files", ["intact", "lost"])
+def test_a_flipped_bit_in_the_store_is_found_and_mended_from_the_sound_copy(
+    witnesses, remote, tmp_path, seq, files
+):
+    node = with_git(witnesses, remote)
+    past_a_fork(witnesses, node)
+    sound = node.lines()
+    flip_a_bit(node, seq)
+    for result in (node("doctor"), node("backup", tmp_path / "backup.tar.gz")):
+        assert (
+            result.code,
+            "is not as our key signed it" in " ".join((result.out + result.err).split()),
+        ) == (2, True)
+    if files == "lost":
+        shutil.rmtree(node.day_files)
+    witnesses.registry.show("main")
+    witnesses.registry.grow()
+    assert once(node) == ("provisional", [])
+    assert published(remote)[:2] == checked_chain(node.day_files)[:2] == sound
+    assert (sizes(published(remote)), node("doctor").code) == ([3, 5, 6], 0)
+
+
+def test_a_line_that_is_lost_for_good_leaves_a_note(witnesses):
+    node, registry = witnesses.add(registry=NO_MIRROR), witnesses.registry
+    for _ in range(4):
+        registry.grow()
+        node("once")
+    flip_a_bit(node, 2)
+    for path in node.day_files.glob("*.jsonl"):
+        path.write_text(path.read_text().replace('"seq":2,', '"seq":2.'))
+    registry.grow()
+    assert [node("once").code for _ in range(2)] == [0, 0]
+    assert [line.get("missing") or line["seq"] for line in node.lines()] in (
+        [1, 3, 4, 5, [2, 2]],
+        [1, 3, 4, [2, 2], 6],
+    )
+    assert (counted(registry, node.day_files), "Lines lost for good" in node("status").out) == (5, True)
+
+
+def test_a_flipped_bit_in_a_held_line_is_not_signed_into_the_chain(witnesses, remote):
+    node, registry = with_git(witnesses, remote), witnesses.registry
+    away = remote.rename(remote.with_name("away"))
+    registry.grow(3)
+    node("once")
+    flip_a_bit(node, 1)
+    away.rename(remote)
+    registry.grow(2)
+    assert (node("once").code, sizes(checked_chain(node.day_files))) == (0, [5])
+
+
+@pytest.mark.parametrize(
+    "damage", ["DELETE FROM logs", "UPDATE logs SET root = zeroblob(32)", "UPDATE logs SET size = 69"]
+)
+def test_damage_to_the_last_head_signs_no_fork_and_accuses_nobody(witnesses, damage):
+    node = witnesses.add(registry=NO_MIRROR)
+    past_a_fork(witnesses, node)
+    with closing(sqlite3.connect(node.state / "witness.db")) as db, db:
+        db.execute(damage)
+    result = node("once")
+    assert (result.code, "the store is damaged" in result.err, node("doctor").code) == (2, True, 2)
+    assert [line.get("tree_size") for line in node.lines()] == [3, 5]
+
+
+def test_a_journal_that_the_disk_spoils_is_not_published(witnesses, remote):
+    registry, node = witnesses.registry, with_git(witnesses, remote)
+    registry.grow(3)
+    node.start()
+    wait_for(node.lines)
+    before = (path := node.public / "journal.jsonl").stat()
+    with path.open("r+b") as file:
+        file.write(b"z")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    registry.grow(2)
+    wait_for(lambda: sizes(published(remote)) == [3, 5])
+    assert git(remote, "show", "main:public/journal.jsonl").startswith("{")
+
+
+def test_state_json_that_the_disk_spoils_is_not_published(witnesses, remote):
+    log = SimLog()
+    node = with_git(witnesses, remote, more=f'{GIT}\n[[log]]\nvkey = "{log.vkey}"').start()
+    wait_for(lambda: "public/state.json" in git(remote, "ls-tree", "-r", "main"))
+    before = (path := node.public / "state.json").stat()
+    with path.open("r+b") as file:
+        file.write(b"z")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    log.grow(3)
+    assert node.post("/add-checkpoint", bytes(log.request(0))).status == 200
+    witnesses.registry.grow(3)
+    wait_for(lambda: log.origin in git(remote, "show", "main:public/journal.jsonl"))
+    assert git(remote, "show", "main:public/state.json").startswith("{")
+
+
+def test_git_is_asked_before_a_line_is_called_lost(witnesses, remote):
+    registry, node = witnesses.registry, with_git(witnesses, remote)
+    old = past_a_fork(witnesses, node)
+    shell("cp -a $0/public/registry.example $1/public; rm $1/state/witness.db", old, node.folder)
+    registry.show("main")
+    registry.grow(1)
+    assert once(node) == ("provisional", [])
+    assert [line.get("tree_size") for line in published(remote)] == [3, 5, 6]
