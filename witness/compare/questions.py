@@ -18,7 +18,7 @@ from witness.store.store import Tx
 
 PEER_QUOTA = 1024  # open questions of one peer or feed about one origin
 STRANGER_QUOTA = 256  # of all strangers together
-_PEER_QUOTA = 16  # from one peer, of a log that offers neither proofs nor leaves
+_PROOFLESS_QUOTA = 16  # from one peer, of a log that offers neither proofs nor leaves
 
 
 async def hear(
@@ -123,7 +123,7 @@ def _ask(ctx: Context, tx: Tx, head: Head, asker: str, newest: bool, room: int) 
         tx.questions.supersede(asker, head)  # with nothing to prove by, one head for each asker
     elif head.log.origin not in ctx.provers:
         # These never settle, so refusing one would stop the peer's questions about every other log.
-        if tx.questions.count(asker, head.log.origin) >= _PEER_QUOTA:
+        if tx.questions.count(asker, head.log.origin) >= _PROOFLESS_QUOTA:
             tx.questions.drop_smallest(asker, head.log)
     elif tx.questions.count(asker, head.log.origin) >= room:
         if not newest:
