@@ -1,31 +1,42 @@
-"""The registry's other voice: it pushes its heads as C2SP notes, as a tlog-witness client does."""
+"""Logs that push their heads as C2SP notes: the registry under its `note_name`, and a plain `[[log]]`."""
 
-from witness.signer.signing import Accepted
-
+from tests.simulation.truth import of
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.keys import NoteSigner
 from witness.c2sp.protocol import AddCheckpoint
 from witness.core import tree
-from witness.core.errors import Invalid
-from witness.intake.pushes import Conflict, Pushes
 
 NOTE_NAME = "registry.example"
+PLAIN = "plain"
+PLAIN_ORIGIN = f"log.example/{PLAIN}"
 
 
-async def push(node, history, head):
-    """Whether the node cosigned this head of that history. It starts from 0, and follows one 409."""
-    checkpoint = Checkpoint(f"{NOTE_NAME}/{head.log.name}", head.size, head.root)
-    note = NoteSigner(NOTE_NAME, node.world.registry.key).sign(checkpoint.text)
+def _signer(registry):
+    return NoteSigner(registry.origin.removeprefix("https://"), registry.key)
+
+
+def vkey_of(registry):
+    return _signer(registry).vkey
+
+
+def origin_of(log):
+    return PLAIN_ORIGIN if log == PLAIN else f"{NOTE_NAME}/{log}"
+
+
+async def push(node, registry, history, head):
+    """The status of the node's answer. It starts from 0, and follows one 409."""
+    note = _signer(registry).sign(Checkpoint(origin_of(head.log.name), head.size, head.root).text)
 
     async def send(old):
         proof = tree.consistency_proof(history.leaves, old, head.size) if old <= head.size else ()
-        try:
-            return await node.ctx.part(Pushes).add_checkpoint(bytes(AddCheckpoint(old, proof, note)))
-        except Invalid:
-            assert old > head.size
-            return None
+        answer = await node.ask("/add-checkpoint", bytes(AddCheckpoint(old, proof, note)))
+        assert answer.status != 400 or old > head.size, answer
+        return answer
 
-    outcome = await send(0)
-    if isinstance(outcome, Conflict):
-        outcome = await send(outcome.size)
-    return isinstance(outcome, Accepted) and bool(outcome.cosignatures)
+    answer = await send(0)
+    if answer.status == 409:
+        answer = await send(int(answer.body))
+    if answer.status == 200:
+        assert answer.body.startswith(f"— {node} ".encode()), answer
+        node.witness.exits.take_head(node, "add-checkpoint", of(head))
+    return answer.status

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -9,18 +10,20 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from tests.simulation.loop import Loop
 from tests.simulation.scenario import Scenario
 from witness.cli._logging import start_logging
 
 IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
-def play(seed):
+def play(seed, **options):
     """The scenario, and its digest or what went wrong."""
     with tempfile.TemporaryDirectory(dir=IN_MEMORY) as folder:
-        scenario = Scenario(seed, Path(folder))
+        scenario = Scenario(seed, Path(folder), **options)
         try:
-            return scenario, asyncio.run(scenario.play())
+            with asyncio.Runner(loop_factory=Loop) as runner:
+                return scenario, runner.run(scenario.play())
         except Exception as error:
             return scenario, error
 
@@ -36,6 +39,7 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=10_000)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--seed", type=int)
+    parser.add_argument("--processes", type=int, help="the default is one for each core")
     arguments = parser.parse_args()
     if arguments.seed is not None:
         start_logging()
@@ -46,7 +50,9 @@ def main():
         print(outcome)
         return 0
     failed, seeds = 0, range(arguments.first, arguments.first + arguments.count)
-    with ProcessPoolExecutor() as pool:
+    gc.freeze()
+    gc.set_threshold(20_000)
+    with ProcessPoolExecutor(arguments.processes) as pool:
         for found in filter(None, pool.map(failure, seeds, chunksize=10)):
             failed += 1
             print(found, flush=True)

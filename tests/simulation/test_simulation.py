@@ -4,11 +4,13 @@ import logging
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
-from tests.simulation.promises import Broken
+from tests.simulation import realgit
 from tests.simulation.soak import failure, play
+from tests.simulation.truth import Broken
 from tests.support.outside import ROOT
 from witness.cli._logging import start_logging
 from witness.core import ed25519, judge, merkle
@@ -16,7 +18,7 @@ from witness.core.errors import Invalid
 from witness.core.head import Note
 from witness.intake import registry_poll
 from witness.mirror import reading
-from witness.signer import signing
+from witness.signer import custodian, fence, journal, rule, signer
 from witness.store.logs import Logs
 
 SEEDS, BATCH = 50, 10  # `make simulate` goes on from here
@@ -35,6 +37,14 @@ def test_a_seed_replays_exactly_in_another_process():
     )
     scenario, digest = play(26)
     assert other.stdout.splitlines() == [*scenario.trace, digest]
+
+
+@pytest.mark.parametrize("seed", [5, 6])
+def test_a_seed_plays_the_same_with_the_real_git(seed):
+    start_logging(logging.CRITICAL)
+    (simulated, digest), (real, outcome) = play(seed), play(seed, repository=realgit.Repository)
+    assert "git" in simulated.plan.options["a"]
+    assert (real.trace, outcome) == (simulated.trace, digest)
 
 
 def without_the_compare_and_swap(monkeypatch):
@@ -71,7 +81,7 @@ def without_the_proof_of_a_push(monkeypatch):
         grows = last and isinstance(offered.signed, Note) and offered.size > last.size
         return judge.Extends() if grows else judge.judge(last, offered, proof)
 
-    monkeypatch.setattr(signing, "judge", lax)
+    monkeypatch.setattr(rule, "judge", lax)
 
 
 def without_storing_a_head_before_its_proof(monkeypatch):
@@ -85,15 +95,39 @@ def without_the_check_of_a_rows_link(monkeypatch):
     )
 
 
+def without_the_fence(monkeypatch):
+    decide = fence.fence
+
+    def lax(custody, setup):
+        found = decide(custody, setup)
+        return fence.Open() if isinstance(found, fence.Stopped) else found
+
+    for module in (fence, custodian, signer):
+        monkeypatch.setattr(module, "fence", lax)
+
+
+def without_the_journal(monkeypatch):
+    seal = journal.seal
+    monkeypatch.setattr(journal, "seal", lambda news, *rest: seal(replace(news, marks={}), *rest))
+
+
+def without_recovery_from_the_journal(monkeypatch):
+    read = journal.Scan.read
+    monkeypatch.setattr(journal.Scan, "read", lambda scan: (found := read(scan)) and replace(found, marks={}))
+
+
 @pytest.mark.parametrize(
     ("remove", "promise", "first"),  # the search begins at a seed that is known to catch it, to save time
     [
-        (without_the_compare_and_swap, "One history", 47),
-        (without_the_check_of_a_heads_signature, "No false accusation", 0),
-        (without_the_size_0_rule, "No false accusation", 0),
-        (without_the_proof_of_a_push, "One history", 41),
-        (without_storing_a_head_before_its_proof, "Every fork is proved", 142),
-        (without_the_check_of_a_rows_link, "Every fork is proved", 10),
+        (without_the_compare_and_swap, "One history", 68),
+        (without_the_check_of_a_heads_signature, "No false accusation", 3),
+        (without_the_size_0_rule, "No false accusation", 3),
+        (without_the_proof_of_a_push, "One history", 37),
+        (without_storing_a_head_before_its_proof, "Every fork is proved", 31),
+        (without_the_check_of_a_rows_link, "Every fork is proved", 18),
+        (without_the_fence, "One history", 0),
+        (without_the_journal, "Durable before visible", 0),
+        (without_recovery_from_the_journal, "One history", 709),
     ],
 )
 def test_it_fails_when_a_safeguard_is_removed(monkeypatch, remove, promise, first):
