@@ -141,7 +141,8 @@ class Node:
         custody, journal = self.store.custody, self.public.journal
         if custody.provenance is Provenance.COPY:
             return False
-        if journal and recovery.is_rolled_back(custody, journal.position):
+        brought = not (journal and _vouches(self.journal_marker, journal.position))
+        if journal and recovery.is_rolled_back(custody, journal.position, brought=brought):
             return False
         return _vouches(self.store_marker and self.store_marker.position, custody.position)
 

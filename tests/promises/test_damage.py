@@ -126,3 +126,18 @@ def test_git_is_asked_before_a_line_is_called_lost(witnesses, remote):
     registry.grow(1)
     assert once(node) == ("provisional", [])
     assert [line.get("tree_size") for line in published(remote)] == [3, 5, 6]
+
+
+def test_a_command_does_not_replace_the_only_sound_copy_of_a_line(witnesses, tmp_path):
+    site = tmp_path / "site"
+    node = witnesses.add(registry=NO_MIRROR, more=f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"')
+    past_a_fork(witnesses, node)
+    witnesses.registry.show("main")
+    with closing(sqlite3.connect(node.state / "witness.db")) as db, db:
+        [(text,)] = db.execute("SELECT text FROM lines WHERE seq = 1")
+        db.execute("UPDATE lines SET text = ? WHERE seq = 1", (text[:20] + text[21:],))
+    shutil.rmtree(node.public)
+    node("once")
+    assert (once(node)[0], sizes(checked_chain(site / "registry.example"))) == ("stopped", [3, 5])
+    assert node("store", "adopt", "--from", site).code == 0
+    assert (once(node), sizes(checked_chain(site / "registry.example"))) == (("open", []), [3, 5])

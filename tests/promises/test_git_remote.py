@@ -214,7 +214,7 @@ def test_a_runner_on_a_side_branch_signs_nothing(witnesses, remote):
     shutil.rmtree(node.folder)
     clone(remote, node.folder, "--branch=side")
     shell("cp $0/witness.toml $1; mkdir -m 700 $1/state; cp -a $0/state/*.pem $1/state", old, node.folder)
-    assert "is not on the branch" in node("once", "--json").json["signing"]["why"]
+    assert "is not the repository and branch" in node("once", "--json").json["signing"]["why"]
     assert git(remote, "rev-parse", "side") == git(remote, "rev-parse", "main~")
 
 
@@ -259,7 +259,7 @@ def test_a_branch_from_before_the_first_signature_settles_nothing(witnesses, rem
     shutil.rmtree(node.folder)
     clone(remote, node.folder, "--branch=side")
     shell("cp $0/witness.toml $1; mkdir -m 700 $1/state; cp -a $0/state/*.pem $1/state", old, node.folder)
-    assert "is not on the branch" in node("once", "--json").json["signing"]["why"]
+    assert "on other branches too" in node("once", "--json").json["signing"]["why"]
 
 
 @pytest.mark.parametrize("mishap", ["store lost", "files cloned again"])
@@ -286,3 +286,29 @@ def test_a_pending_push_does_not_stop_a_witness_that_cosigns(witnesses, remote, 
     registry.show("other")
     assert once(node)[0] == "provisional"
     assert sizes(published(remote)) == sizes(checked_chain(node.day_files)) == [3, 5]
+
+
+def test_a_mirror_of_the_repository_settles_nothing(witnesses, remote, tmp_path):
+    node = with_git(witnesses, remote, node="publish_first = true")
+    past_a_fork(witnesses, node)
+    git(tmp_path, "clone", "--mirror", str(remote), "mirror.git")
+    git(tmp_path / "mirror.git", "update-ref", "refs/heads/main", "main~")
+    shell(
+        "cd $0; git remote set-url origin $1; git reset -q --hard HEAD~; rm state/witness.db",
+        node.folder,
+        tmp_path / "mirror.git",
+    )
+    shutil.rmtree(node.public / ".marker")
+    assert "is not the repository and branch" in node("once", "--json").json["signing"]["why"]
+
+
+def test_a_runner_goes_on_from_the_only_branch_that_has_its_files(witnesses, remote):
+    node = with_git(witnesses, remote, node="publish_first = true")
+    shell(
+        "cd $0; git checkout -qb pages; git add public; git -c user.name=t -c user.email=t@t commit -qm init",
+        node.folder,
+    )
+    git(node.folder, "push", "origin", "pages")
+    shell("cd $0; rm -r state/witness.db state/.marker public/.marker", node.folder)
+    witnesses.registry.grow(3)
+    assert (once(node), sizes(node.lines())) == (("provisional", []), [3])

@@ -224,3 +224,55 @@ def test_two_stores_on_one_public_dir_take_turns_at_its_journal(witnesses):
             wait_for(lambda: 3 in node.sizes().values())
             assert log.origin not in (node.public / "journal.jsonl").read_text()
         assert answer.result().status == 200
+
+
+def test_another_witnesss_backup_is_refused_before_anything_changes(witnesses, tmp_path):
+    node, other = witnesses.add(registry=NO_MIRROR), witnesses.add("bob", registry=NO_MIRROR)
+    witnesses.registry.grow(3)
+    other("once")
+    other("key", "rotate")
+    other("backup", tmp_path / "bob.tar.gz")
+    assert "a backup of another witness" in node("restore", tmp_path / "bob.tar.gz").err
+    assert once(node) == ("open", [])
+
+
+def test_what_a_copy_only_watched_does_not_outrank_what_the_key_signed(witnesses, tmp_path):
+    registry, node = witnesses.registry, witnesses.add(node="watch_only = true", registry=NO_MIRROR)
+    signing = node.config.read_text().replace("watch_only = true", "")
+    registry.grow(3)
+    node("once")
+    old = copy_of(node)
+    node.config.write_text(signing)
+    registry.fork("other")
+    registry.grow(2)
+    registry.grow(4, branch="other")
+    node("once")
+    shutil.copytree(node.public, tmp_path / "newer")
+    shell(RESTORES["replaced"], old, node.folder)
+    registry.show("other")
+    node("once")
+    node.config.write_text(signing)
+    node("store", "adopt", "--from", tmp_path / "newer")
+    node("once")
+    assert sizes(checked_chain(node.day_files)) == [5]
+
+
+def test_folders_that_were_copied_and_adopted_leave_no_original_behind(witnesses):
+    node = witnesses.add(node='state_dir = "state"\npublic_dir = "public"', registry=NO_MIRROR)
+    witnesses.registry.grow(3)
+    node("once")
+    before = node.config.read_text()
+    shell("cd $0; mkdir disk; cp -a state public disk", node.folder)
+    node.config.write_text(before.replace('_dir = "', '_dir = "disk/'))
+    assert node("store", "adopt").code == 0
+    node.config.write_text(before)
+    assert once(node)[0] == "stopped"
+
+
+def test_a_witness_that_has_moved_leaves_the_next_one_in_its_place_alone(witnesses):
+    node = witnesses.add(registry=NO_MIRROR)
+    witnesses.registry.grow(3)
+    node("once")
+    shell("mv $0 $1; mkdir $0; cp $1/witness.toml $0", node.folder, place := node.folder.with_name("moved"))
+    assert node("init").code == 0
+    assert once(elsewhere(witnesses, node, place)) == once(node) == ("open", [])

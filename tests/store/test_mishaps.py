@@ -443,3 +443,13 @@ def test_a_copied_folder_stays_stopped_when_its_store_moves(site, postgres, star
     assert (fence(alice), signed(alice), site.paged()) == ("stopped", [3], True)
     assert adopt(alice)
     assert (alice("once").code, signed(alice)) == (0, [3, 5])
+
+
+def test_leaving_a_database_takes_the_operators_word(site, postgres):
+    alice = site.node(url := postgres.empty())
+    assert alice("once").code == 0
+    alice.config.write_text(alice.config.read_text().replace(url, postgres.empty()))
+    assert "Drop that database" in alice("once", "--json").json["signing"]["why"]
+    assert adopt(alice)
+    sign_more(site, alice)
+    assert (signed(alice), fence(alice)) == ([3, 5], "open")

@@ -72,7 +72,7 @@ async def next_fence(config: Config, store: Store) -> Fence:
 
 
 async def _next_custody(config: Config, store: Store, keys: set[PublicKey]) -> Custody:
-    file = JournalFile(config.node.state_dir, config.node.public_dir, sqlite=not config.node.store)
+    file = JournalFile(config)
     found = Records.read(file, keys)
     custody, very_store = await store.read(lambda tx: (tx.custody.get(), found.is_very_store(tx)))
     if very_store:

@@ -5,7 +5,7 @@ import shutil
 import tarfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path, PurePosixPath
 
 from witness.admin import inspection
@@ -14,11 +14,13 @@ from witness.config.load import load, parse
 from witness.config.schema import Config
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
-from witness.keys import has_key
+from witness.core.jsontext import load_object
+from witness.f916.witness_rotation import ROTATIONS_FILE, read_record
+from witness.keys import has_key, load_identity
 from witness.keys.history import copies
 from witness.keys.sources import KEY_FILE, FileSource, refuse_public, source_of
 from witness.node import node
-from witness.publish import setaside
+from witness.publish import setaside, state
 from witness.store.connect import sqlite_path
 from witness.store.sqlite import Corrupt, SqliteConnection
 from witness.store.store import Tx
@@ -60,6 +62,15 @@ def put_back(unpacked: Path, path: Path) -> tuple[Config, list[str]]:
         raise LocalError(
             f"there is no key at {source_of(config)}, and this backup holds none. Put it back first."
         )
+    ours = (
+        {*map(str, load_identity(config).public_keys)}
+        if has_key(config)
+        else _keys_in(config.node.public_dir)
+    )
+    if ours and (theirs := _keys_in(unpacked / "public")) and not ours & theirs:
+        raise LocalError(
+            f"this is a backup of another witness, {printable(min(theirs))}. Nothing was changed."
+        )
     config.node.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -76,6 +87,17 @@ def put_back(unpacked: Path, path: Path) -> tuple[Config, list[str]]:
         done += _store(config, unpacked / "state" / "witness.db")
         done += _public(config, unpacked / "public")
     return config, done
+
+
+def _keys_in(public: Path) -> set[str]:
+    """Those that a `public_dir` names as its witness's."""
+    keys = set[str]()
+    with suppress(OSError, Invalid, KeyError):
+        keys.add(str(load_object((public / state.FILE).read_bytes(), state.FILE)["witness_public_key"]))
+    with suppress(OSError, Invalid):
+        rotations = read_record(read_text(public / ROTATIONS_FILE))
+        keys |= {str(key) for rotation in rotations for key in (rotation.old, rotation.new)}
+    return keys
 
 
 def _key(config: Config, saved: Path) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What a publisher needs of the place to which it copies `public_dir`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -20,7 +20,8 @@ class Edition:
 class Fetched:
     changed: frozenset[str] = frozenset()  # there by somebody else, where that can be known
     remote: str = ""  # as in `Custody`
-    default: bool = False  # its branch is the configured one, the remote's HEAD or the only one there
+    # Whether its branch is the configured one, the remote's HEAD, or the only one with a witness's files.
+    is_default: Callable[[], Awaitable[bool]] | None = None
 
 
 class Moved(Outage):

@@ -11,6 +11,7 @@ Invariants:
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -63,7 +64,18 @@ class GitRemote:
             await self._extract(theirs, names, into)
         base = await self._base(await self._head())
         changed = frozenset(_split(await self._git("diff", *_NAMES, base, theirs)))
-        return Fetched(changed, remote, bool(self._branch) or target == default or len(branches) == 1)
+        return Fetched(changed, remote, partial(self._is_default, target, default, branches))
+
+    async def _is_default(self, target: str, default: str, branches: dict[str, str]) -> bool:
+        if self._branch or target == default:
+            return True
+        for name, commit in branches.items():
+            if name != target:
+                if (await self._try("cat-file", "-e", f"{commit}^{{commit}}")).code:
+                    await self._git("fetch", "--quiet", self._remote, name)
+                if {*_ALWAYS_READ} & _split(await self._git("ls-tree", "-rz", "--name-only", commit)):
+                    return False
+        return True
 
     async def _extract(self, commit: str, names: set[str], into: Path) -> None:
         prefix = await self._git("rev-parse", "--show-prefix")

@@ -225,8 +225,8 @@ class Publishing:
                     f"somebody else changed {printable(min(foreign))} on the remote, and our key did not sign "
                     "that. Nothing was overwritten; see docs/runbook.md"
                 )
-        if publisher is self._decider:
-            await ctx.signer.custodian.consulted(found.marks, fetched.remote, default=fetched.default)
+            if publisher is self._decider:
+                await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
 
 

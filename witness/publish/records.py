@@ -186,9 +186,23 @@ async def repair(ctx: Context) -> bool:
         if dropped := await ctx.store.write(partial(ctx.signer.drop_damaged, origin, day)):
             changed = True
             logger.warning(
-                "lines in the store were damaged; check its disk", registry=origin, day=day, lines=dropped
+                "lines in the store were damaged; check its disk",
+                registry=origin,
+                day=day,
+                lines=len(dropped),
             )
         folder = ctx.config.node.public_dir / folder_of(origin)
         for path in filter(Path.is_file, (folder / f"{day}.jsonl", folder / dayfiles.LATEST)):
             await _take_lines(ctx, path, Record(_LOCAL))
+        await ctx.store.write(partial(_stop_if_a_command_has_more, ctx, origin, dropped))
     return changed
+
+
+def _stop_if_a_command_has_more(ctx: Context, origin: str, dropped: list[int], tx: Tx) -> None:
+    custody, end = tx.custody.get(), tx.chains.get(origin)
+    unreadable = any(section.command and not section.read_back for section in ctx.config.publish)
+    lost = end and any(seq <= end.seq and not tx.lines.at(origin, seq) for seq in dropped)
+    if lost and unreadable and custody.is_original and not ctx.signer.setup.git:
+        why = "Lines in the store were damaged, and only the publisher's copy may have them. Fetch it for `--from`"
+        tx.custody.set(replace(custody, stopped=why, state_rev=tx.revisions.current))
+        incidents.report_fence(ctx, tx)

@@ -31,18 +31,19 @@ class Records:
     scan: Scan
     is_very_journal: bool  # that was last written in this folder
     idle: float  # seconds since it was
+    has_left_a_database: bool
 
     @classmethod
     def read(cls, file: JournalFile, keys: Collection[PublicKey]) -> Self:
         marker = file.store_marker
         beside = StoreMarker(marker.exists(), marker.read()) if marker else None
-        return cls(beside, *file.scan(keys), file.marker.age())
+        return cls(beside, *file.scan(keys), file.marker.age(), file.has_left_a_database())
 
     def is_very_store(self, tx: Tx) -> bool:
         custody, marker, end = tx.custody.get(), self.store_marker, self.scan.end
         if custody.provenance is Provenance.COPY or tx.db.is_copy():
             return False
-        if end and recovery.is_rolled_back(custody, end.position):
+        if end and recovery.is_rolled_back(custody, end.position, brought=not self.is_very_journal):
             return False
         # The first release left no marker and no journal, so its store is believed once, if there is neither.
         if custody.provenance is Provenance.UPGRADED and not (marker and marker.exists):

@@ -1,6 +1,6 @@
 """When a store counts as the original: at a start, once a complete record has settled it, or on adoption."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,6 +17,11 @@ from witness.store.lines import HELD
 from witness.store.store import Store, Tx
 from witness.system.blocking import Blocking
 from witness.system.files import Mark
+
+_LEFT_DATABASE = (
+    "This node has left a PostgreSQL database, from which a restored configuration would still go on. "
+    "Drop that database"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +54,10 @@ class Custodian:
             found = await self._blocking(
                 partial(Records.read, self._file, keys.counting(self._identity, custody))
             )
-            await self._blocking(self._file.unmark_former_partners)
             self._read = self._file.seen
-            return await self._store.write(partial(self._start, found))
+            start = await self._store.write(partial(self._start, found))
+            await self._blocking(self._file.unmark_former_partners)
+            return start
 
     def _start(self, found: Records, tx: Tx) -> Start:
         if not (before := tx.custody.find()):
@@ -64,6 +70,8 @@ class Custodian:
             confirm(tx)
         else:
             note_copy(tx, found)
+            if found.has_left_a_database and not custody.stopped:
+                tx.custody.set(replace(tx.custody.get(), stopped=_LEFT_DATABASE))
         if before and before.run and found.store_marker is None and not is_own:  # another node's folders
             _change(tx, replace(tx.custody.get(), shared=True))
         if not is_very_store:
@@ -120,16 +128,22 @@ class Custodian:
         custody = tx.custody.get()
         return custody.provenance is Provenance.COPY and fence(custody, self._setup) == Provisional()
 
-    async def consulted(self, journal: Journal | None, remote: str, *, default: bool) -> None:
+    async def consulted(
+        self, journal: Journal | None, remote: str, is_default: Callable[[], Awaitable[bool]] | None
+    ) -> None:
         """The git remote that comes first holds that journal, and all of its files have been taken in."""
 
-        def settles(tx: Tx) -> bool:
+        def settles(default: bool, tx: Tx) -> bool:
             if not self.awaits_remote(tx):
                 return False
             if not journal:
                 flaw = "holds no record of this key"
             elif not recovery.is_its_branch(journal.remote, remote, default):
-                flaw = "is not on the branch that this key publishes to"
+                flaw = (
+                    "is not the repository and branch that this key publishes to"
+                    if journal.remote
+                    else "has records of this key on other branches too. If this is the one, set `branch`"
+                )
             elif not (tx.custody.get().pending or _is_complete(tx, journal)):
                 flaw = "lacks signatures that this key has released"
             else:
@@ -140,7 +154,8 @@ class Custodian:
             return False
 
         if await self._store.read(self.awaits_remote):
-            await self._become_original(settles)
+            default = bool(journal and not journal.remote and is_default and await is_default())
+            await self._become_original(partial(settles, default))
         await self._store.write(partial(self._note_remote, remote))
 
     def _note_remote(self, remote: str, tx: Tx) -> None:
@@ -170,6 +185,7 @@ class Custodian:
             tx.custody.set(replace(custody, stopped="", remote=custody.remote if waits else ""))
             return True
 
+        await self._blocking(partial(self._file.unmark_former_partners, adopted=True))
         await self._become_original(adopts)
 
     async def _become_original(self, condition: Callable[[Tx], bool]) -> None:

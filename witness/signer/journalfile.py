@@ -5,21 +5,28 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 
+from witness.config.schema import Config
 from witness.core.custody import Position
 from witness.core.ed25519 import PublicKey, Signer
 from witness.signer import journal
 from witness.signer.journal import End, Journal, Scan
-from witness.signer.marker import Marker, Named
+from witness.signer.marker import Marker, Named, Pair
+from witness.store.connect import shared_address
 from witness.system.blocking import exclusive
 from witness.system.files import Mark, locked, mark_of, sweep_drafts, write_atomic
 
 
 class JournalFile:
-    def __init__(self, state_dir: Path, public_dir: Path, *, sqlite: bool) -> None:
-        self.path = public_dir / journal.FILE
-        self._state_dir, self._folder = state_dir, public_dir
-        self.store_marker = Marker(state_dir, public_dir) if sqlite else None
-        self.marker = Marker(public_dir, state_dir)
+    def __init__(self, config: Config, witness: str = "") -> None:
+        """`witness` is the first key."""
+        self._state_dir, self._folder = config.node.state_dir, config.node.public_dir
+        self.path = self._folder / journal.FILE
+        database = shared_address(config)
+        store = database.digest if database else str(self._state_dir.resolve())
+        self.marker = Marker(self._folder, Pair(witness, store))
+        self.store_marker = (
+            None if database else Marker(self._state_dir, Pair(witness, str(self._folder.resolve())))
+        )
         self.end: End | None = None  # where it may be appended to, as of `seen`
         self.seen: Mark | None = None
         self.written: Mark | None = None  # by this process
@@ -98,6 +105,11 @@ class JournalFile:
         self.end = end
         self.seen = self.written = mark_of(self.path)
 
+    def announce(self, run: str) -> None:
+        """Before a run's first journal, so that the marker vouches for the file on either side of a crash."""
+        if (name := self.marker.read()) and name.position.run != run:
+            self.marker.move(Named(Position(run, 0), name.digest))
+
     def keep(self, end: End) -> None:
         """Take the file as it is, since it says all that the store does."""
         self.end = end
@@ -114,12 +126,18 @@ class JournalFile:
         if self.store_marker:
             self.store_marker.remove()
 
-    def unmark_former_partners(self) -> None:
-        self.marker.unmark_former_partner()
-        if self.store_marker:
-            self.store_marker.unmark_former_partner()
-        else:  # that of a SQLite file which the witness has left
-            Marker(self._state_dir, self._folder).remove()
+    def unmark_former_partners(self, *, adopted: bool = False) -> None:
+        """A mere copy speaks for nobody until it is adopted."""
+        for marker in filter(None, (self.marker, self.store_marker)):
+            if adopted or marker.read():
+                marker.unmark_former_partner()
+        if not self.store_marker:  # that of a SQLite file which the witness has left
+            Marker(self._state_dir).remove()
+
+    def has_left_a_database(self) -> bool:
+        """Unlike a folder, it cannot be unmarked from here."""
+        former = self.marker.former_partner()
+        return bool(former and not Path(former).is_absolute())
 
 
 def named(end: End) -> Named:

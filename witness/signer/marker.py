@@ -5,6 +5,7 @@ the record beside it, and changes before each batch is released. So an old marke
 it, and an old record beside it is seen to be old.
 """
 
+import json
 import os
 import re
 import shutil
@@ -19,7 +20,7 @@ from witness.system.files import sync_folder, write_atomic
 
 FOLDER = ".marker"
 
-_IGNORE, _PARTNER = ".gitignore", ".partner"
+_IGNORE, _PAIR = ".gitignore", ".pair"
 _NAME = re.compile(r"([0-9a-f]+)-([0-9]{1,18})-([0-9a-f]*)")
 
 
@@ -30,13 +31,20 @@ class Named(NamedTuple):
     def vouches_for(self, record: "Named") -> bool:
         """The record is written first, so a crash can leave it ahead."""
         (run, batch), (its_run, its_batch) = self.position, record.position
-        return self == record or (run == its_run and batch < its_batch)
+        same = self.digest == record.digest if self.digest else self == record
+        return same or (run == its_run and batch < its_batch)
+
+
+class Pair(NamedTuple):
+    """Kept beside a marker, so that a record which the configuration leaves can be found."""
+
+    witness: str = ""  # its first key
+    partner: str = ""  # the other record: an absolute folder, or the digest of a database's address
 
 
 class Marker:
-    def __init__(self, beside: Path, partner: Path) -> None:
-        """`partner` is the folder of the other record."""
-        self._partner = partner
+    def __init__(self, beside: Path, pair: Pair = Pair()) -> None:  # noqa: B008 (it is immutable)
+        self._pair = pair
         self._folder = beside / FOLDER
         self._path: str | None = None  # as we last saw it
 
@@ -51,7 +59,7 @@ class Marker:
         """None unless it is the very file that was written here, and the only one."""
         self._path = None
         try:
-            [name] = [path for path in self._folder.iterdir() if path.name not in (_IGNORE, _PARTNER)]
+            [name] = [path for path in self._folder.iterdir() if path.name not in (_IGNORE, _PAIR)]
             named = _NAME.fullmatch(name.name)
             if not named or name.read_bytes() != _identity(name):
                 return None
@@ -79,7 +87,7 @@ class Marker:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         write_atomic(draft / _IGNORE, b"*\n")
-        write_atomic(draft / _PARTNER, os.fsencode(self._partner.resolve()))
+        write_atomic(draft / _PAIR, json.dumps(self._pair).encode())
         with (path := draft / Path(self._path_of(to)).name).open("xb") as file:
             file.write(_identity(path))
             file.flush()
@@ -90,13 +98,26 @@ class Marker:
         sync_folder(self._folder.parent)
         self._path = self._path_of(to)
 
+    def noted(self) -> Pair | None:
+        """A copy of a marker still has this."""
+        try:
+            return Pair(*map(str, json.loads((self._folder / _PAIR).read_bytes())))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def former_partner(self) -> str:
+        before = self.noted()
+        return (
+            before.partner if before and before != self._pair and before.witness == self._pair.witness else ""
+        )
+
     def unmark_former_partner(self) -> None:
         """A folder that the configuration has left would pass for the newest for ever."""
-        note, partner = self._folder / _PARTNER, self._partner.resolve()
-        if self.read() and note.exists() and (before := Path(os.fsdecode(note.read_bytes()))) != partner:
-            if (former := Marker(before, self._folder.parent)).read():
+        if partner := self.former_partner():
+            former = Marker(Path(partner))
+            if Path(partner).is_absolute() and (its := former.noted()) and its.witness == self._pair.witness:
                 former.remove()
-            write_atomic(note, os.fsencode(partner))
+            write_atomic(self._folder / _PAIR, json.dumps(self._pair).encode())
 
     def remove(self) -> None:
         self._path = None

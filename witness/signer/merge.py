@@ -62,7 +62,7 @@ def take(tx: Tx, identity: Identity, pins: Pins, record: Record) -> Taken:
 def has_news(tx: Tx, identity: Identity, journal: Journal) -> bool:
     """Whether taking it in would change the store."""
     custody = tx.custody.get()
-    places = {_place_head(tx, mark.head) for mark in journal.marks.values()}
+    places = {_place_head(tx, mark.head) for mark in _binding_marks(tx, journal)}
     places |= {_place_line(tx, identity, mark) for mark in journal.chains.values()}
     return (
         recovery.is_another_run(custody, journal.position)
@@ -83,6 +83,10 @@ def take_back(tx: Tx, log: LogId) -> list[Head]:
     else:
         tx.logs.forget(log)
     return [last.head] if last.head.size else []
+
+
+def _binding_marks(tx: Tx, journal: Journal) -> list[LogState]:
+    return [] if recovery.only_watched(journal.reach, tx.custody.get().reach) else [*journal.marks.values()]
 
 
 def _place_head(tx: Tx, head: Head) -> Place:
@@ -113,9 +117,11 @@ class _Merge:
         if journal.key and journal.key not in keys.counting(self._identity, tx.custody.get()):
             return
         self.taken.news |= recovery.is_another_run(tx.custody.get(), journal.position)
+        if journal.position.run != tx.custody.get().run:
+            self._signed_elsewhere(journal.reach)
         for mark in journal.chains.values():
             self._chain(mark)
-        for state in journal.marks.values():
+        for state in _binding_marks(tx, journal):
             self.head(state)
         custody = tx.custody.get()
         since = (
@@ -149,6 +155,8 @@ class _Merge:
         place = self._chain(ChainMark(origin, line.seq, lines.line_hash(line.text)))
         if place is Place.RELEASED and not self._record.public:
             return
+        if place is Place.AHEAD:
+            self._signed_elsewhere(Reach.GIT)
         if place is Place.AHEAD or not stored:
             self._insert(item)
         keys.note_use(tx, self._identity, item.key)
@@ -161,6 +169,11 @@ class _Merge:
                 tx.incidents.get(item.fields["incident"]) is None
             ):  # a refusal is all that is left of its fork
                 self.taken.unlinked.append(head)
+
+    def _signed_elsewhere(self, reach: Reach) -> None:
+        if recovery.only_watched((custody := self._tx.custody.get()).reach, reach):
+            self._tx.marks.drop_after(-1)
+            self._tx.custody.set(replace(custody, reach=reach))
 
     def line_of_former_key(self, item: SignedLine) -> None:
         """A clock that comes back leaves such a key a day to finish. The chain's hashes vouch for those lines."""

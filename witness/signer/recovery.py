@@ -23,9 +23,9 @@ def as_copy(custody: Custody, run: str, rev: int) -> Custody:
     )
 
 
-def is_rolled_back(custody: Custody, journal: Position) -> bool:
-    """A journal is never ahead of the store that it came from, except as a proposal that a pull brought back."""
-    return journal.run == custody.run and journal.batch > custody.batch + custody.pending
+def is_rolled_back(custody: Custody, journal: Position, *, brought: bool = False) -> bool:
+    """A journal is never ahead of its store, unless it was brought here, and is the proposal that is pending."""
+    return journal.run == custody.run and journal.batch > custody.batch + (brought and custody.pending)
 
 
 def surely_journaled(custody: Custody, journal: Position | None) -> int:
@@ -83,8 +83,13 @@ def is_complete(record: Collection[Head | ChainMark], ours: Collection[Head | Ch
 
 
 def is_its_branch(named: str, remote: str, default: bool) -> bool:
-    """A branch that was cut from the one that a journal names holds that journal too, and misses all since."""
-    return named.split()[-1] == remote.split()[-1] if named else default
+    """A mirror, or a branch cut from the one that a journal names, holds that journal too, and misses all since."""
+    return named.split()[1:] == remote.split()[1:] if named else default
+
+
+def only_watched(record: Reach, other: Reach) -> bool:
+    """A node that has signed nothing marks what it sees. Such marks bind nobody once the key has signed."""
+    return record is Reach.NONE and other is not Reach.NONE
 
 
 def with_remote(custody: Custody, remote: str, reach: Reach) -> Custody:

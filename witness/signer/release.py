@@ -228,6 +228,8 @@ class Releaser:
             if scan.end and not scan.torn and found and _says(found) == _says(whole):
                 file.keep(scan.end)
             else:
+                if custody.is_original:
+                    file.announce(custody.run)
                 file.replace(whole, keys.for_records(identity, custody, now))
             if custody.is_original:
                 file.mark(custody.position)

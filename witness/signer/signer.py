@@ -76,9 +76,7 @@ class Signer:
         self.setup = setup_of(config)
         self._identity = identity
         self._pins = pins
-        self._file = file = JournalFile(
-            config.node.state_dir, config.node.public_dir, sqlite=not config.node.store
-        )
+        self._file = file = JournalFile(config, str(identity.key_at(0)))
         self._releaser = Releaser(store, identity, self.setup, file, blocking)
         self.custodian = Custodian(store, identity, self.setup, file, blocking)
         self.lines = LineWriter(identity, self._may_write_line, self._line_written)
@@ -216,11 +214,12 @@ class Signer:
         """The origins and days of which a stored line has been found not to verify."""
         return self._releaser.damage
 
-    def drop_damaged(self, origin: str, day: str, tx: Tx) -> int:
+    def drop_damaged(self, origin: str, day: str, tx: Tx) -> list[int]:
+        """Gives the seq of each."""
         bad = damaged(tx.lines.of_day(origin, day), self._identity.public_keys)
         for line in bad:
             chain.drop_damaged(tx, line)
-        return len(bad)
+        return [line.seq for line in bad]
 
     async def idle(self) -> None:
         await self._releaser.idle()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from functools import lru_cache
+from hashlib import sha256
 from itertools import count
 from typing import Any
 
@@ -52,6 +53,11 @@ class Address:
 
     def __repr__(self) -> str:
         return self._shown
+
+    @property
+    def digest(self) -> str:
+        """Of the place alone, with the options that can choose a schema."""
+        return sha256(f"{self._shown} {self.options.get('options', '')}".encode()).hexdigest()
 
 
 class _Bounded(psycopg.Connection[Row]):
