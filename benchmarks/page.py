@@ -19,11 +19,18 @@ from witness.web.server import listening
 from witness.web.site import Site
 
 PEERS = ("bob", "carol")
+LIST = '[[log_list]]\nurl = "https://lists.example"'
 RUNS = 5
 
 
+def fill_listed(tx, peers) -> None:
+    fill_logs(tx, 40_000, peers)
+    for state in tx.logs.all():
+        tx.values.set(f"listed/{state.head.log.origin}", ["", 1])
+
+
 async def measure(world: World, client: Client, title: str, fill) -> None:
-    node = await world.node(f"node{len(world.nodes)}", PEERS, node='listen = "127.0.0.1:0"')
+    node = await world.node(f"node{len(world.nodes)}", PEERS, node='listen = "127.0.0.1:0"', more=LIST)
     node.db.close()
     node.db = SqliteConnection(node.config.node.state_dir / "witness.db")
     await node.start(init=True)
@@ -31,7 +38,8 @@ async def measure(world: World, client: Client, title: str, fill) -> None:
     async with listening(Site(node.ctx, asyncio.Event())) as url:
         for route in ("/", "/v1/status", "/metrics"):
             times = []
-            for _ in range(RUNS):  # the virtual clock stands still, so no reading is reused
+            for _ in range(RUNS):
+                world.clock.advance(11)  # so that no reading is reused
                 began = time.perf_counter()
                 answer = await client.fetch(Request(url + route))
                 times.append(time.perf_counter() - began)
@@ -45,7 +53,7 @@ async def main(world: World) -> None:
     async with Client() as client:
         await measure(world, client, "a week of five-minute heads", lambda tx: fill_year(tx, log, days=7))
         await measure(world, client, "a year of five-minute heads", lambda tx: fill_year(tx, log))
-        await measure(world, client, "40,000 logs and two peers", lambda tx: fill_logs(tx, 40_000, peers))
+        await measure(world, client, "40,000 logs and two peers", lambda tx: fill_listed(tx, peers))
     world.close()
 
 

@@ -1,6 +1,8 @@
 # Prometheus alert rules for witness-node. List this file under `rule_files`, and scrape each node's own
 # port in a job named "witness". See docs/http.md.
 #
+# The node judges its own health, and these rules only repeat that: they have no thresholds of their own.
+#
 # Labels such as `log` and `peer` hold text that others chose. Escape them where you show them.
 groups:
   - name: witness-findings
@@ -18,20 +20,37 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} gets a wrong answer from a registry ({{ $labels.kind }})"
+          summary: "{{ $labels.instance }} gets a wrong answer from a registry, or has waited too long for one ({{ $labels.kind }})"
           description: That proves nothing to others, since a proxy can do the same. Run `witness incidents`.
 
       - alert: WitnessOutage
-        expr: witness_incidents_open{level="outage"} > 0
+        expr: witness_incidents_open{level="outage"} > 0 or witness_concern{level="outage"} > 0
         for: 10m
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.instance }} cannot check or deliver something ({{ $labels.kind }})"
-          description: That accuses nobody. Run `witness incidents` and `witness doctor`.
+          description: That accuses nobody. Run `witness status` and `witness doctor`.
+
+      - alert: WitnessStoppedSigning
+        expr: witness_concern{kind="signing-stopped"} > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has stopped signing and publishing"
+          description: Only its operator can end that. Run `witness status`, and follow docs/runbook.md.
+
+      - alert: WitnessUnchecked
+        expr: witness_concern{level="ok"} > 0
+        for: 2h
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.instance }} has found no fault, but leaves something unchecked ({{ $labels.kind }})"
+          description: Run `witness status`. A log that is compared with nobody can be shown to others differently.
 
       - alert: WitnessPeerNotCompared
-        expr: witness_peer_agreement{agreement="not compared"} == 1
+        expr: witness_peer_agreement{agreement="not compared"} == 1 unless ignoring (agreement) witness_peer_optional == 1
         for: 2h
         labels:
           severity: warning
@@ -58,25 +77,6 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot do its own work"
           description: See /healthz and its log. A full disk or a missing key does this.
-
-      - alert: WitnessNotPolling
-        expr: time() - witness_registry_polled_timestamp_seconds > 3 * witness_registry_poll_interval_seconds + 600
-        for: 5m
-        labels:
-          severity: warning
-        annotations:
-          summary: "{{ $labels.instance }} has no recent answer from {{ $labels.registry }}"
-          description: A head that is shown only meanwhile goes unseen. Run `witness doctor`.
-
-      # An unchanged head gets a line each hour. Raise this if `poll` is longer than 30 minutes.
-      - alert: WitnessNotCountersigning
-        expr: time() - witness_log_countersigned_timestamp_seconds > 2 * 3600
-        for: 5m
-        labels:
-          severity: warning
-        annotations:
-          summary: "{{ $labels.instance }} has not countersigned a log of {{ $labels.registry }} for two hours"
-          description: Its day files have a gap. Run `witness status`.
 
       # An outage's alert waits for `alert_after` on purpose, so keep `for` longer than that.
       - alert: WitnessAlertsUndelivered

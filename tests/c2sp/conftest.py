@@ -36,6 +36,7 @@ async def serve(world):
                 return await client.fetch(Request(url + route, "GET" if body is None else "POST", body))
 
             made.get, made.push = ask, lambda request: ask("/add-checkpoint", bytes(request))
+            made.served_at = url
             return made
 
         yield start

@@ -122,7 +122,7 @@ def test_an_operators_commands_run(witnesses, shell):
 
     first_steps = lines_of("README.md", "witness ").split("\n")
     assert first_steps.pop().startswith("witness run")  # other tests run the daemon
-    assert "ok: nothing is wrong" in shell("\n".join(first_steps))
+    assert "ok, but compared with nobody" in shell("\n".join(first_steps))
     config = shell.folder / "witness.toml"
     config.write_text(f'{config.read_text()}\n[[alert]]\nwebhook = "{witnesses.serve(hook)}"')
     shell(lines_of("docs/monitors.md", "witness alerts"))

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.ops.support import Receiver
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
 from tests.support.witnesses import http
@@ -32,9 +33,15 @@ def log():
 
 
 @pytest.fixture
-def node(witnesses, log):
+def hook():
+    return Receiver()
+
+
+@pytest.fixture
+def node(witnesses, log, hook):
     """Running, with size 3 signed. Its two folders are each a disk of their own."""
-    made = witnesses.add(more=f'[[log]]\nvkey = "{log.vkey}"', init=False)
+    made = witnesses.add(node='alert_after = "100ms"', more=f'[[log]]\nvkey = "{log.vkey}"', init=False)
+    made.configure(f'[[alert]]\nwebhook = "{witnesses.serve(hook)}"')
     with ExitStack() as stack:
         for folder in (made.state, made.public):
             folder.mkdir()
@@ -66,7 +73,7 @@ def kinds(node):
     return [incident["kind"] for incident in node.get("/v1/status")["incidents"]]
 
 
-def test_with_the_stores_disk_full_nothing_is_signed_until_there_is_room(witnesses, node, log):
+def test_with_the_stores_disk_full_nothing_is_signed_until_there_is_room(witnesses, node, log, hook):
     registry = witnesses.registry
     assert node.post("/add-checkpoint", bytes(log.request(0, log.grow(3)))).status == 200
     fill(node.state)
@@ -78,6 +85,8 @@ def test_with_the_stores_disk_full_nothing_is_signed_until_there_is_room(witness
     wait_for(lambda: len(registry.calls) > polls + 1)
     assert served(node) == published(node) == [3]
     assert "free some space" in node.log.read_text()
+    wait_for(lambda: hook.events)
+    assert hook.events == [("opened", "job-failing")]
 
     registry.grow(4, branch="other"), log.grow(4, "other")
     registry.show("other")

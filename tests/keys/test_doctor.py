@@ -1,8 +1,10 @@
 import json
 import shutil
+import subprocess
 
 import pytest
 
+from tests.ops.support import git
 from tests.support.postgres import PASSWORD, server
 from witness.core.ed25519 import PrivateKey
 from witness.sim.directory import SimKeyHistory
@@ -39,6 +41,7 @@ def test_sound_set_up_passes_every_area_and_sends_nothing(witnesses, alice):
     alice.configure(
         f'[[alert]]\nping = "{url}/ping"\n[[publish]]\ncommand = ["true"]\n[[feed]]\nurl = "{url}/feed"'
     )
+    alice.configure('[[alert]]\ncommand = ["true"]')
     alice.config.chmod(0o600)
     checks = alice("doctor", "--json").json["checks"]
     assert [check for check in checks if check["verdict"] != "ok"] == []
@@ -122,3 +125,41 @@ def test_shared_store_is_checked_and_left_to_pg_dump(witnesses, tmp_path):
     doctor, backup = alice("doctor"), alice("backup", tmp_path / "backup.tar.gz")
     assert (doctor.code, backup.code, "pg_dump" in backup.out) == (0, 0, True)
     assert PASSWORD not in doctor.out + backup.out
+
+
+def test_a_key_that_git_would_publish_is_a_fault(witnesses, alice):
+    git(alice.folder, "init")
+    assert troubles(alice, "key") == (0, "")
+
+    def mend():
+        [check] = [check for check in alice("doctor", "--json").json["checks"] if check["verdict"] == "fault"]
+        command = check["remedy"].removeprefix("Run: ").partition(". If")[0]
+        subprocess.run(["sh", "-c", command], check=True, capture_output=True)
+
+    (alice.state / ".gitignore").unlink()  # as in a folder that was copied back, and has not been started
+    assert "`git add .` would pick up" in troubles(alice, "key")[1]
+    mend()
+    assert troubles(alice, "key") == (0, "")
+
+    (alice.folder / "our keys").mkdir()
+    (alice.state / "witness-key.pem").rename(alice.folder / "our keys" / "key.pem")
+    alice.configure('[key]\nfile = "our keys/key.pem"')
+    assert troubles(alice, "key")[0] == 2
+    git(alice.folder, "add", "our keys")
+    git(alice.folder, "commit", "--message=Oops")
+    (alice.folder / ".gitignore").write_text("*.pem\n")  # too late
+    code, said = troubles(alice, "key")
+    assert (code, "git tracks" in said, "witness key rotate" in said) == (2, True, True)
+    mend()
+    code, said = troubles(alice, "key")
+    assert (code, "history" in said) == (0, True)
+
+
+def test_what_cannot_be_checked_is_not_called_ok(alice):
+    alice.configure(f'[[peer]]\nkey = "{PrivateKey().public_key}"\n[[log]]\nvkey = "{SimLog().vkey}"')
+    assert all("not checked" in troubles(alice, area)[1] for area in ("peers", "pins"))
+
+
+def test_a_ping_alone_tells_nobody_of_a_fork(alice, port):
+    alice.configure(f'[[alert]]\nping = "http://127.0.0.1:{port}"')
+    assert "nobody would hear" in troubles(alice, "alerts")[1]

@@ -218,7 +218,7 @@ def test_status_does_not_say_that_all_is_well_when_nothing_polls(witnesses):
     witnesses.registry.grow()
     node = witnesses.add()
     assert "Is the node running?" in node("status").out
-    assert node("once").out.startswith("ok: nothing is wrong")
+    assert node("once").out.startswith("ok, but compared with nobody")
 
 
 def test_day_files_alone_are_no_record_for_a_witness_of_c2sp_logs(node):

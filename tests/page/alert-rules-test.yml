@@ -11,9 +11,10 @@ tests:
       - {series: 'witness_incidents_open{level="diverged", kind="split-view"}', values: "0x180"}
       - {series: 'witness_incidents_open{level="outage", kind="stale"}', values: "0x10 1x8 0x160"}
       - {series: 'witness_alerts_owed{channel="pager"}', values: "0x10 1x8 0x160"}
-      - {series: 'witness_registry_polled_timestamp_seconds{registry="r"}', values: "0+60x180"}
-      - {series: 'witness_registry_poll_interval_seconds{registry="r"}', values: "30x180"}
-      - {series: 'witness_log_countersigned_timestamp_seconds{registry="r", log="l"}', values: "0x59 3600x59 7200x60"}
+      - {series: 'witness_concern{level="outage", kind="not-polling"}', values: "1 0x180"}
+      - {series: 'witness_concern{level="ok", kind="not-compared"}', values: "1x5 0x175"}
+      - {series: 'witness_peer_agreement{peer="dead", agreement="not compared"}', values: "1x180"}
+      - {series: 'witness_peer_optional{peer="dead"}', values: "1x180"}
       - {series: 'witness_peer_agreement{peer="bob", agreement="agrees"}', values: "1x180"}
       - {series: 'witness_peer_agreement{peer="bob", agreement="not compared"}', values: "0x180"}
     promql_expr_test:
@@ -28,9 +29,11 @@ tests:
       - {series: 'witness_incidents_open{level="suspect", kind="rollback"}', values: "0x5 1x180"}
       - {series: 'witness_incidents_open{level="outage", kind="stale"}', values: "1x180"}
       - {series: 'witness_alerts_owed{channel="pager"}', values: "1x180"}
-      - {series: 'witness_registry_polled_timestamp_seconds{registry="r"}', values: "0x180"}
-      - {series: 'witness_registry_poll_interval_seconds{registry="r"}', values: "30x180"}
-      - {series: 'witness_log_countersigned_timestamp_seconds{registry="r", log="l"}', values: "0x180"}
+      - {series: 'witness_concern{level="outage", kind="not-polling"}', values: "1x180"}
+      - {series: 'witness_concern{level="outage", kind="not-countersigning"}', values: "1x180"}
+      - {series: 'witness_concern{level="outage", kind="signing-stopped"}', values: "0x5 1x180"}
+      - {series: 'witness_concern{level="ok", kind="not-compared"}', values: "1x180"}
+      - {series: 'witness_peer_optional{peer="bob"}', values: "0x180"}
       - {series: 'witness_peer_agreement{peer="bob", agreement="not compared"}', values: "1x180"}
     promql_expr_test:
       - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
@@ -42,11 +45,11 @@ tests:
         exp_samples:
           - {labels: '{alertname="WitnessDiverged"}', value: 1}
           - {labels: '{alertname="WitnessSuspect"}', value: 1}
-          - {labels: '{alertname="WitnessOutage"}', value: 1}
+          - {labels: '{alertname="WitnessOutage"}', value: 4}
           - {labels: '{alertname="WitnessPeerNotCompared"}', value: 1}
           - {labels: '{alertname="WitnessNotReady"}', value: 1}
-          - {labels: '{alertname="WitnessNotPolling"}', value: 1}
-          - {labels: '{alertname="WitnessNotCountersigning"}', value: 1}
+          - {labels: '{alertname="WitnessStoppedSigning"}', value: 1}
+          - {labels: '{alertname="WitnessUnchecked"}', value: 1}
           - {labels: '{alertname="WitnessAlertsUndelivered"}', value: 1}
 
   - name: a node that is gone fires, whether its target fails or vanishes

@@ -9,6 +9,7 @@ from playwright.async_api import async_playwright
 from tests.support.command import witness
 from tests.support.gossip import rounds
 from tests.support.outside import program
+from tests.support.page import LATER, fill_logs
 from witness.web.server import listening
 from witness.web.site import Site
 
@@ -34,6 +35,11 @@ CONTRAST = """() => {
   const ratios = written.map((e) => light(rgba(getComputedStyle(e).color)) / light(behind(e)));
   return Math.min(...ratios.map((r) => Math.max(r, 1 / r)));
 }"""
+SELECTED = (
+    "(({value, selectionStart: from, selectionEnd: to}) => value.slice(from, to))(document.activeElement)"
+)
+CUT_OFF = """[...document.querySelectorAll(".scroll, textarea")]
+  .filter((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight + 1).length"""
 LOOK = "e => ['color', 'borderTopStyle'].map(p => getComputedStyle(e)[p]).concat(e.querySelector('use').href.baseVal)"
 
 
@@ -70,7 +76,9 @@ async def test_a_fork_can_be_read_and_its_evidence_checked_from_either_copy(worl
     for url in (f"{alice.served_at}/", (alice.config.node.public_dir / "index.html").as_uri()):
         requests.clear()
         await tab.goto(url)
-        assert await tab.inner_text("h1") == "Diverged"
+        assert await tab.inner_text("h1") == (
+            "Saved copy: diverged" if url.startswith("file") else "Diverged"
+        )
         drawn = await tab.locator(".fork").text_content()
         assert all(f"size {head.size}" in drawn and head.root.hex()[:12] in drawn for head in (ours, theirs))
 
@@ -86,7 +94,9 @@ async def test_a_fork_can_be_read_and_its_evidence_checked_from_either_copy(worl
             await tab.get_by_role("link", name="Download the evidence").click()
         download = await downloading.value
         await download.save_as(saved := tmp_path / download.suggested_filename)
-        words = shlex.split(await tab.inner_text(".incident .copy"))[1:]
+        await tab.keyboard.press("Tab")
+        await tab.keyboard.press("Control+A")
+        words = shlex.split(await tab.evaluate(SELECTED))[1:]
         assert witness(*[saved if word == saved.name else word for word in words]).code == 0
 
         assert requests == [url]
@@ -99,8 +109,19 @@ async def test_a_fork_can_be_read_and_its_evidence_checked_from_either_copy(worl
         assert await tab.evaluate(CONTRAST) >= 4.5
     assert len(backgrounds) == 2
 
+    await alice.ctx.store.write(lambda tx: fill_logs(tx, 2))
+    await tab.goto(f"{alice.served_at}/")
     await tab.set_viewport_size({"width": 320, "height": 640})
+    await tab.click(".more summary")
     assert await tab.evaluate("document.documentElement.scrollWidth") == 320
+    assert await tab.evaluate(CUT_OFF) == 0
+
+    green, colour = tab.locator(".badge.ok").first, "e => getComputedStyle(e).color"
+    fresh = await green.evaluate(colour)
+    assert not await tab.is_visible("#aged")
+    await tab.evaluate(LATER)
+    assert await tab.is_visible("#aged")
+    assert await green.evaluate(colour) != fresh
 
     # Were escaping ever to fail, the policy would still stop a script.
     with pytest.raises(Exception, match="Content Security Policy"):

@@ -19,7 +19,10 @@ async def text(node, route="/"):
 
 
 async def test_a_node_that_has_seen_nothing_does_not_look_well(serve):
-    page = await text(await serve())
+    node = await serve()
+    assert "<h1>Outage</h1>" in await text(node)
+    await node.run()
+    page = await text(node)
     assert "<h1>Nothing witnessed yet</h1>" in page
     assert "This node has no peers" in page
 
@@ -28,7 +31,7 @@ async def test_failing_work_is_named_but_not_its_cause(serve):
     node = await serve()
     node.ctx.workers.faults["poll https://registry.example"] = OSError("/var/lib/witness is full")
     page = await text(node)
-    assert "own work is failing: poll." in page
+    assert "own work is failing: poll<" in page
     assert "/var/lib" not in page
 
 

@@ -1,13 +1,16 @@
 """Growth, gaps and their cost."""
 
-from tests.support.page import fill_year, shown
+from tests.support.gossip import rounds
+from tests.support.page import fill_logs, fill_year, show_a_fork, shown
+from tests.support.restores import adopted, restart_with
 from witness.compare import resolutions
 from witness.core.head import LogId
 from witness.page.plot import draw
 from witness.report import history
 from witness.runtime.jobs import Stage
 from witness.sim.registry import EVENTS
-from witness.store.history import accepted
+from witness.store.history import accepted, listed, sizes
+from witness.store.sqlite import SqliteConnection
 
 HOUR = 3600
 
@@ -76,7 +79,8 @@ async def test_a_long_halt_stays_visible_after_it_is_resolved(world, serve):
     await polls(node, 60, 60, grow=1)
     assert max(hours(await growth(node))) > 6 * 24
     page = (await node.get("/")).body
-    assert b"<h1>No open incident</h1>" in page
+    assert b"A log has misbehaved before" in page
+    assert b"No fault found" not in page
     assert b"Download the evidence" in page
 
 
@@ -110,6 +114,9 @@ async def test_the_queries_run_on_either_store(world, database):
 
     found, calendar, newest = await store.read(read)
     assert (found["gaps"], found["points"][-1][1], len(calendar)) == ([], 9 * 24, 10)
+    await store.write(lambda tx: fill_logs(tx, 2, ["bob"]))
+    assert len(await store.read(lambda tx: tx.views.level("bob"))) == 2
+    assert await store.read(lambda tx: (tx.views.of("bob"), listed(tx.db), len(sizes(tx.db)))) == ([], [], 3)
     assert [period.size for period in newest] == [9 * 24 - 1, 9 * 24]
 
 
@@ -123,3 +130,69 @@ async def test_the_page_reads_no_more_of_an_old_store_than_of_a_young_one(world)
         return len(counted)
 
     assert 0 < await steps("old", 400) <= await steps("young", 100) * 1.05
+
+
+async def test_an_outage_too_short_to_show_in_the_day_files_is_a_gap(world):
+    world.registry.grow(3)
+    node = await world.node("alice")
+    await polls(node, 0, 900)
+    node.network.cut = {world.registry.origin}
+    await polls(node, 0, 2700)
+    assert draw(await growth(node)).coverage == 25
+    node.network.cut = set()
+    await polls(node, 900, 900)
+    assert hours(await growth(node)) == [1]
+
+
+async def test_a_short_halt_stays_a_gap_after_it_is_resolved(world):
+    node = await world.node("alice")
+    await show_a_fork(node)
+    [incident] = (await shown(node))["incidents"]
+    await polls(node, 900)
+    await node.ctx.store.write(lambda tx: resolutions.resolve(node.ctx, tx, incident["id"], "a restore"))
+    world.registry.show("main", "alice")
+    await polls(node, 0, 900)
+    assert hours(await growth(node)) == [0.25]
+
+
+async def test_a_stretch_without_signing_is_a_gap(world):
+    world.registry.grow(3)
+    node = await world.node("alice")
+    await node.run()
+    (node.config.node.public_dir / "journal.jsonl").unlink()
+    await restart_with(node, SqliteConnection(None))
+    await rounds(world, 2, seconds=900)
+    assert draw(await growth(node)).coverage == 0
+    await adopted(node)
+    await rounds(world, 1, seconds=0)
+    await rounds(world, 2, seconds=900)
+    assert draw(await growth(node)).coverage == 50
+
+
+async def test_a_daemon_that_was_down_leaves_a_gap(world):
+    world.registry.grow(3)
+    node = await world.node("alice")
+    node.ctx.daemon = True
+    await rounds(world, 2)
+    world.clock.advance(1800)
+    assert hours(await growth(node)) == [0.5]
+    await rounds(world, 1, seconds=0)
+    await rounds(world, 2)
+    assert hours(await growth(node)) == [0.5]
+
+
+async def test_lines_that_were_held_back_cover_nothing_meanwhile(world):
+    world.registry.grow(3)
+    working = world.folder / "working"
+    working.touch()
+    more = f'[[publish]]\ncommand = ["test", "-e", "{working}"]'
+    node = await world.node("alice", node="publish_first = true", more=more)
+    await node.run()
+    working.unlink()
+    for _ in range(3):
+        world.registry.grow()
+        await rounds(world, seconds=900)
+    assert hours(await growth(node)) == [0.5]
+    working.touch()
+    await rounds(world, 2, seconds=900)
+    assert hours(await growth(node)) == [0.75]

@@ -59,11 +59,11 @@ async def test_an_incident_and_its_end_are_news(world):
     world.registry.grow(3)
     node = await world.node("alice")
     await node.run()
-    for cut, headline in (({world.registry.origin}, "Outage"), (set(), "No fault found")):
+    for cut, headline in (({world.registry.origin}, "outage"), (set(), "compared with nobody")):
         node.network.cut = cut
         world.clock.advance(600)
         await node.run()
-        assert f"<h1>{headline}</h1>" in page_of(node).read_text()
+        assert f"<h1>Saved copy: {headline}</h1>" in page_of(node).read_text()
 
 
 async def test_the_operators_own_page_is_not_replaced(world):

@@ -1,5 +1,6 @@
 """Every query of every table, with the same answer from both databases."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -257,7 +258,11 @@ def test_views(tx):
 
     assert tx.views.get("peer", unknown) == View(head(5, log=unknown), NOW, Agreement.NOT_COMPARED)
     assert tx.views.get("other", ours) is None
-    assert tx.views.tally("peer") == {Agreement.AGREES: 2, Agreement.DIFFERS: 2, Agreement.NOT_COMPARED: 1}
+    assert Counter(agreement for _, _, agreement in tx.views.of("peer")) == {
+        Agreement.AGREES: 2,
+        Agreement.DIFFERS: 2,
+        Agreement.NOT_COMPARED: 1,
+    }
 
 
 def line(seq, size=None, at=NOW):

@@ -4,7 +4,6 @@ from gossip import messages
 from gossip.messages import Message, Page
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.report.comparison import peer_rows
 from witness.sim.nodes import key_of
 from witness.system.http import Request
 
@@ -34,8 +33,7 @@ async def has_evidence(node):
 
 async def rows(node):
     """As `witness peers` shows them, by name."""
-    found = await node.ctx.store.read(lambda tx: peer_rows(node.config, tx, [s.head for s in tx.logs.all()]))
-    return {row["name"]: row for row in found}
+    return {row["name"]: row for row in (await node.status())["peers"]}
 
 
 def message(key, to, time, **items):

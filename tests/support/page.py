@@ -2,9 +2,11 @@
 
 from hashlib import sha256
 
+from tests.support.gossip import rounds
 from witness.core.head import Head, LogId, Note, Stamp
 from witness.f916.lines import COUNTERSIGNED
 from witness.report import overview
+from witness.report.health import UNKNOWN
 from witness.store.heads import Standing
 from witness.store.lines import OURSELVES, Line
 from witness.store.logs import LogState
@@ -12,7 +14,7 @@ from witness.store.logs import LogState
 
 async def shown(node):
     ctx = node.ctx
-    return await ctx.store.read(lambda tx: overview.with_history(ctx, tx, overview.present(ctx, tx)))
+    return await ctx.store.read(lambda tx: overview.with_history(ctx, tx, overview.present(ctx, tx, UNKNOWN)))
 
 
 def fill_year(tx, log, days=365, every=300):
@@ -38,3 +40,18 @@ def fill_logs(tx, count, peers=()):
         tx.heads.add(head, Standing.SIGNED)
         for peer in peers:
             tx.views.set(peer, head)
+
+
+# JavaScript: as if the tab had been open for six minutes.
+LATER = "document.getAnimations().forEach((animation) => { animation.currentTime = 360000; })"
+
+
+async def show_a_fork(node):
+    """It accepts one branch, and is then shown another of the same size."""
+    registry = node.world.registry
+    registry.grow(2)
+    registry.fork("other")
+    registry.grow(1), registry.grow(1, branch="other")
+    for branch in ("main", "other"):
+        registry.show(branch, node.name)
+        await rounds(node.world, 1, [node])

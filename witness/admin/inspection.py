@@ -10,6 +10,8 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.keys import load_identity
 from witness.keys.history import read_rotations
+from witness.report.health import Process
+from witness.runtime import presence
 from witness.signer.copies import Records
 from witness.signer.fence import Fence, fence
 from witness.signer.journalfile import JournalFile
@@ -59,6 +61,16 @@ def own_keys(config: Config, tx: Tx) -> set[PublicKey]:
     """Without the private key."""
     rotated = {key for rotation in read_rotations(config) for key in (rotation.old, rotation.new)}
     return rotated | {PublicKey.parse(tx.custody.get().key)}
+
+
+async def at_rest(config: Config, store: Store) -> Process:
+    """What can be told of a node from outside its process."""
+    return Process(daemon_serving(config), fence=await next_fence(config, store))
+
+
+def daemon_serving(config: Config) -> bool | None:
+    """False if it is known to have ended. With a shared store, another machine's may be running."""
+    return False if not config.node.store and presence.no_daemon_here(config) else None
 
 
 async def next_fence(config: Config, store: Store) -> Fence:

@@ -14,15 +14,15 @@ from witness.store.store import Store, Tx
 T = TypeVar("T")
 
 
-def with_node(config: Config, work: Callable[[Context], Awaitable[T]], level: int = logging.WARNING) -> T:
+def with_node(config: Config, work: Callable[[Context], Awaitable[T]], *, on_duty: bool = False) -> T:
     """For a command that changes something. It needs the key, and starts the node first."""
     from witness.node import node
 
     async def main() -> T:
-        async with node.opened(config) as ctx:
+        async with (node.on_duty if on_duty else node.opened)(config) as ctx:
             return await work(ctx)
 
-    start_logging(level)
+    start_logging(logging.INFO if on_duty else logging.WARNING)
     return asyncio.run(main())
 
 

@@ -3,14 +3,8 @@
 from witness.cli._output import say, say_json, say_table
 from witness.core.findings import Level
 from witness.core.jsontext import Json
+from witness.report.wording import compared
 from witness.system.clock import read_iso, span
-
-_VERDICTS = {
-    "ok": "nothing is wrong",
-    "outage": "something could not be checked or delivered",
-    "suspect": "a registry's answer is wrong, though that is not provable to others",
-    "diverged": "there is signed evidence of misbehaviour, and that registry gets no signature",
-}
 
 
 def ago(time: str | None, now: str) -> str:
@@ -39,37 +33,45 @@ def report(snapshot: Json, as_json: bool) -> int:
     return Level(snapshot["level"]).exit_code
 
 
-def _print(snapshot: Json) -> None:
-    level, now = snapshot["level"], snapshot["at"]
-    overdue = [registry["origin"] for registry in snapshot["registries"] if registry["overdue"]]
-    if level == "ok" and overdue:
-        say(
-            f"no open incident, but {', '.join(overdue)} is not being polled. Is the node running?",
-            level="outage",
-        )
+def say_verdict(snapshot: Json) -> None:
+    level, health = snapshot["level"], snapshot["health"]
+    headline, tone = health["headline"].lower(), health["tone"]
+    if tone == "unchecked":
+        say(f"ok, but {headline}. {health['meaning']}", bold=True)
     else:
-        say(f"{level}: {_VERDICTS[level]}", level=level, bold=True)
-    if why := snapshot["signing"]["why"]:
-        say(f"This node has stopped signing and publishing. {why}.", level="outage")
+        named = "" if headline == level else f"{headline}. "
+        say(f"{level}: {named}{health['meaning']}", level=level, bold=True)
+    for concern in health["concerns"]:
+        stopped = "This node has stopped signing and publishing. " * (concern["kind"] == "signing-stopped")
+        say(f"{stopped}{concern['detail']}.", level="outage" if concern["level"] != "ok" else None)
+
+
+def _print(snapshot: Json) -> None:
+    now, why = snapshot["at"], snapshot["signing"]["why"]
+    logs = [log for log in snapshot["logs"] if log["watched"]]
+    say_verdict(snapshot)
     if snapshot["watch_only"]:
         say("This node only watches: it countersigns nothing.")
     for registry in snapshot["registries"]:
         say()
         say(f"{registry['origin']}, last answered {ago(registry['polled_at'], now)}")
-        _print_logs([log for log in snapshot["logs"] if log["registry"] == registry["origin"]], now)
+        _print_logs([log for log in logs if log["registry"] == registry["origin"]], now)
         if held := registry["held_lines"]:
             say(f"  Lines that wait for the publisher, and have not left: {held:,}")
         if lost := registry["lost_lines"]:
             say(f"  Lines lost for good, as a signed note in the day files says: {seqs(lost)}")
-    if others := [log for log in snapshot["logs"] if log["registry"] is None]:
+    if others := [log for log in logs if log["registry"] is None]:
         say()
         say("C2SP logs")
         _print_logs(others, now)
-    if (more := snapshot["log_count"] - len(snapshot["logs"])) > 0:
+    if (more := snapshot["watched_count"] - len(logs)) > 0:
         say(f"  and {more:,} more")
+    if left := snapshot["log_count"] - snapshot["watched_count"]:
+        say()
+        say(f"Logs that have left the configuration, and are no longer watched: {left:,}")
     say()
     if snapshot["peers"]:
-        rows = [(peer["name"], ago(peer["heard_at"], now), peer["agreement"]) for peer in snapshot["peers"]]
+        rows = [(peer["name"], ago(peer["heard_at"], now), _comparison(peer)) for peer in snapshot["peers"]]
         say_table(("PEER", "HEARD", "COMPARISON"), rows)
     else:
         say("No peers: a history shown only to others would go unnoticed here.")
@@ -84,10 +86,18 @@ def _print(snapshot: Json) -> None:
         say(f"Alerts not yet delivered to {channel}: {count}")
 
 
+def _comparison(peer: Json) -> str:
+    why_not = peer["agreement"] == "not compared" and (peer["trouble"] or peer["why_not"])
+    return f"{peer['agreement']}: {why_not}" if why_not else str(peer["agreement"])
+
+
 def _print_logs(logs: list[Json], now: str) -> None:
     if logs:
-        rows = [(g["log"], g["tree_size"], g["root"][:12], ago(g["grown_at"], now), _state(g)) for g in logs]
-        say_table(("LOG", "SIZE", "ROOT", "GREW", "STATE"), rows, "  ")
+        rows = [
+            (g["log"], g["tree_size"], g["root"][:12], ago(g["grown_at"], now), compared(g), _state(g))
+            for g in logs
+        ]
+        say_table(("LOG", "SIZE", "ROOT", "GREW", "COMPARED", "STATE"), rows, "  ")
     for log in logs:
         if log.get("mirror", {}).get("trouble"):
             say(f"  No mirror of {log['log']} ({log['mirror']['trouble']}): {log['mirror']['lost']}.")

@@ -7,6 +7,7 @@ from witness.cli._options import PATH, json_option, load_config
 from witness.cli._output import say, say_json, say_table
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
+from witness.core.findings import Level
 from witness.core.jsontext import Json, indented
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def list_incidents(closed_too: bool, as_json: bool) -> None:
     from witness.cli._node import read_store
     from witness.cli._report import about
     from witness.incidents import incident_json
+    from witness.report.health import Health
 
     def collect(tx: "Tx") -> list[Json]:
         closed = [*tx.incidents.closed(_CLOSED), *tx.incidents.diverged()] if closed_too else []
@@ -42,11 +44,14 @@ def list_incidents(closed_too: bool, as_json: bool) -> None:
             incident_json(tx, found) for found in {i.id: i for i in (*tx.incidents.open(), *closed)}.values()
         ]
 
-    found = read_store(load_config(), collect)
+    found = read_store(config := load_config(), collect)
     if as_json:
         say_json({"incidents": found})
     elif not found:
         say("No incidents." if closed_too else "No open incidents.")
+        for concern, detail in read_store(config, lambda tx: Health(config, tx).concerns).items():
+            if concern.level is not Level.OK:
+                say(f"But that says little. {detail}.", level=concern.level)
     else:
         rows = [(i["id"], i["level"], i["kind"], about(i), i["opened_at"], _ending(i)) for i in found]
         say_table(("ID", "LEVEL", "KIND", "ABOUT", "OPENED", "CLOSED"), rows)
@@ -111,21 +116,28 @@ def resolve(id: str, words: str, as_json: bool) -> None:
     from witness.incidents import incident_json
     from witness.publish.publishing import Publishing
     from witness.runtime.context import Context
+    from witness.signer.fence import Fence, Stopped
 
-    async def work(ctx: Context) -> tuple[Json, int]:
+    async def work(ctx: Context) -> tuple[Json, int, Fence]:
         incident = await ctx.store.write(lambda tx: resolutions.resolve(ctx, tx, id, words))
         await ctx.part(Publishing).write_files()
         return await ctx.store.read(
-            lambda tx: (incident_json(tx, incident), len(forks.halting(tx, incident.log.origin)))
+            lambda tx: (
+                incident_json(tx, incident),
+                len(forks.halting(tx, incident.log.origin)),
+                ctx.signer.fence(tx),
+            )
         )
 
-    incident, others = with_node(load_config(), work)
+    incident, others, fence = with_node(load_config(), work)
     if as_json:
         return say_json(incident)
     if incident["covers_size"]:
         say(f"Conflicting heads up to size {incident['covers_size']:,} will be reported, but halt nothing.")
     if others:
         say(f"Resolved {id}. Signing stays halted by {others} more; see `witness incidents`.")
+    elif isinstance(fence, Stopped):
+        say(f"Resolved {id}. The node still signs nothing. {fence.advice}.")
     else:
         say(
             f"Resolved {id}. From the next poll the node signs again, but only heads that extend its own last."

@@ -10,7 +10,7 @@ def command(as_json: bool) -> int:
 
     Exits 0 if all is well, 1 for diverged, 4 for suspect and 3 for an outage.
     """
-    from witness.admin.inspection import next_fence
+    from witness.admin.inspection import at_rest
     from witness.cli._node import with_store
     from witness.cli._report import report
     from witness.core.jsontext import Json
@@ -20,7 +20,7 @@ def command(as_json: bool) -> int:
     config = load_config()
 
     async def work(store: Store) -> Json:
-        fence = await next_fence(config, store)
-        return await store.read(lambda tx: snapshot(config, tx, fence=fence))
+        process = await at_rest(config, store)
+        return await store.read(lambda tx: snapshot(config, tx, process=process))
 
     return report(with_store(config, work), as_json)

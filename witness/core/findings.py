@@ -32,6 +32,8 @@ class Kind(StrEnum):
     UNRECONCILED = "unreconciled"
     PUBLISH_FAILED = "publish-failed"
     SIGNING_STOPPED = "signing-stopped"
+    JOB_FAILING = "job-failing"
+    RELOAD_REFUSED = "reload-refused"
     LOG_SILENT = "log-silent"
     PEER_SILENT = "peer-silent"
     PEER_KEY_CHANGED = "peer-key-changed"

@@ -29,6 +29,10 @@ _RECENT = 100  # closed incidents that are searched for one to reopen
 
 WITHHELD = "the cause is not published; the operator sees it in `witness status`"
 
+_CAUSE = "cause/"  # and a kind and a subject: the private part of that incident's detail
+_PRIVATE = (Kind.JOB_FAILING, Kind.RELOAD_REFUSED)
+_KEYS = "keys-of-evidence/"  # and an origin
+
 
 def note(ctx: Context, tx: Tx, finding: Finding) -> None:
     """Open the finding's incident, or keep it open, and escalate it once it outlasts `patience`."""
@@ -94,6 +98,12 @@ def report(
         clear(ctx, tx, [kind], log, subject)
 
 
+def report_privately(ctx: Context, tx: Tx, kind: Kind, detail: str, cause: str, subject: str = "") -> None:
+    """Incidents are published, and the cause of a local fault names local files. So that is kept apart."""
+    tx.values.set(f"{_CAUSE}{kind}/{subject}", printable(cause, 600))
+    note(ctx, tx, Finding(kind, detail, subject=subject))
+
+
 def report_fence(ctx: Context, tx: Tx) -> None:
     """A node that has stopped signing pages every channel at once, since only its operator can end that."""
     fence = ctx.signer.fence(tx)
@@ -132,7 +142,27 @@ def abandon(ctx: Context, tx: Tx, incident: Incident) -> None:
 def announce(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
     """Save an incident that is news, and owe each channel an alert of it."""
     incident = _withdraw_unsent(tx, incident) if event == "escalated" else incident
+    if incident.level is Level.DIVERGED:
+        keep_keys(ctx, tx, incident.log.origin)
     _save(ctx, tx, _tell(ctx, tx, incident, event, again=True), event)
+
+
+def keep_keys(ctx: Context, tx: Tx, origin: str) -> None:
+    """Evidence is checked with the log's key, which may leave the configuration."""
+    if keys := evidence_keys(ctx, tx, origin):
+        tx.values.set(_KEYS + origin, keys, public=True)
+
+
+def evidence_keys(ctx: Context, tx: Tx, origin: str) -> list[str]:
+    """Those pinned now, and those that were while we held evidence."""
+    return list(dict.fromkeys([*pinned_keys(ctx, origin), *tx.values.get(_KEYS + origin, [])]))
+
+
+def pinned_keys(ctx: Context, origin: str) -> list[str]:
+    """With a registry's former keys, since evidence may be older than a rotation."""
+    if registry := ctx.pins.registries.get(origin):
+        return [str(registry.key), *(str(former.key) for former in registry.retired)]
+    return [str(key) for key in ctx.pins.logs.get(origin, ())]
 
 
 def tell_new_channels(ctx: Context, tx: Tx) -> None:
@@ -162,6 +192,7 @@ def _grace_of(ctx: Context, incident: Incident) -> float:
     node = ctx.config.node
     # A runner that cannot publish forgets the incident, so there an alert that waits is never sent.
     unrecorded = incident.kind is Kind.PUBLISH_FAILED and incident.subject in names_of(ctx.config.publish)
+    unrecorded = unrecorded or incident.kind is Kind.JOB_FAILING
     lasting = incident.level is not Level.OUTAGE or incident.kind is Kind.SIGNING_STOPPED
     if lasting or (unrecorded and node.publish_first and not ctx.daemon):
         return 0
@@ -180,6 +211,9 @@ def _owe(ctx: Context, tx: Tx, channel: str, incident: Incident, event: str, due
     node = ctx.config.node
     alert = wording.compose(event, incident_json(tx, incident), node.name, node.public_url)
     tx.outbox.add(channel, incident.id, alert, due_at)
+    if incident.closed_at is None and not _grace_of(ctx, incident):
+        ctx.uncommitted_alerts[key := (channel, alert["title"])] = alert
+        tx.after_commit(partial(ctx.uncommitted_alerts.pop, key, None))
 
 
 def _save(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
@@ -194,6 +228,17 @@ def _save(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
 
 def incident_json(tx: Tx, incident: Incident) -> Json:
     """As commands, routes and alerts show it."""
+    found = described(incident)
+    if incident.level is Level.DIVERGED:
+        found["evidence"] = tx.incidents.evidence_of(incident.id)
+    elif incident.kind in _PRIVATE and incident.closed_at is None:
+        cause = tx.values.get(f"{_CAUSE}{incident.kind}/{incident.subject}")
+        found["detail"] += f"; {cause}" if cause else ""
+    return found
+
+
+def described(incident: Incident) -> Json:
+    """As far as that needs no store."""
     resolved_fork = incident.kind is Kind.SPLIT_VIEW and incident.closed_at and not incident.former_key
     return {
         "id": incident.id,
@@ -209,10 +254,12 @@ def incident_json(tx: Tx, incident: Incident) -> Json:
         "repeats": incident.repeats,
         "covers_size": incident.covers if resolved_fork else None,
         "former_key": incident.former_key,
-        "evidence": tx.incidents.evidence_of(incident.id) if incident.level is Level.DIVERGED else [],
+        "evidence": [],
     }
 
 
 def withheld(incident: Json) -> Json:
     """An incident or an alert, for anybody. A failed delivery may name local files, or quote a program."""
+    if incident["kind"] in _PRIVATE:
+        return incident | {"detail": f"{incident['detail'].partition('; ')[0]}; {WITHHELD}"}
     return incident | {"detail": WITHHELD} if incident["kind"] == Kind.PUBLISH_FAILED else incident

@@ -5,17 +5,19 @@ from functools import partial
 import structlog
 from msgspec.structs import replace
 
-from witness.core.errors import Outage
+from witness.core.errors import LocalError, Outage
 from witness.core.findings import Level
 from witness.runtime.context import AlertChannel, Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.store.outbox import Owed
 from witness.store.store import Tx
+from witness.system.pace import Backoff
 
 logger = structlog.get_logger()
 
 _LONGEST_WAIT = 300_000
 _FAILURES_PER_ROUND = 3
+_RETRY = 10.0  # where the store cannot count the attempts
 _MAX_OWED = 1000  # for one channel; beyond it, the oldest outages that are over are dropped
 
 
@@ -33,14 +35,47 @@ class Courier:
         self._ctx = ctx
         self._channel = channel
         self._tried: set[int] = set()  # by this process; it owes an earlier one's failures no wait
+        self._delivered: dict[int, Owed] = {}  # which the store has not let go of
+        self._backoff = Backoff(ctx.clock, _RETRY)
 
     async def deliver(self) -> None:
+        try:
+            await self._strike_off()
+            await self._deliver_in_turn()
+        except LocalError:
+            if not self._channel.is_ping:  # a node that cannot write must look dead
+                await self._deliver_unrecorded()
+            raise
+
+    async def _strike_off(self) -> None:
+        for owed in list(self._delivered.values()):
+            await self._ctx.store.write(partial(_remove, owed))
+            del self._delivered[owed.id]
+            self._tried.discard(owed.id)
+
+    async def _deliver_unrecorded(self) -> None:
+        """A full disk can still be read, and what it owes must not wait for room."""
+        while self._backoff.due and (owed := await self._ctx.store.read(self._next)):
+            try:
+                await self._channel.send(owed.alert)
+            except Outage as outage:
+                self._failed(outage)
+                self._backoff.record(worked=False)
+                return
+            self._backoff.record(worked=True)
+            self._delivered[owed.id] = owed
+
+    def _failed(self, outage: Outage) -> None:
+        logger.warning("alert not delivered; it stays owed", channel=self._channel.name, cause=str(outage))
+
+    async def _deliver_in_turn(self) -> None:
         failures = 0
         while failures < _FAILURES_PER_ROUND and (owed := await self._ctx.store.read(self._next)):
             failures += not await self._send(owed)
 
     def _next(self, tx: Tx) -> Owed | None:
-        first = {owed.incident: owed for owed in reversed(tx.outbox.of_channel(self._channel.name))}
+        left = [owed for owed in tx.outbox.of_channel(self._channel.name) if owed.id not in self._delivered]
+        first = {owed.incident: owed for owed in reversed(left)}
         due = [owed for owed in first.values() if self._is_due(owed, tx.now)]
         return min(
             due, key=lambda owed: (owed.attempts, -Level(owed.alert["level"]).rank, owed.id), default=None
@@ -62,14 +97,16 @@ class Courier:
         try:
             await self._channel.send(owed.alert)
         except Outage as outage:
-            logger.warning(
-                "alert not delivered; it stays owed", channel=self._channel.name, cause=str(outage)
-            )
+            self._failed(outage)
             await store.write(partial(_record_failure, owed, str(outage)))
             return False
-        await store.write(lambda tx: tx.outbox.remove(owed))
-        self._tried.discard(owed.id)
+        self._delivered[owed.id] = owed
+        await self._strike_off()
         return True
+
+
+def _remove(owed: Owed, tx: Tx) -> None:
+    tx.outbox.remove(owed)
 
 
 def _record_failure(owed: Owed, error: str, tx: Tx) -> None:

@@ -65,6 +65,18 @@ MEANINGS = {
         "Stop every other node with this key, and bring back the newest published files. Then run "
         "`witness store adopt`. This does not end by itself; see docs/runbook.md.",
     ),
+    Kind.JOB_FAILING: Meaning(
+        "Part of this node's own work is failing.",
+        "That this node may not be checking, signing or publishing, and may miss what a log does meanwhile.",
+        _NOT_THE_LOG,
+        "Run `witness doctor`, and read the node's log. A full disk or a key that is out of reach does this.",
+    ),
+    Kind.RELOAD_REFUSED: Meaning(
+        "This node refused to reload its configuration, and goes on with the old one.",
+        "That the changes are not in force, and that the node may not come up again after a restart.",
+        _NOT_THE_LOG,
+        "Correct the configuration, and reload or restart the node.",
+    ),
     Kind.LOG_SILENT: Meaning(
         "The log has sent no head for longer than its `max_silence`.",
         "Only that no head has reached this node.",

@@ -145,7 +145,7 @@ async def _refresh_keys(ctx: Context) -> None:
 
 
 async def _write_files(ctx: Context) -> None:
-    """A failure is this machine's and not the witness's, so it shows in /healthz and opens no incident."""
+    """A failure is this machine's and not the witness's, so it is alerted and opens no incident."""
     try:
         await publishing.update_files(ctx)
     except (OSError, Invalid) as error:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from witness.compare import peers, pinned, reconcile
@@ -11,6 +11,8 @@ from witness.core.errors import Invalid, LocalError
 from witness.evidence.pins import Pins
 from witness.incidents import outbox
 from witness.incidents.channels import channels
+from witness.incidents.faults import Faults
+from witness.incidents.unstored import Unstored
 from witness.intake import registry_poll, tlogs
 from witness.keys import Identity, load_identity
 from witness.node import upkeep
@@ -19,7 +21,7 @@ from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.signer import journal
 from witness.signer.signer import Signer
-from witness.store.connect import open_store, store_name
+from witness.store.connect import open_store, store_exists, store_name
 from witness.store.store import Store
 from witness.system import files
 from witness.system.blocking import in_place, on_thread
@@ -77,8 +79,11 @@ class Node:
         """One whole round. A local fault is raised at its end, so that all that can be published is."""
         faults: list[Exception] = []
         for stage in _ROUND:
+            if stage in (Stage.PUBLISH, Stage.DELIVER):
+                await self.ctx.part(Faults).review(settled=stage is Stage.DELIVER)
             await self.run(stage)
             faults += self.ctx.workers.faults.values()
+        await self.ctx.part(Faults).review()
         if faults:
             raise faults[0]
 
@@ -163,3 +168,27 @@ async def opened(config: Config) -> AsyncIterator[Context]:
             finally:
                 await ctx.workers.stop()
                 await ctx.signer.idle()
+
+
+@asynccontextmanager
+async def on_duty(config: Config) -> AsyncIterator[Context]:
+    """As `opened`, for a node that nobody is watching: one that cannot start says so to its channels."""
+    async with AsyncExitStack() as stack:
+        try:
+            ctx = await stack.enter_async_context(opened(config))
+        except (LocalError, OSError) as error:
+            with suppress(LocalError, OSError):
+                await _alert_failed_start(config, error)
+            raise
+        yield ctx
+
+
+async def _alert_failed_start(config: Config, error: Exception) -> None:
+    from witness.system.client import Client
+
+    is_set_up = config.node.store or has_files(config) or store_exists(config)
+    if config.alert and is_set_up:
+        async with Client(config.node.timeout) as http:
+            unstored = Unstored(config, channels(config, http), clock := Clock())
+            unstored.owe_fault(f"the node cannot start: {files.cause(error)}", clock.now())
+            await unstored.deliver()

@@ -7,6 +7,7 @@ from datetime import UTC
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from witness.incidents.faults import Faults
 from witness.node.cluster import Cluster, Role, following
 from witness.node.node import Node
 from witness.runtime.jobs import Cue, Job, Stage
@@ -16,6 +17,7 @@ logger = structlog.get_logger()
 _JITTER = 0.1  # of an interval, and only ever early
 _HEAD_START = 10.0  # for peers and the git remote to say what they hold, before the first signature
 _RETRY = 10.0  # for a failed job that would otherwise leave the node unhealthy for its long interval
+_REVIEW = "faults"  # the worker that reports on the others
 
 
 class Schedule:
@@ -31,6 +33,7 @@ class Schedule:
         self._role: Role | None = None
         self._started: dict[str, float] = {}
         self._late: set[str] = set()
+        self._failed_at: dict[str, tuple[Exception, float]] = {}
         self.ready = asyncio.Event()  # set once the node may sign
 
     async def run(self) -> None:
@@ -99,11 +102,28 @@ class Schedule:
                 "a job is taking longer than its interval; it runs again when it ends", job=job.name
             )
 
+    async def _review(self) -> None:
+        settled = self._duties.keys() <= self._workers.tried
+        await self.ctx.part(Faults).review(settled=settled, leads=self._cluster.leads)
+
+    def _forget_spent_faults(self) -> None:
+        """Work that a job started, and that no job has started again, is no longer wanted."""
+        faults, now = self._workers.faults, self._clock.monotonic()
+        longest = max([_RETRY, *(j.interval for j in self._duties.values() if j.stage is not Stage.PREPARE)])
+        seen, self._failed_at = self._failed_at, {}
+        for name in faults.keys() - self._duties.keys() - self._workers.busy:
+            error, since = seen.get(name, (None, now))
+            self._failed_at[name] = faults[name], since if error is faults[name] else now
+            if now - self._failed_at[name][1] > 2 * longest:
+                del faults[name]
+
     async def _guard(self) -> None:
         """APScheduler goes by the wall clock, so it would sit out a jump backwards. This does not."""
         while True:
             await self._take_role()
             await self._cluster.role_changed(1)
+            self._forget_spent_faults()
+            self._workers.start(_REVIEW, self._review)
             for job in self._duties.values():
                 failed = job.stage is Stage.PREPARE and job.name in self._workers.faults
                 if self._clock.monotonic() - self._started[job.name] > (

@@ -10,8 +10,10 @@ from witness.core.findings import Kind, Level
 from witness.core.head import LogId
 from witness.incidents import outbox
 from witness.publish import publishing
+from witness.runtime import presence
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
+from witness.signer.keys import Purpose
 from witness.signer.lines import is_dated_ahead
 from witness.store.store import Tx
 from witness.system.clock import DAY, iso
@@ -21,7 +23,18 @@ _CLOSED_OUTAGES = 1000
 
 def jobs(ctx: Context) -> list[Job]:
     interval = min([60.0, *(section.poll for section in ctx.config.registry)])
-    return [Job("upkeep", Stage.UPKEEP, max(interval, 1.0), partial(_keep_up, ctx))]
+    return [
+        Job(name, Stage.UPKEEP, max(interval, 1.0), partial(work, ctx))
+        for name, work in (("key", _reach_key), ("upkeep", _keep_up))
+    ]
+
+
+async def _reach_key(ctx: Context) -> None:
+    """A node that only takes pushes has no other job that would miss it."""
+    ctx.identity.refresh()
+    signer = ctx.signer.bound_to(Purpose.GOSSIP, ctx.clock.now())
+    if ctx.signer.setup.cosigns:  # ssh-agent may have dropped it, and only a signature shows that
+        signer.sign(Purpose.GOSSIP.value)
 
 
 async def _keep_up(ctx: Context) -> None:
@@ -29,6 +42,7 @@ async def _keep_up(ctx: Context) -> None:
     healthy = not ctx.workers.faults.keys() - {"upkeep"}
 
     def work(tx: Tx) -> None:
+        presence.beat(ctx.config, tx, daemon=ctx.daemon)
         received_evidence.review(ctx, tx)
         ctx.signer.keep_up(tx)
         incidents.report_fence(ctx, tx)
@@ -50,6 +64,8 @@ async def _keep_up(ctx: Context) -> None:
 
 
 def _review_incidents(ctx: Context, tx: Tx) -> None:
+    for origin in sorted({incident.log.origin for incident in tx.incidents.diverged()}):
+        incidents.keep_keys(ctx, tx, origin)
     for incident in tx.incidents.open():
         origin = incident.log.origin
         watched = not origin or origin in ctx.pins.registries or origin in ctx.pins.logs

@@ -21,7 +21,7 @@ _LONGEST_TEXT = 2500  # an ML-DSA vkey fits
 
 
 def render(snapshot: Json, compiled: Path | None = None) -> str:
-    """A snapshot with an `edition` gives the saved copy, whose times are absolute and whose links are files."""
+    """A snapshot with an `edition` gives the saved copy, whose links are files."""
     if compiled and not _environment().cache:
         _load_through(compiled)
     page = _environment().get_template("page.html")
@@ -82,15 +82,11 @@ def _as_text(_: Context, value: object) -> object:
     )
 
 
-@pass_context
-def _when(context: Context, time: str | None) -> Markup:
-    """On the live page, how long ago. That would mislead in a saved copy."""
+def _when(time: str | None) -> Markup:
+    """Never how long ago, since a page is read for longer than that stays true."""
     if time is None:
         return Markup("never")
-    instant = read_iso(time, "a time")
-    words, age = plot.moment(instant), (read_iso(context["at"], "now") - instant) / 1000
-    shown = words if context["saved"] or age < 0 else f"{plot.duration(age)} ago" if age >= 1 else "just now"
-    return Markup('<time datetime="{}" title="{}">{}</time>').format(time, words, shown)
+    return Markup('<time datetime="{}">{}</time>').format(time, plot.moment(read_iso(time, "a time")))
 
 
 def _download(evidence: Json) -> Markup:

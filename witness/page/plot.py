@@ -14,6 +14,7 @@ _STEPS = (
 _TICKS = 4
 _TOP, _BOTTOM = 6, 90  # of the largest size and the smallest
 _THINNEST = 0.5
+_DRAWN_GAPS = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,12 @@ class Plot:
     gaps: list[Band]
     halt: Band | None
     coverage: float | None  # in percent, rounded down; None where it is not recorded
+
+    @property
+    def longest_gaps(self) -> list[Band]:
+        """As many as are drawn, in order of time."""
+        longest = set(sorted(self.gaps, key=lambda gap: -gap.seconds)[:_DRAWN_GAPS])
+        return [gap for gap in self.gaps if gap in longest]
 
 
 def draw(growth: Json) -> Plot:

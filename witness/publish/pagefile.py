@@ -12,6 +12,7 @@ import structlog
 from witness.core.jsontext import Json, dumps
 from witness.publish.folder import PublicFiles
 from witness.report import overview
+from witness.report.health import Process
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.store.store import Tx
@@ -23,7 +24,7 @@ FILE = "index.html"
 
 _MARK = b'<meta name="witness-node-edition" content="'
 _START = 1024  # the mark is within this many bytes
-_OF_A_LOG = ("registry", "log", "tree_size", "root", "countersigned_at", "halted", "retired")
+_OF_A_LOG = ("registry", "log", "tree_size", "root", "countersigned_at", "halted", "retired", "watched")
 
 
 def jobs(ctx: Context) -> list[Job]:
@@ -45,8 +46,10 @@ async def _write(ctx: Context, path: Path) -> None:
         if start and _MARK not in start:  # the operator's own page
             return
 
+        process = Process(serving=ctx.daemon or None, failing=ctx.workers.failing)
+
         def gather(tx: Tx) -> Json | None:
-            found = overview.present(ctx, tx) | {"keys": keys}
+            found = overview.present(ctx, tx, process) | {"keys": keys}
             edition = _edition(found, runner=ctx.config.node.publish_first)
             if _MARK + edition.encode() in start:
                 return None
@@ -68,7 +71,9 @@ def _edition(found: Json, *, runner: bool) -> str:
     """Differs when the page has news. How long ago somebody was heard from is none."""
     # A runner that read nothing new of a feed has compared nothing, which is no news either.
     of_a_peer = ("name", "key") if runner else ("name", "key", "agreement")
+    concerns = [c["kind"] for c in found["health"]["concerns"] if c["level"] != "ok" or not runner]
     news = [
+        [found["level"], concerns, [] if runner else [log["compared"] for log in found["logs"]]],
         found["at"][:10],
         [found[name] for name in ("version", "name", "watch_only", "keys", "log_count", "incident_kinds")],
         [[registry["origin"], registry["key"]] for registry in found["registries"]],

@@ -5,6 +5,7 @@ from itertools import pairwise
 from witness.config.schema import Config
 from witness.core.head import LogId
 from witness.core.jsontext import Json
+from witness.report.lapses import lapses, merged
 from witness.store import history
 from witness.store.history import Period
 from witness.store.lines import OURSELVES
@@ -14,10 +15,10 @@ from witness.system.clock import DAY, day_of
 
 PLOTTED_DAYS = 7  # as many as a runner reads back
 CALENDAR_DAYS = 90
+LONGEST_PAUSE = 5_400_000  # even an unchanged head gets a line each hour, at the next poll
 
 _PERIODS = 240  # in one plot; each is shorter than any gap
 _HEADS = 2100  # a week of five-minute heads
-_GAP = 5_400_000  # even an unchanged head gets a line each hour, at the next poll
 
 
 def growth(config: Config, tx: Tx, state: LogState) -> Json:
@@ -34,11 +35,12 @@ def growth(config: Config, tx: Tx, state: LogState) -> Json:
     # It begins at the size that the log had then, and keeps one point of each period.
     width = (end - start) // _PERIODS + 1
     points = {max(p.last_at - start, -1) // width: [max(p.last_at, start), p.size] for p in periods}
-    gaps = [
-        [max(earlier.last_at, start), later.first_at]
+    pauses = [
+        (earlier.last_at, later.first_at)
         for earlier, later in pairwise([*lined, Period(end, end, state.head.size)])
-        if later.first_at - earlier.last_at > _GAP + poll * 1000
+        if later.first_at - earlier.last_at > LONGEST_PAUSE + poll * 1000
     ]
+    gaps = merged([*pauses, *lapses(config, tx, log, start)], start, end) if lined else []
     return {"start": start, "end": end, "points": list(points.values()), "gaps": gaps if lined else None}
 
 
@@ -72,3 +74,9 @@ def calendar(config: Config, tx: Tx, origin: str) -> list[Json]:
     ]
     lines = {day.day: day.lines for day in tx.lines.days(origin, days[0])}
     return [{"day": day, "lines": lines.get(day, 0)} for day in days]
+
+
+def recent_days(tx: Tx, origin: str) -> list[str]:
+    """Those that have a day file, newest first."""
+    since = day_of(tx.now - (CALENDAR_DAYS - 1) * DAY)
+    return [day.day for day in reversed(tx.lines.days(origin, since)) if day.lines]

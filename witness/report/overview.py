@@ -9,9 +9,10 @@ from witness.core.findings import Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.evidence.file import tree_of
-from witness.incidents import incident_json, withheld
+from witness.incidents import evidence_keys, incident_json, pinned_keys, withheld
 from witness.incidents.wording import meaning_of
-from witness.report import history, status
+from witness.report import history, status, wording
+from witness.report.health import Process
 from witness.runtime.context import Context
 from witness.store.store import Tx
 from witness.system.clock import iso
@@ -23,9 +24,9 @@ LISTED_INCIDENTS = 20
 PAST_INCIDENTS = 10  # of the resolved forks, of those under a former key, and of the rest
 
 
-def present(ctx: Context, tx: Tx) -> Json:
+def present(ctx: Context, tx: Tx, process: Process) -> Json:
     """How things stand. It is the cheap half."""
-    found = status.public_snapshot(ctx.config, tx, limit=LISTED_LOGS)
+    found = status.public_snapshot(ctx.config, tx, process, limit=LISTED_LOGS)
     proved = [incident for incident in tx.incidents.diverged() if incident.closed_at]
     resolved = [incident for incident in proved if not incident.former_key][-PAST_INCIDENTS:]
     former = [incident for incident in proved if incident.former_key][-PAST_INCIDENTS:]
@@ -41,10 +42,12 @@ def with_history(ctx: Context, tx: Tx, found: Json) -> Json:
     """Completes what `present` gave."""
     troubled = {LogId(incident["registry"], incident["log"] or "") for incident in found["incidents"]}
     logs = sorted(found["logs"], key=lambda row: status.log_of(row) not in troubled)
-    watched = [row for row in logs if ctx.pins.knows(status.log_of(row)) and not row["retired"]]
+    watched = [row for row in logs if row["watched"] and not row["retired"]]
     return found | {
         "registries": [
-            registry | {"folder": folder_of(origin), "calendar": history.calendar(ctx.config, tx, origin)}
+            registry
+            | {"folder": folder_of(origin), "calendar": history.calendar(ctx.config, tx, origin)}
+            | {"days": history.recent_days(tx, origin)}
             for registry in found["registries"]
             for origin in [registry["origin"]]
         ],
@@ -77,19 +80,12 @@ def keys(ctx: Context) -> Json:
 
 
 def _log(ctx: Context, tx: Tx, row: Json, *, plotted: bool) -> Json:
-    log = status.log_of(row)
+    log, row = status.log_of(row), row | {"compared_in_words": wording.compared(row)}
     if not plotted or not (state := tx.logs.get(log)):
         return row | {"growth": None}
     halts = [incident.opened_at for incident in forks.halting(tx, log.origin)]
     growth = history.growth(ctx.config, tx, state) | {"halted_at": min(halts, default=None)}
-    return row | {"growth": growth, "vkeys": [] if log.name else _pinned(ctx, log)}
-
-
-def _pinned(ctx: Context, log: LogId) -> list[str]:
-    """With a registry's former keys, since evidence may be older than a rotation."""
-    if registry := ctx.pins.registries.get(log.origin):
-        return [str(registry.key), *(str(former.key) for former in registry.retired)]
-    return [str(key) for key in ctx.pins.logs.get(log.origin, ())]
+    return row | {"growth": growth, "vkeys": [] if log.name else pinned_keys(ctx, log.origin)}
 
 
 def _explained(ctx: Context, tx: Tx, incident: Json) -> Json:
@@ -101,7 +97,7 @@ def _explained(ctx: Context, tx: Tx, incident: Json) -> Json:
     heads = {
         name: _head(tx, log, evidence[name]) for name in ("smaller", "larger", "head") if name in evidence
     }
-    return incident | told | {"heads": heads, "keys": _pinned(ctx, log)}
+    return incident | told | {"heads": heads, "keys": evidence_keys(ctx, tx, log.origin)}
 
 
 def _head(tx: Tx, log: LogId, head: Json) -> Json:

@@ -10,12 +10,9 @@ from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.f916.rows import has_rows
 from witness.incidents import incident_json, withheld
-from witness.report.comparison import peer_rows
-from witness.signer import fence as fences
+from witness.report.health import UNKNOWN, Health, Process
 from witness.signer.fence import Fence, Stopped
 from witness.signer.lines import furthest_countersigned, lost_lines
-from witness.signer.release import custody_of
-from witness.signer.signer import setup_of
 from witness.store.logs import LogState
 from witness.store.store import Tx
 from witness.system.clock import iso
@@ -28,40 +25,39 @@ _NO_DISK = "cannot keep the rows"  # the mirror goes on to name the file
 
 
 def snapshot(
-    config: Config, tx: Tx, offset: int = 0, limit: int = MAX_LOGS, *, fence: Fence | None = None
+    config: Config, tx: Tx, offset: int = 0, limit: int = MAX_LOGS, *, process: Process = UNKNOWN
 ) -> Json:
-    """For the operator: it may name local files, and quote what a publishing command printed.
-
-    `fence` is for a node that is not running, whose store may have been replaced since it was.
-    """
-    fence = fence or fences.fence(custody_of(tx), setup_of(config))
-    least = Level.OUTAGE if isinstance(fence, Stopped) else Level.OK
-    open_incidents, logs = tx.incidents.open(), tx.logs.all(limit, offset)
+    """For the operator: it may name local files, and quote what a publishing command printed."""
+    health = Health(config, tx, process)
+    open_incidents, logs = health.incidents, tx.logs.all(limit, offset)
     mirrored = {str(section.origin): section.mirror for section in config.registry}
     halted = {incident.log.origin for incident in open_incidents if incident.level is Level.DIVERGED}
     keys = {section.key for section in config.registry if section.origin in halted}
     halted |= {str(section.origin) for section in config.registry if section.key in keys}
     return {
-        "level": open_incidents[0].level.value if open_incidents else least.value,
+        "level": health.level.value,
+        "health": health.json(),
         "name": config.node.name,
         "version": __version__,
         "at": iso(tx.now),
         "watch_only": config.node.watch_only,
-        "signing": _signing(fence),
+        "signing": _signing(health.fence),
         "registries": [
             {
                 "origin": str(section.origin),
                 "key": str(pinned.pin_of(tx, section).key),
-                "polled_at": _time(polled_at := tx.values.get(f"polled/{section.origin}")),
-                "overdue": tx.now - (polled_at or 0) > (config.node.patience + section.poll) * 1000,
+                "polled_at": _time(polled.at),
+                "overdue": polled.overdue,
                 "held_lines": len(tx.lines.held(section.origin)),
                 "lost_lines": [[*missing] for missing in lost_lines(tx, section.origin)],
             }
-            for section in config.registry
+            for section, polled in zip(config.registry, health.polls, strict=False)
         ],
         "log_count": tx.logs.count(),
-        "logs": [_log(tx, state, mirrored, state.head.log.origin in halted) for state in logs],
-        "peers": peer_rows(config, tx, [state.head for state in logs]),
+        "watched_count": len(health.watched.logs),
+        "uncompared_count": len(health.comparison.uncompared),
+        "logs": [_log(tx, state, health, mirrored, state.head.log.origin in halted) for state in logs],
+        "peers": health.comparison.rows([state.head.log for state in logs]),
         "incident_count": len(open_incidents),
         "incident_kinds": dict(Counter(incident.kind.value for incident in open_incidents)),
         "incidents": [incident_json(tx, incident) for incident in open_incidents[:MAX_INCIDENTS]],
@@ -70,9 +66,9 @@ def snapshot(
     }
 
 
-def public_snapshot(config: Config, tx: Tx, offset: int = 0, limit: int = MAX_LOGS) -> Json:
+def public_snapshot(config: Config, tx: Tx, process: Process, offset: int = 0, limit: int = MAX_LOGS) -> Json:
     """For anybody."""
-    found = snapshot(config, tx, offset, limit)
+    found = snapshot(config, tx, offset, limit, process=process)
     for log in found["logs"]:
         if (log.get("mirror", {}).get("trouble") or "").startswith(_NO_DISK):
             log["mirror"]["trouble"] = _NO_DISK
@@ -92,7 +88,7 @@ def _time(instant: int | None) -> str | None:
     return None if instant is None else iso(instant)
 
 
-def _log(tx: Tx, state: LogState, mirrored: dict[str, bool], halted: bool) -> Json:
+def _log(tx: Tx, state: LogState, health: Health, mirrored: dict[str, bool], halted: bool) -> Json:
     head = state.head
     line = furthest_countersigned(tx, head.log) if head.log.name else None
     row = head.log.json() | {
@@ -104,6 +100,8 @@ def _log(tx: Tx, state: LogState, mirrored: dict[str, bool], halted: bool) -> Js
         "awaiting_first_growth": state.proved_from is None,
         "halted": halted,
         "retired": state.retired,
+        "watched": head.log in health.watched.logs,
+        "compared": health.comparison.of_log(head.log),
     }
     return row | (
         {"mirror": _mirror(tx, head.log, mirrored.get(head.log.origin, False))} if head.log.name else {}

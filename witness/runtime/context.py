@@ -64,6 +64,8 @@ class Context:
     workers: Workers = field(default_factory=Workers)
     provers: dict[str, Prover] = field(default_factory=dict)  # by origin
     listeners: list[Callable[[Cue], None]] = field(default_factory=list)
+    # Urgent alerts whose transaction has not committed, by channel and title.
+    uncommitted_alerts: dict[tuple[str, str], Json] = field(default_factory=dict)
     daemon: bool = False
     threads: bool = True  # False keeps a simulation on one thread
     _parts: dict[object, Any] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Running the node's work side by side, so that nothing slow holds up anything else."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -54,19 +54,24 @@ class Job:
         return self.local or self.stage is Stage.PREPARE
 
 
+def kinds_of(workers: Iterable[str]) -> list[str]:
+    """Unlike the workers' names, these are fit for anybody."""
+    return sorted({name.partition(" ")[0] for name in workers})
+
+
 class Workers:
     """Work of one name never overlaps itself. Started while it runs, it runs once more afterwards."""
 
     def __init__(self) -> None:
         self.faults: dict[str, Exception] = {}  # how each worker's last run failed, if it did
+        self.tried: set[str] = set()  # those that have ended a run
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._next: dict[str, Work] = {}
         self._stopped = False
 
     @property
     def failing(self) -> list[str]:
-        """The kinds of work that fail. Unlike the workers' names, they are fit for anybody."""
-        return sorted({name.partition(" ")[0] for name in self.faults})
+        return kinds_of(self.faults)
 
     def start(self, name: str, work: Work) -> bool:
         """False if it has to wait for the run before."""
@@ -87,6 +92,7 @@ class Workers:
                         expected = isinstance(error, WitnessError)
                         logger.error("job failed", job=name, cause=str(error), exc_info=not expected)
                     self.faults[name] = error
+                self.tried.add(name)
         finally:
             del self._tasks[name]
 

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from witness.core.head import LogId
 from witness.f916.lines import COUNTERSIGNED
 from witness.store.driver import Connection
+from witness.store.incidents import Incident
+from witness.store.lines import OURSELVES
 from witness.store.table import OF_LOG
 
 
@@ -15,6 +19,30 @@ class Period(NamedTuple):
     first_at: int
     last_at: int
     size: int
+
+
+def sizes(db: Connection) -> list[tuple[LogId, int, bool]]:
+    """Of every log, with whether it is retired, and without the cost of its head."""
+    rows = db.rows("SELECT origin, name, size, retirement % 2 FROM logs")
+    return [(LogId(origin, name), size, bool(retired)) for origin, name, size, retired in rows]
+
+
+def listed(db: Connection) -> list[str]:
+    """The origins that a log list has named."""
+    sql = "SELECT substr(name, 8) FROM named_values WHERE substr(name, 1, 7) = 'listed/'"
+    return [origin for (origin,) in db.rows(sql)]
+
+
+def last_countersigned(db: Connection, origin: str) -> int | None:
+    sql = "SELECT max(at) FROM latest_lines WHERE peer = ? AND origin = ? AND name != ''"
+    at: int | None = db.rows(sql, (OURSELVES, origin))[0][0]
+    return at
+
+
+def incidents_since(db: Connection, origins: tuple[str, str], since: int) -> list[Incident]:
+    """Those that were open at any time since then."""
+    sql = "SELECT body FROM incidents WHERE origin IN (?, ?) AND (closed_at IS NULL OR closed_at > ?)"
+    return [msgspec.json.decode(body, type=Incident) for (body,) in db.rows(sql, (*origins, since))]
 
 
 def began(db: Connection, origin: str) -> int | None:

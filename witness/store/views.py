@@ -40,6 +40,10 @@ _AGREEMENT = f"""coalesce(
     (SELECT 'agrees' FROM questions q JOIN logs l ON l.origin = q.origin AND l.name = q.name
      WHERE {_SAME_HEAD.format("q")} AND q.tried_size = l.size AND q.failures = 0 LIMIT 1),
     'not compared')"""
+# Of a C2SP log in use, and the very head at which we stand. There may be tens of thousands of these.
+_LEVEL = (
+    f"""v.name = '' AND EXISTS (SELECT 1 FROM logs l WHERE {_SAME_HEAD.format("l")} AND retirement % 2 = 0)"""
+)
 
 
 class Views(Table):
@@ -58,6 +62,15 @@ class Views(Table):
         rows = self._db.rows(sql, (peer, *log))
         return View(head_from(rows[0]), rows[0][6], Agreement(rows[0][7])) if rows else None
 
-    def tally(self, peer: str) -> dict[Agreement, int]:
-        sql = f"SELECT {_AGREEMENT}, count(*) FROM views v WHERE peer = ? GROUP BY 1"
-        return {Agreement(word): count for word, count in self._db.rows(sql, (peer,))}
+    def level(self, peer: str) -> list[str]:
+        """The origins of the C2SP logs of which the peer holds our own last head."""
+        return [
+            row[0]
+            for row in self._db.rows(f"SELECT origin FROM views v WHERE peer = ? AND {_LEVEL}", (peer,))
+        ]
+
+    def of(self, peer: str) -> list[tuple[LogId, int, Agreement]]:
+        """Each log that is not `level`, with the size that the peer holds."""
+        sql = f"""SELECT origin, name, size, {_AGREEMENT} FROM views v WHERE peer = ? AND NOT ({_LEVEL})
+                  ORDER BY origin, name"""
+        return [(LogId(row[0], row[1]), row[2], Agreement(row[3])) for row in self._db.rows(sql, (peer,))]

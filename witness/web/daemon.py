@@ -10,9 +10,11 @@ import structlog
 from witness.config.schema import Config
 from witness.core.errors import LocalError, WitnessError
 from witness.keys import load_identity
-from witness.node import node
+from witness.node import node, reloads
 from witness.node.schedule import Schedule
 from witness.publish.publishing import Publishing
+from witness.runtime import presence
+from witness.system.files import cause
 from witness.system.notify import notify, watchdog_interval
 from witness.web.server import listening
 from witness.web.site import Site
@@ -32,14 +34,16 @@ class Daemon:
         self._orders.put_nowait(order)
 
     async def run(self) -> None:
-        async with node.opened(self._load()) as ctx:
+        async with node.on_duty(self._load()) as ctx:
             schedule: Schedule | None = Schedule(node.Node(ctx))
             site = Site(ctx, asyncio.Event())
             async with listening(site) as url:
                 logger.info("listening", url=url, key=str(ctx.identity.key_at(ctx.clock.now())))
-                while schedule:
-                    site.ctx, site.ready = schedule.ctx, schedule.ready
-                    schedule = await self._serve(site, schedule)
+                with presence.as_daemon(ctx.config):
+                    while schedule:
+                        site.ctx, site.ready = schedule.ctx, schedule.ready
+                        await reloads.in_force(site.ctx)
+                        schedule = await self._serve(site, schedule)
                 notify("STOPPING=1")
             await site.ctx.part(Publishing).write_files()
         logger.info("stopped")
@@ -74,6 +78,7 @@ class Daemon:
         except (WitnessError, OSError) as error:
             logger.error("the configuration was not reloaded; the old one stays in force", cause=str(error))
             notify(f"STATUS=The old configuration stays in force: {error}")
+            await reloads.refused(old, cause(error))
             return None
         logger.info("reloaded the configuration")
         return schedule

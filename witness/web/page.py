@@ -15,10 +15,12 @@ async def status_page(request: web.Request) -> web.Response:
 
     site = request.app[SITE]
     ctx = site.ctx
-    of_this_process = {"keys": overview.keys(ctx), "failing": ctx.workers.failing}
+    keys, process = overview.keys(ctx), site.process
 
     def read(tx: Tx) -> bytes:  # rendering is part of the reading, so that callers share that too
-        return render(overview.with_history(ctx, tx, overview.present(ctx, tx)) | of_this_process).encode()
+        return render(
+            overview.with_history(ctx, tx, overview.present(ctx, tx, process)) | {"keys": keys}
+        ).encode()
 
     body = await site.snapshots.get("page", ctx, read, lambda: admit(request, "read"))
     headers = {"Content-Security-Policy": f"{policy()}; frame-ancestors 'none'", "Cache-Control": "no-cache"}

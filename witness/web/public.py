@@ -15,6 +15,21 @@ _TYPES = {
     ".json": "application/json",
     ".html": "text/html; charset=utf-8",
 }
+_LISTING = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>{title}</title>
+<style>{style}</style>
+<h1>{title}</h1>
+<ul>
+{items}</ul>
+"""
+_STYLE = (
+    "body{max-width:48rem;margin:auto;padding:1rem;font:1rem/1.5 system-ui,sans-serif;overflow-wrap:anywhere}"
+    "h1{font-size:1.25rem}ul{padding:0;list-style:none}a{display:block;padding:.625rem 0;border-top:1px solid #8885}"
+)
 
 
 @routes.get("/public/{path:.*}")
@@ -39,5 +54,5 @@ def _listing(folder: Path, wanted: str) -> web.Response:
     base = "" if not wanted or wanted.endswith("/") else quote(folder.name) + "/"
     names = sorted(entry.name + "/" * entry.is_dir() for entry in folder.iterdir() if entry.name[0] != ".")
     items = "".join(f'<li><a href="./{base}{quote(name)}">{escape(name)}</a></li>\n' for name in names)
-    page = f'<!doctype html>\n<meta charset="utf-8">\n<title>/public/{escape(wanted)}</title>\n<ul>\n{items}</ul>\n'
+    page = _LISTING.format(title=f"/public/{escape(wanted)}", style=_STYLE, items=items)
     return web.Response(text=page, content_type="text/html")

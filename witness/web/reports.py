@@ -17,18 +17,16 @@ async def health(request: web.Request) -> web.Response:
     """Whether the node can do its work. A registry's faults do not make it unhealthy."""
     site = request.app[SITE]
     await site.ctx.store.read(lambda tx: tx.revisions.current)
-    failing = site.ctx.workers.failing
-    ready = site.ready.is_set() and not failing
-    return json_answer({"ready": ready, "failing": failing}, 200 if ready else 503)
+    return json_answer({"ready": site.is_healthy, "failing": site.failing}, 200 if site.is_healthy else 503)
 
 
 @routes.get("/v1/status")
 async def node_status(request: web.Request) -> web.Response:
-    ctx, offset = context(request), number(request, "offset", 0)
+    ctx, offset, process = context(request), number(request, "offset", 0), request.app[SITE].process
     snapshot = await request.app[SITE].snapshots.get(
         ("status", offset),
         ctx,
-        lambda tx: status.public_snapshot(ctx.config, tx, offset),
+        lambda tx: status.public_snapshot(ctx.config, tx, process, offset),
         lambda: admit(request, "read"),
     )
     return json_answer({"public_key": str(ctx.identity.key_at(ctx.clock.now()))} | snapshot)

@@ -3,6 +3,7 @@
 from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
 from witness.evidence.file import FORMAT
+from witness.report.health import Concern
 from witness.store.views import Agreement
 
 
@@ -47,6 +48,7 @@ _NAMES = {
 }
 _COMPARISON = {
     "agreement": one_of(*Agreement),
+    "why_not": _said(_or_null(TEXT), "Why it is not compared"),
     "lag_seconds": _said(_or_null(COUNT), "The age of the oldest newer head that it has not signed"),
 }
 
@@ -120,6 +122,15 @@ _LOG = record(
         "awaiting_first_growth": FLAG,
         "halted": FLAG,
         "retired": FLAG,
+        "watched": _said(FLAG, "False once it has left the configuration"),
+        "compared": record(
+            {
+                "others": _said(COUNT, "How many peers and feeds agree now"),
+                "size": _said(_or_null(COUNT), "Up to which all of them agree"),
+                "furthest_size": _said(_or_null(COUNT), "Up to which any agrees"),
+                "furthest_others": _said(COUNT, "How many agree up to that"),
+            }
+        ),
     },
     {"mirror": record({"size": COUNT, "trouble": _or_null(TEXT), "lost": _or_null(TEXT)})},
 )
@@ -130,19 +141,32 @@ _PEER = record(
         "name": TEXT,
         "key": _or_null(KEY),
         "url": _or_null(TEXT),
+        "optional": FLAG,
         "heard_at": _or_null(_TIME),
         "notice": _said(_or_null(TEXT), "News that is no fault, such as a rotation that was followed"),
         "trouble": _or_null(TEXT),
         **_COMPARISON,
         "logs": listed(record(_NAMES | {"tree_size": _or_null(COUNT)} | _COMPARISON)),
     },
-    {"lines": COUNT, "unused_lines": COUNT, "optional": FLAG},
+    {"lines": COUNT, "unused_lines": COUNT},
 )
 
 _STATUS = record(
     {
         "public_key": KEY,
-        "level": _said(one_of(*Level), "The worst that is open"),
+        "level": _said(one_of(*Level), "The worst of the open incidents and the concerns"),
+        "health": record(
+            {
+                "tone": _said(one_of(*Level, "unchecked"), "The level, or `unchecked` for ok with a concern"),
+                "headline": TEXT,
+                "meaning": TEXT,
+                "concerns": listed(
+                    record(
+                        {"kind": one_of(*Concern), "level": one_of(Level.OK, Level.OUTAGE), "detail": TEXT}
+                    )
+                ),
+            }
+        ),
         "name": TEXT,
         "version": TEXT,
         "at": _TIME,
@@ -161,6 +185,8 @@ _STATUS = record(
             )
         ),
         "log_count": COUNT,
+        "watched_count": _said(COUNT, "Of those, the ones that are still in the configuration"),
+        "uncompared_count": _said(COUNT, "Of those, the ones that are compared with nobody"),
         "logs": listed(ref("Log")),
         "peers": listed(ref("Peer")),
         "incident_count": COUNT,

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from witness.core.jsontext import dumps
+from witness.incidents.faults import Faults
+from witness.report.health import Process
 from witness.runtime.context import Context
 from witness.web.snapshots import Snapshots
 from witness.web.strangers import Strangers
@@ -19,6 +21,18 @@ class Site:
     ready: asyncio.Event  # set once the node may sign
     strangers: Strangers = field(default_factory=Strangers)
     snapshots: Snapshots = field(default_factory=Snapshots)
+
+    @property
+    def failing(self) -> list[str]:
+        return self.ctx.part(Faults).failing
+
+    @property
+    def process(self) -> Process:
+        return Process(serving=True, failing=self.failing)
+
+    @property
+    def is_healthy(self) -> bool:
+        return self.ready.is_set() and not self.failing
 
 
 SITE = web.AppKey("site", Site)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from witness.admin.doctor import local, remote, stored
+from witness.admin.doctor import clone, local, remote, stored
 from witness.admin.doctor.results import AREAS, Result
 from witness.config.schema import Config
 from witness.system.clock import Clock
@@ -14,5 +14,6 @@ async def examine(config: Config, path: Path, http: Http, clock: Clock) -> list[
     identity, of_key = local.key(config, clock.now())
     pins, of_store = await stored.store(config, identity, clock)
     results = [*local.permissions(config, path), *of_key, *of_store, *stored.published(config, identity)]
+    results += [result async for result in clone.secrets_in_git(config)]
     results += await remote.Probes(config, identity, pins, http, clock).run()
     return sorted(results, key=lambda result: AREAS.index(result.area))

@@ -33,6 +33,10 @@ async def of_publishers(config: Config, http: Http) -> Probe:
 async def of_channels(config: Config, http: Http) -> Probe:
     if not (sections := config.alert):
         yield ALERTS.warning("there is no channel, so nobody would hear of a fork", "Add an [[alert]].")
+    elif all(section.ping for section in sections):
+        yield ALERTS.warning(
+            "pings go on after a fork, so nobody would hear of one", "Add another [[alert]]."
+        )
     found = channels(config, http)
     for result in await asyncio.gather(*map(partial(_channel, config.node.timeout), found, sections)):
         yield result

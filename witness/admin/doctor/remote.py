@@ -76,6 +76,12 @@ class Probes:
         if not (config.peer or config.feed or config.gossip.discover):
             detail = "there is nobody to compare with, so a split view would go unnoticed"
             yield PEERS.warning(detail, "Add a [[peer]] or a [[feed]].")
+        if config.gossip.discover:
+            yield PEERS.warning("peers from DNS were not checked", "`witness peers` says how they stand.")
+        tiled = {section.pin.origin for section in config.log if section.url}
+        if config.log_list or any(section.pin.origin not in tiled for section in config.log):
+            detail = "the keys of logs that only push were not checked"
+            yield PINS.warning(detail, "`witness status` lists each one once a push has been accepted.")
 
     def _time(self) -> Result:
         if not self._skews:
@@ -126,7 +132,9 @@ class Probes:
     async def _peer(self, section: PeerSection) -> Probe:
         name = section.name or section.url or str(section.key)
         if not section.url:
-            yield PEERS.ok(f"{name} only calls us; `witness status` says when it last did")
+            yield PEERS.warning(
+                f"{name} was not checked: it only calls us", "`witness peers` says when it last did."
+            )
             return
         try:
             ours, answer, sender = await self._greet(section.url)

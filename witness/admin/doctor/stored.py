@@ -12,8 +12,10 @@ from witness.f916.heads import RegistryPin
 from witness.keys import Identity
 from witness.node import node
 from witness.publish import dayfiles, state
+from witness.report.health import Concern, Health, Process
+from witness.runtime.presence import presence
 from witness.signer import journal
-from witness.signer.fence import Fence, Stopped
+from witness.signer.fence import Stopped
 from witness.signer.signedlines import is_sound
 from witness.store.connect import open_store, store_exists
 from witness.store.store import Tx
@@ -33,7 +35,8 @@ async def store(
             results = await opened.read(lambda tx: list(_contents(config, identity, tx)))
             followed = await opened.read(lambda tx: [pinned.pin_of(tx, each) for each in config.registry])
             if await opened.read(lambda tx: tx.custody.find()):
-                results += _signing(await inspection.next_fence(config, opened))
+                process = await inspection.at_rest(config, opened)
+                results += await opened.read(lambda tx: list(_health(config, process, tx)))
     except LocalError as error:
         return pins, [STORE.failure(error)]
     except OSError as error:
@@ -50,10 +53,15 @@ def _without_store(config: Config) -> Result:
     return STORE.warning("there is no store, only the published files", remedy)
 
 
-def _signing(fence: Fence) -> Iterator[Result]:
-    if isinstance(fence, Stopped):
+def _health(config: Config, process: Process, tx: Tx) -> Iterator[Result]:
+    if isinstance(fence := process.fence, Stopped):
         remedy = "Once no other node has this key, run `witness store adopt`."
         yield STORE.fault(f"the node signs nothing: {fence.why}", remedy)
+    if presence(tx).last_at:  # a set-up may well be checked before its first run
+        concerns = Health(config, tx, process).concerns
+        for concern in (Concern.NOT_RUNNING, Concern.NOT_POLLING, Concern.NOT_COUNTERSIGNING):
+            if concern in concerns:
+                yield STORE.warning(concerns[concern], "See `witness status`, and start the node.")
 
 
 def _contents(config: Config, identity: Identity | None, tx: Tx) -> Iterator[Result]:
