@@ -23,9 +23,9 @@ kills.main(30, 0)
 """
 
 BLIND_TO_COPIES = """
-from witness.signer.marker import Marker
+from witness.signer import marker
 
-Marker._identity = lambda *_: b""
+marker._identity = lambda *_: b""
 """
 
 WITHOUT_A_JOURNAL = """

@@ -102,7 +102,7 @@ def marker_folder(data, folder):
     if named := marker.read():
         run, batch, digest = name.split("-")
         assert named == Named(Position(run, int(batch)), digest) and content is None
-        assert {path.name for path in marks.iterdir()} == {name, ".gitignore"}
+        assert {path.name for path in marks.iterdir()} == {name, ".gitignore", ".pair"}
     assert Marker(shutil.copytree(marks.parent, folder / "copy")).read() is None
     marker.move(later := Named(Position("0b", 8), "ee"))
     assert Marker(marks.parent).read() == later

@@ -312,3 +312,12 @@ def test_a_runner_goes_on_from_the_only_branch_that_has_its_files(witnesses, rem
     shell("cd $0; rm -r state/witness.db state/.marker public/.marker", node.folder)
     witnesses.registry.grow(3)
     assert (once(node), sizes(node.lines())) == (("provisional", []), [3])
+
+
+def test_adoption_on_a_side_branch_asks_the_one_that_the_key_published_to(witnesses, remote):
+    node = with_git(witnesses, remote)
+    old = past_a_fork(witnesses, node)
+    git(remote, "branch", "side", "main~")
+    shell(RESTORES["replaced"], old, node.folder)
+    git(node.folder, "checkout", "-qb", "side")
+    assert [log["tree_size"] for log in node("store", "adopt", "--json").json["logs"]] == [5]

@@ -25,6 +25,9 @@ async def retire(scene, node):
 
 async def adopt(scene, node):
     """`witness store adopt`, whatever it says that it could not ask, and whether or not a twin is running."""
+    for note in node.folder.glob("*/.marker/.pair"):
+        if f"{node.folder}/" not in note.read_text():  # a folder of another host is out of its reach
+            note.unlink()
     if not node.is_stopped():
         return None
     witness, files = node.witness, folders.files_in(node.public_dir)

@@ -195,9 +195,7 @@ def test_a_lost_database_is_rebuilt_from_the_published_files_on_the_same_history
 ):
     registry, first, second = witnesses.registry, *cluster.nodes
     assert first("once").code == 0
-    empty = postgres.empty()
-    for node in cluster.nodes:
-        node.config.write_text(node.config.read_text().replace(cluster.url, empty))
+    postgres.lose(cluster.url)
     registry.fork("other", at=1)
     registry.grow(2, branch="other")
     registry.show("other")

@@ -88,7 +88,7 @@ def test_it_never_moves_into_another_witness(alice, witnesses, postgres, shared)
     bob = witnesses.add("bob", node=f'store = "{shared.url}"')
     refused(alice("store", "migrate", "--to", shared.url), "already holds a witness")
     assert postgres.sql("SELECT count(*) FROM logs", shared.url) == [(0,)]
-    assert (alice("once").code, bob("status").code) == (0, 0)
+    assert (alice("once").code, bob("once").code) == (0, 0)
 
 
 def test_a_copy_that_differs_is_not_committed(alice, postgres, shared):

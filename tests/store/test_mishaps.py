@@ -453,3 +453,10 @@ def test_leaving_a_database_takes_the_operators_word(site, postgres):
     assert adopt(alice)
     sign_more(site, alice)
     assert (signed(alice), fence(alice)) == ([3, 5], "open")
+
+
+def test_one_node_outlives_one_lost_database_after_another(site, postgres):
+    alice = site.node(url := postgres.empty())
+    for _ in range(3):
+        assert (alice("once").code, alice("once").code, fence(alice)) == (0, 0, "open")
+        postgres.lose(url)

@@ -70,12 +70,21 @@ async def _ask(record: str, asking: Awaitable[str | None]) -> Asked:
 
 
 async def _ask_publisher(ctx: Context, publisher: Publisher) -> str | None:
+    source = f"{PUBLISHER} {publisher.name}"
     with publishing.scratch_folder(ctx) as folder:
-        if await publisher.fetch(folder, whole=True) is None:
+        if (fetched := await publisher.fetch(folder, whole=True)) is None:
             return "a command cannot be read from. Set its read_back, or name a copy of its files with --from"
-        if not (await publishing.take_copy(ctx, folder, f"the publisher {publisher.name}")).marks:
-            return "it holds no record of this key"
-    return None
+        journal = (await publishing.take_copy(ctx, folder, source)).marks
+    # The clone may be on another branch, or of another repository, than the key has published to.
+    named = {await ctx.store.read(lambda tx: tx.custody.get().remote), journal.remote if journal else ""}
+    for _, place, branch in map(str.split, sorted(named - {"", fetched.remote})):
+        if fetched.fetch_branch and place == fetched.remote.split()[1]:
+            with publishing.scratch_folder(ctx) as folder:
+                await fetched.fetch_branch(branch, folder)
+                journal = (await publishing.take_copy(ctx, folder, source)).marks or journal
+        elif publisher is ctx.part(Publishing).decider:
+            return "this key has published to another repository before. Name a clone of that with --from"
+    return None if journal else "it holds no record of this key"
 
 
 async def adopt(ctx: Context) -> None:

@@ -22,6 +22,7 @@ class Fetched:
     remote: str = ""  # as in `Custody`
     # Whether its branch is the configured one, the remote's HEAD, or the only one with a witness's files.
     is_default: Callable[[], Awaitable[bool]] | None = None
+    fetch_branch: Callable[[str, Path], Awaitable[None]] | None = None  # another one's records, into a folder
 
 
 class Moved(Outage):

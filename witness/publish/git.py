@@ -54,28 +54,37 @@ class GitRemote:
         self._theirs = theirs = branches.get(target, "")
         remote = f"{self._remote} {_digest_of(await self._git('remote', 'get-url', self._remote))} {target}"
         if not theirs:
-            return Fetched(remote=remote)
-        if (await self._try("cat-file", "-e", f"{theirs}^{{commit}}")).code:
-            await self._git("fetch", "--quiet", self._remote, target)
-        held = _split(await self._git("ls-tree", "-rz", "--name-only", theirs))
+            return Fetched(remote=remote, fetch_branch=self._fetch_branch)
+        held = await self._names_in(theirs, target)
         names = _split(await self._git("diff", *_NAMES, theirs, "--", *_RECORDS))
         ours = theirs == self._pushed and not whole
         if names := held & (names - {*_ALWAYS_READ} if ours else names | {*_ALWAYS_READ}):
             await self._extract(theirs, names, into)
         base = await self._base(await self._head())
         changed = frozenset(_split(await self._git("diff", *_NAMES, base, theirs)))
-        return Fetched(changed, remote, partial(self._is_default, target, default, branches))
+        return Fetched(
+            changed, remote, partial(self._is_default, target, default, branches), self._fetch_branch
+        )
 
     async def _is_default(self, target: str, default: str, branches: dict[str, str]) -> bool:
         if self._branch or target == default:
             return True
         for name, commit in branches.items():
-            if name != target:
-                if (await self._try("cat-file", "-e", f"{commit}^{{commit}}")).code:
-                    await self._git("fetch", "--quiet", self._remote, name)
-                if {*_ALWAYS_READ} & _split(await self._git("ls-tree", "-rz", "--name-only", commit)):
-                    return False
+            if name != target and {*_ALWAYS_READ} & await self._names_in(commit, name):
+                return False
         return True
+
+    async def _fetch_branch(self, branch: str, into: Path) -> None:
+        commit = (await self._branches())[0].get(branch)
+        names = await self._names_in(commit, branch) if commit else set()
+        if commit and (records := {name for name in names if name.endswith((".json", ".jsonl"))}):
+            await self._extract(commit, records, into)
+
+    async def _names_in(self, commit: str, branch: str) -> set[str]:
+        """Of the files in that commit's `public_dir`."""
+        if (await self._try("cat-file", "-e", f"{commit}^{{commit}}")).code:
+            await self._git("fetch", "--quiet", self._remote, branch)
+        return _split(await self._git("ls-tree", "-rz", "--name-only", commit))
 
     async def _extract(self, commit: str, names: set[str], into: Path) -> None:
         prefix = await self._git("rev-parse", "--show-prefix")

@@ -80,17 +80,17 @@ class Publishing:
         self.publishers = publishers(ctx.config, ctx.http, ctx.clock, ctx.blocking)
         self._backoffs = {publisher.name: Backoff(ctx.clock, _RETRY) for publisher in self.publishers}
         in_turn = sorted(self.publishers, key=lambda publisher: not publisher.is_git)
-        self._decider = next((publisher for publisher in in_turn if publisher.is_git), None)  # between twins
+        self.decider = next((publisher for publisher in in_turn if publisher.is_git), None)  # between twins
         # Held signatures wait for these.
-        self._first = in_turn if ctx.signer.setup.publish_first else in_turn[: bool(self._decider)]
+        self._first = in_turn if ctx.signer.setup.publish_first else in_turn[: bool(self.decider)]
 
     async def settle(self) -> None:
         """Take from the git remote what the store lacks, before it polls. `run` reports it if that fails."""
         lacking = await self._ctx.store.read(self._lacks_records)
-        if lacking and self._decider:
+        if lacking and self.decider:
             with suppress(_Failed):
-                async with self._turn_of(self._decider):
-                    await self._consult(self._decider)
+                async with self._turn_of(self.decider):
+                    await self._consult(self.decider)
 
     def _lacks_records(self, tx: Tx) -> bool:
         trails = any(
@@ -168,9 +168,9 @@ class Publishing:
 
     async def _attempt(self, group: list[Publisher], first: bool) -> bool:
         ctx = self._ctx
-        if self._decider and not first:  # a twin may have published here too, and only git can show that
-            async with self._turn_of(self._decider):
-                await self._consult(self._decider)
+        if self.decider and not first:  # a twin may have published here too, and only git can show that
+            async with self._turn_of(self.decider):
+                await self._consult(self.decider)
         for publisher in group:
             await self._consult(publisher)
         ctx.signer.doubt_journal()
@@ -225,7 +225,7 @@ class Publishing:
                     f"somebody else changed {printable(min(foreign))} on the remote, and our key did not sign "
                     "that. Nothing was overwritten; see docs/runbook.md"
                 )
-            if publisher is self._decider:
+            if publisher is self.decider:
                 await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
 

@@ -115,9 +115,16 @@ class Marker:
         """A folder that the configuration has left would pass for the newest for ever."""
         if partner := self.former_partner():
             former = Marker(Path(partner))
-            if Path(partner).is_absolute() and (its := former.noted()) and its.witness == self._pair.witness:
-                former.remove()
-            write_atomic(self._folder / _PAIR, json.dumps(self._pair).encode())
+            with suppress(
+                OSError
+            ):  # nothing signs from a folder that is read-only. The next start tries again
+                if (
+                    Path(partner).is_absolute()
+                    and (its := former.noted())
+                    and its.witness == self._pair.witness
+                ):
+                    former.remove()
+                write_atomic(self._folder / _PAIR, json.dumps(self._pair).encode())
 
     def remove(self) -> None:
         self._path = None

@@ -224,8 +224,8 @@ class Releaser:
         custody, whole, now = compared
 
         def write() -> None:
-            # A runner that has signed nothing changes no file.
-            if scan.end and not scan.torn and found and _says(found) == _says(whole):
+            # A runner that has signed nothing changes no file. On PostgreSQL, only its run shows whose it is.
+            if file.store_marker and scan.end and not scan.torn and found and _says(found) == _says(whole):
                 file.keep(scan.end)
             else:
                 if custody.is_original:
