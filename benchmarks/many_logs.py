@@ -80,7 +80,9 @@ def measure(folder: Path, logs: list[SimLog], relay: Relay, url: str, listed: bo
         )
         for _ in range(2):
             relay.rounds.clear()
-            subprocess.run(peer.command("once"), check=True, capture_output=True, timeout=600)
+            done = subprocess.run(peer.command("once"), capture_output=True, timeout=600)
+            if done.returncode not in (0, 3):  # it takes pushes and has no daemon, which is an outage
+                raise SystemExit(done.stderr.decode())
         print(f"idle gossip round: {max(relay.rounds):,} bytes, request and answer together")
         for route in ("/", "/metrics", "/v1/status"):
             began, size = time.perf_counter(), len(node.get(route))

@@ -50,7 +50,9 @@ def command(ctx: click.Context, as_json: bool) -> None:
             if peer["trouble"]:
                 optional = " (optional, so no incident)" * peer.get("optional", False)
                 say(f"{peer['name']}: {peer['trouble']}{optional}", level="outage")
-            elif peer.get("unused_lines"):
+            elif peer["why_not"]:
+                say(f"{peer['name']}: {peer['why_not']}")
+            if not peer["trouble"] and peer.get("unused_lines"):
                 say(
                     f"{peer['name']}: {peer['unused_lines']:,} of {peer['lines']:,} lines hold no signed head"
                 )
