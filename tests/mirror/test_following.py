@@ -13,7 +13,7 @@ from witness.core.ed25519 import PublicKey
 from witness.core.judge import Extends, Forks, judge
 from witness.f916.client import RegistryClient
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
-from witness.mirror import Mirror, Mismatch, Reproduced, Unavailable
+from witness.mirror import Broken, Mirror, Mismatch, Reproduced, Unavailable
 from witness.sim.registry import EVENTS, LEDGER, MAIN, answer, error
 from witness.system.client import Client
 from witness.system.clock import Clock
@@ -157,6 +157,49 @@ async def test_a_treasury_that_serves_only_its_newest_rows_is_not_suspected(benc
     assert await bench.mirror(LEDGER).follow(head) == Unavailable(
         "the registry does not serve the log's first rows"
     )
+
+
+def back_date(registry):
+    registry.append(LEDGER, entry_date="2025-01-01")
+
+
+def unserved(leaf):
+    return Unavailable(f"the registry serves only 200 rows of this log, and leaf {leaf} is not among them")
+
+
+async def test_a_long_ledger_is_followed_through_the_rows_that_the_treasury_serves(bench, registry):
+    mirror = bench.mirror(LEDGER)
+    registry.grow(150, LEDGER)
+    back_date(registry)
+    assert await mirror.follow(registry.stamp(LEDGER)) == Reproduced()
+    for _ in range(3):  # the first resumes after a row that is served no more
+        assert await mirror.follow(registry.grow(199, LEDGER)) == Reproduced()
+    assert await bench.mirror(LEDGER).follow(registry.grow(200, LEDGER)) == Reproduced()
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 3), (2, 0), (2, 3)])
+async def test_a_back_dated_row_that_the_treasury_leaves_out_is_no_mismatch(bench, registry, before, after):
+    mirror, held = bench.mirror(LEDGER), registry.grow(200, LEDGER)
+    assert await mirror.follow(held) == Reproduced()
+    registry.grow(before, LEDGER)
+    back_date(registry)
+    for rows in (after, 1):
+        assert await mirror.follow(registry.grow(rows, LEDGER), held) == unserved(200 + before)
+    assert mirror.proof(7, held)
+
+
+@pytest.mark.parametrize("dated", ["2026-01-01", "2027-01-01"])
+async def test_a_new_mirror_of_a_long_ledger_is_no_mismatch(bench, registry, dated):
+    registry.append(LEDGER, entry_date=dated)
+    outcome = await bench.mirror(LEDGER).follow(registry.grow(250, LEDGER))
+    assert outcome == unserved(int(dated > "2026-01-01"))
+
+
+async def test_a_full_treasury_still_shows_a_row_that_does_not_link(bench, registry):
+    mirror = bench.mirror(LEDGER)
+    assert await mirror.follow(registry.grow(200, LEDGER)) == Reproduced()
+    registry.append(LEDGER, prev_hash="1" * 64)
+    assert isinstance(await mirror.follow(registry.grow(1, LEDGER)), Broken)
 
 
 async def test_a_log_of_unknown_format_makes_no_request_and_no_file(bench, registry):

@@ -8,6 +8,7 @@ from witness.core.jsontext import Json
 from witness.f916.client import RegistryClient
 
 PAGE_ROWS = 500  # what the founding registry serves at a time
+LEDGER_ROWS = 200  # all that it serves of the ledger: the latest by entry_date, which a row's author chooses
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,12 +17,13 @@ class Page:
 
     rows: list[Json]
     more: bool
+    selection: bool = False  # rows may be missing before, between and after these
 
 
 async def rows_after(client: RegistryClient, log: str, since: int) -> Page:
     """The next rows whose id is above `since`. Raises `Outage`."""
     if log == "ledger":
-        route, member, query = "/treasury", "entries", None  # it has no cursor, and serves every row
+        route, member, query = "/treasury", "entries", None  # it has no cursor
     else:
         route, member, query = "/api/events", "events", {"since": since}
     document = await client.get(route, query, spare=True)
@@ -32,7 +34,7 @@ async def rows_after(client: RegistryClient, log: str, since: int) -> Page:
     more = query is not None and bool(document.get("has_more"))
     if more and not rows:
         raise Outage(f"{route} says that there are rows after {since}, but serves none of them")
-    return Page(rows, more)
+    return Page(rows, more, query is None and len(served) >= LEDGER_ROWS)
 
 
 def _has_id(row: object) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
@@ -10,7 +10,7 @@ from witness.core.encoding import read_hash
 from witness.core.errors import Invalid, Outage
 from witness.core.jsontext import Json, dumps
 from witness.f916.client import Refused, RegistryClient
-from witness.f916.paging import Page, rows_after
+from witness.f916.paging import LEDGER_ROWS, Page, rows_after
 from witness.f916.rows import GENESIS, hashed_part, row_hash, row_leaf
 
 MAX_LEAFLESS_PAGES = 20  # in one reading. Only sealed rows bring its end nearer
@@ -44,6 +44,7 @@ class Stretch:
     end: Position
     leaves: list[bytes]
     flaws: list[Flaw]
+    cut: bool = False  # it ends before a row that the page leaves out
 
 
 class OtherBranch(Exception):
@@ -59,12 +60,15 @@ async def read(client: RegistryClient, log: str, start: Position, size: int) -> 
     while start.size < size:
         for _ in range(2):  # a page that was spoiled on the way costs one request, not a whole reading
             page = await (_resume(client, log, start) if resuming else rows_after(client, log, since))
-            stretch = _check(log, page.rows, start, size) if page else None
+            stretch = _check(log, page, start, size) if page else None
             if stretch and not stretch.flaws:
                 break
         if not page or not stretch:
             raise OtherBranch
         yield stretch
+        if stretch.cut and not stretch.flaws:
+            served = f"the registry serves only {LEDGER_ROWS} rows of this log"
+            raise Outage(f"{served}, and leaf {stretch.end.size} is not among them")
         if not page.more:
             return
         leafless += not stretch.leaves
@@ -75,7 +79,7 @@ async def read(client: RegistryClient, log: str, start: Position, size: int) -> 
 
 
 async def _resume(client: RegistryClient, log: str, start: Position) -> Page | None:
-    """The rows after `start`, provided that its own row is served with them and has not changed."""
+    """The rows after `start`, provided that its own row has not changed, as far as that can be seen."""
     try:
         page = await rows_after(client, log, start.row_id - 1)
     except Refused as refusal:
@@ -83,24 +87,26 @@ async def _resume(client: RegistryClient, log: str, start: Position) -> Page | N
             return None
         raise
     if page.rows and page.rows[0].get("hash") == start.chain_hash:
-        return Page(page.rows[1:], page.more)
-    return None
+        return replace(page, rows=page.rows[1:])
+    return page if page.selection and not (page.rows and page.rows[0]["id"] == start.row_id) else None
 
 
-def _check(log: str, rows: list[Json], start: Position, size: int) -> Stretch:
+def _check(log: str, page: Page, start: Position, size: int) -> Stretch:
     at, leaves, flaws = start, [], []
-    for row in rows:
+    for row in page.rows:
         if at.size == size:
             break
         served = row.get("hash")
         if served is None and not at.size:
             continue  # it predates sealing
+        if page.selection and row["id"] > at.row_id + 1 and row.get("prev_hash") != at.chain_hash:
+            break
         if flaw := _flaw_of(log, row, at):
             flaws.append(flaw)
         if not flaw or _is_hash(served):
             leaves.append(row_leaf(row["hash"]))
             at = Position(at.size + 1, row["id"], row["hash"])
-    return Stretch(start, at, leaves, flaws)
+    return Stretch(start, at, leaves, flaws, page.selection and at.size < size)
 
 
 def _flaw_of(log: str, row: Json, before: Position) -> Flaw | None:

@@ -26,6 +26,7 @@ LEDGER = "ledger"
 CHECKPOINT = "/api/checkpoint"
 CONSISTENCY = "/api/checkpoint/consistency"
 PAGE = 500
+TREASURY_ROWS = 200
 
 
 @dataclass
@@ -89,7 +90,7 @@ class SimRegistry:
             f"GET {CONSISTENCY}": self._consistency,
             "GET /api/proof": self._inclusion,
             "GET /api/events": self._events,
-            "GET /treasury": lambda call: answer({"entries": call.logs[LEDGER].rows[::-1]}),
+            "GET /treasury": self._treasury,
         }
 
     @property
@@ -196,6 +197,10 @@ class SimRegistry:
                 "proof": [item.hex() for item in tree.inclusion_proof(history.leaves, index, size)],
             }
         )
+
+    def _treasury(self, call: Call) -> Response:
+        rows = sorted(call.logs[LEDGER].rows, key=lambda row: (row["entry_date"], row["id"]), reverse=True)
+        return answer({"entries": rows[:TREASURY_ROWS]})
 
     def _events(self, call: Call) -> Response:
         rows, since = call.logs[EVENTS].rows, int(call.query["since"])
