@@ -12,8 +12,10 @@ import pytest
 from tests.support.command import wait_for
 from tests.support.postgres import PASSWORD
 from tests.support.witnesses import http
+from witness.core.ed25519 import PublicKey
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
+from witness.sim.directory import SimDirectory
 from witness.sim.registry import EVENTS
 from witness.sim.tlog import SimLog
 from witness.system.http import Response
@@ -204,3 +206,24 @@ def test_a_lost_database_is_rebuilt_from_the_published_files_on_the_same_history
     assert (second("status", "--json").json["signing"]["fence"], second.lines()) == ("stopped", [])
     assert first("once").code == second("once").code == 1
     assert len({line["root"] for line in second.lines() if line["status"] == "countersigned"}) == 1
+
+
+def receipted(node):
+    paths = sorted(node.public.glob("receipts/*/*.jsonl"))
+    return [json.loads(line)["tree_size"] for path in paths for line in path.read_text().splitlines()]
+
+
+def test_receipts_outlast_the_leader_that_got_them(cluster, witnesses):
+    SimDirectory(witnesses.registry).add(PublicKey.parse(cluster.first.key))
+    for node in cluster.nodes:
+        node.config.write_text(
+            node.config.read_text().replace("[[registry]]\n", "[[registry]]\nwitness_id = 1\n")
+        )
+    cluster.start()
+    wait_for(lambda: receipted(cluster.leader) == [3], "the first receipt")
+    cluster.leader.stop()
+    witnesses.registry.grow(2)
+    wait_for(lambda: 5 in receipted(cluster.follower), "the new leader's receipt")
+    assert receipted(cluster.follower) == [3, 5]
+    cluster.leader.start()
+    wait_for(lambda: receipted(cluster.leader) == [3, 5], "the former leader to catch up")

@@ -8,6 +8,7 @@ from witness.publish import state
 from witness.publish.dayfiles import DayFiles
 from witness.publish.evidencefiles import EvidenceFiles
 from witness.publish.feedfile import FeedFiles
+from witness.publish.receiptfiles import ReceiptFiles
 from witness.runtime.context import Context
 from witness.signer import journal
 from witness.signer.release import Proposal
@@ -23,6 +24,7 @@ class PublicFiles:
         self.days = DayFiles(ctx)
         self.feeds = FeedFiles(ctx)
         self.evidence = EvidenceFiles(ctx)
+        self.receipts = ReceiptFiles(ctx)
         self._state = self.root / state.FILE
         # state.json as we last read or wrote it
         self._mark: Mark | None = None
@@ -51,6 +53,7 @@ class PublicFiles:
                 await self.days.write(released)
                 await self.feeds.write(released)
                 await self.evidence.write()
+                await self.receipts.write()
             finally:  # it holds the incident that says why those failed
                 await self._write_state()
             self._ctx.identity.publish()

@@ -1,15 +1,40 @@
 """`receipts/` in `public_dir`: what registries have signed for our countersignatures. Files only grow."""
 
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from witness.config.schema import Config
-from witness.system.clock import day_of
+from witness.runtime.context import Context
+from witness.store.receipts import KeptReceipt
+from witness.store.store import Tx
 from witness.system.files import locked, write_atomic
 from witness.system.urls import folder_of
 
+_PAGE = 5000
 
-def keep_receipt(config: Config, origin: str, now: int, record: bytes) -> None:
-    _add(config, Path("receipts", folder_of(origin), f"{day_of(now)}.jsonl"), b"", record)
+
+class ReceiptFiles:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._written: dict[str, int] = {}  # the revision of each registry's last receipt
+
+    async def write(self) -> None:
+        for origin in [str(section.origin) for section in self._ctx.config.registry if section.witness_id]:
+            folder = Path("receipts", folder_of(origin))
+            while receipts := await self._ctx.store.read(partial(self._unwritten, origin, folder)):
+                for day, same in groupby(receipts, lambda receipt: receipt.day):
+                    text = b"\n".join(receipt.text for receipt in same)
+                    await self._ctx.blocking(
+                        partial(_add, self._ctx.config, folder / f"{day}.jsonl", b"", text)
+                    )
+                self._written[origin] = receipts[-1].rev
+
+    def _unwritten(self, origin: str, folder: Path, tx: Tx) -> list[KeptReceipt]:
+        if origin not in self._written:  # days are written in order, so only the newest file can be short
+            days = (path.stem for path in (self._ctx.config.node.public_dir / folder).glob("*.jsonl"))
+            self._written[origin] = tx.receipts.last_before(origin, max(days, default=""))
+        return tx.receipts.after(origin, self._written[origin], _PAGE)
 
 
 def merge_receipts(config: Config, folder: Path) -> None:

@@ -17,13 +17,12 @@ from witness.f916.client import Refused
 from witness.f916.lines import COUNTERSIGNED, head_of
 from witness.f916.receipts import Declined, push
 from witness.intake.registry_poll import watches
-from witness.publish.receiptfiles import keep_receipt
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.signer import origins
 from witness.signer.release import Released
 from witness.store.store import Tx
-from witness.system.files import cause
+from witness.system.clock import day_of
 from witness.system.pace import Backoff
 
 logger = structlog.get_logger()
@@ -67,9 +66,6 @@ class Pusher:
             except (Outage, Invalid) as error:
                 trouble = str(error)
                 break
-            except OSError as error:
-                trouble = f"cannot keep a receipt: {cause(error)}"
-                break
         self._backoff.record(worked=trouble is None)
         if trouble or self._troubled:
             await self._ctx.store.write(partial(self._report, trouble))
@@ -95,16 +91,19 @@ class Pusher:
     async def _push(self, head: Head, line: Json) -> None:
         ctx, watch = self._ctx, self._watch
         receipt = await push(watch.client, watch.pin, self._id, head, line["witness_sig"])
+        record = None
         if isinstance(receipt, Declined):
             event = "the registry declined a countersignature; is another node signing with this key?"
             logger.warning(event, log=str(head.log), size=head.size, reason=receipt.reason)
         else:
             record = {name: line[name] for name in ("registry", "log", "tree_size", "root")}
             record |= {"witness_id": self._id, "receipt": {"payload": receipt.payload, "sig": receipt.sig}}
-            await ctx.blocking(
-                partial(keep_receipt, ctx.config, self._origin, ctx.clock.now(), dumps(record))
-            )
-        await ctx.store.write(lambda tx: tx.values.set(f"pushed/{head.log}", self._mark(line), public=True))
+        await ctx.store.write(partial(self._record, head, line, record))
+
+    def _record(self, head: Head, line: Json, receipt: Json | None, tx: Tx) -> None:
+        tx.values.set(f"pushed/{head.log}", self._mark(line), public=True)
+        if receipt:
+            tx.receipts.add(self._origin, day_of(tx.now), dumps(receipt))
 
     def _report(self, trouble: str | None, tx: Tx) -> None:
         detail = trouble and f"the registry has not taken our countersignatures: {trouble}"

@@ -76,6 +76,8 @@ MIGRATIONS = (
         f"UPDATE lines SET batch = CASE WHEN batch <= {_RELEASED} THEN 0 ELSE {_HELD} END",
         "CREATE INDEX lines_by_batch ON lines (origin, batch)",
         "CREATE INDEX gap_lines ON lines (origin) WHERE status = 'gap'",
+        """CREATE TABLE receipts (origin TEXT NOT NULL, day TEXT NOT NULL, rev BIGINT NOT NULL,
+            text BLOB NOT NULL, PRIMARY KEY (origin, rev))""",
         "ALTER TABLE tips RENAME TO latest_lines",
         """DELETE FROM named_values WHERE name IN ('witness_key', 'released', 'grown-held-back', 'outrun')
             OR name LIKE 'clashing-lines/%'""",

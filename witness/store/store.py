@@ -24,6 +24,7 @@ from witness.store.logs import Logs
 from witness.store.marks import Chains, Marks
 from witness.store.outbox import Outbox
 from witness.store.questions import Questions
+from witness.store.receipts import Receipts
 from witness.store.table import Revisions
 from witness.store.values import Values
 from witness.store.views import Views
@@ -57,6 +58,7 @@ class Tx:
         self.chains = Chains(*shared)
         self.incidents = Incidents(*shared)
         self.outbox = Outbox(*shared)
+        self.receipts = Receipts(*shared)
         self.values = Values(*shared)
 
     def after_commit(self, effect: Effect) -> None:
