@@ -8,9 +8,11 @@ Invariants:
   `git push` by hand shows a signature that is held back.
 """
 
+import asyncio
 import os
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -18,15 +20,20 @@ from tempfile import TemporaryDirectory
 
 import structlog
 
+from witness.core.encoding import printable
 from witness.core.errors import Outage
 from witness.publish.destination import Edition, Fetched, Moved
+from witness.publish.gitlocks import GitLocks
 from witness.system.process import Finished, Launcher
 
 logger = structlog.get_logger()
 
 _RECORDS = ("*.jsonl", "*.json")
 _ALWAYS_READ = ("journal.jsonl", "state.json")
-_SETTINGS = ("-c", "core.autocrlf=false", "-c", "advice.pushUpdateRejected=false")
+# Without core.fsync, a power cut can leave empty objects and references.
+_SETTINGS = ("-c", "core.autocrlf=false", "-c", "advice.pushUpdateRejected=false", "-c", "core.fsync=all")
+_LOCKING = {"diff", "fetch", "push", "reset", "update-index", "update-ref"}
+_LOCK_LIFE = 1.0  # seconds; longer than a git at work holds one
 _MESSAGE = "Publish the witness's files"
 _NAMES = ("-z", "--name-only", "--no-renames", "--relative")
 
@@ -38,6 +45,7 @@ class GitRemote:
         self._branch = branch
         self._theirs = ""  # the remote's commit as last fetched; none in an empty repository
         self._pushed = ""
+        self._locks: GitLocks | None = None
         self._variables = {
             "GIT_TERMINAL_PROMPT": "0",
             "LC_ALL": "C",
@@ -50,6 +58,7 @@ class GitRemote:
         """The remote's journal and state, and those of its other records that differ from the work tree's."""
         self._launcher.folder.mkdir(parents=True, exist_ok=True)
         target = await self._target()
+        (await self._find_locks()).remove_abandoned()
         branches, default = await self._branches()
         self._theirs = theirs = branches.get(target, "")
         remote = f"{self._remote} {_digest_of(await self._git('remote', 'get-url', self._remote))} {target}"
@@ -120,6 +129,18 @@ class GitRemote:
     async def check(self) -> None:
         await self._target()
         await self._branches()
+        locks = await self._find_locks()
+        if held := [lock for lock in locks.held() if not locks.is_abandoned(lock)]:
+            await asyncio.sleep(_LOCK_LIFE)
+            if lock := next(filter(Path.exists, held), None):
+                raise Outage(f"the clone is locked. If no git is running there, delete {printable(lock)}")
+
+    async def _find_locks(self) -> GitLocks:
+        if not self._locks:
+            listed = await self._git("rev-parse", "--path-format=absolute", "--git-dir", "--git-common-dir")
+            name = sha256(self._remote.encode()).hexdigest()[:12]
+            self._locks = GitLocks([*map(Path, listed.split("\n"))], name, self._launcher.deadline)
+        return self._locks
 
     async def _target(self) -> str:
         """The remote's branch."""
@@ -213,7 +234,12 @@ class GitRemote:
 
     async def _try(self, *words: str, stdin: bytes = b"", index: str | None = None) -> Finished:
         variables = self._variables | ({"GIT_INDEX_FILE": index} if index else {})
-        return await self._launcher.run(["git", *_SETTINGS, *words], stdin, variables)
+        locks = self._locks if _command(words) in _LOCKING else None
+        with locks.running() if locks else nullcontext():
+            done = await self._launcher.run(["git", *_SETTINGS, *words], stdin, variables)
+            if done.code < 0:
+                raise Outage(f"git {_command(words)} ended with {done.complaint()}")
+        return done
 
 
 def _digest_of(url: str) -> str:

@@ -19,6 +19,7 @@ from witness.system.files import MAX_FILE, cause
 _SYSTEMD = {"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"}
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|URL|HOOK", re.IGNORECASE)
 _URL = re.compile(r"(://)(?:[^\s/]*@)?([\w.:\[\]-]*)[^\s'\"]*")
+_LINE = 200
 _GRACE = 2.0  # between SIGTERM, on which git removes its locks, and SIGKILL
 
 
@@ -29,7 +30,7 @@ class Finished:
     errors: str
 
     def complaint(self, arguments: Iterable[str] = ()) -> str:
-        """How it ended and its last words, less whatever may be a secret, such as `arguments`."""
+        """How it ended, its first line and its last ones, less whatever may be a secret, such as `arguments`."""
         text = self.errors
         secrets = [value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)]
         for argument in arguments:
@@ -39,7 +40,8 @@ class Finished:
                 text = re.sub(re.escape(secret) + r"\S*", "…", text)  # it may be the start of a URL
         lines = [line.strip() for line in _URL.sub(r"\1\2", text).splitlines() if line.strip()]
         ending = f"exit status {self.code}" if self.code >= 0 else f"signal {-self.code}"
-        return f"{ending}: {printable(' '.join(lines[-4:]))}" if lines else ending
+        said = [printable(line, _LINE) for line in (*lines[:1], *lines[1:][-3:])]  # git begins with the cause
+        return f"{ending}: {printable(' '.join(said), 2 * _LINE)}" if lines else ending
 
 
 @dataclass(frozen=True, slots=True)
