@@ -1,5 +1,8 @@
 # A witness with no server. Copy this to .github/workflows/witness.yml in a repository that holds
 # witness.toml (from runner.toml), requirements.txt and public/. See docs/operators.md.
+#
+# GitHub's terms limit its hosted runners to work on the repository's own software, and it may disable a
+# repository for other use. Prefer the systemd timer, or a self-hosted runner, and keep the second publisher.
 name: witness
 
 "on":
@@ -43,6 +46,11 @@ jobs:
           path: state/mirror
           key: mirror-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: mirror-
+
+      - name: Add the second publisher
+        env:
+          COPY_URL: ${{ secrets.COPY_URL }}
+        run: git remote add copy "${COPY_URL:?set this secret to the URL of a repository on another host}"
 
       - name: Resolve
         if: inputs.resolve != ''

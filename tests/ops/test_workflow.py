@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from tests.ops.support import Receiver, clone, git, remote_in
-from tests.support.command import witness
+from tests.support.command import witness, witness_process
 from tests.support.outside import ROOT, program
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN
 
@@ -86,8 +86,8 @@ class Actions:
     def last_line(self):
         return json.loads(self.published("registry.example/latest.jsonl").splitlines()[-1])
 
-    def refuse_pushes(self, refuse=True):
-        hook = self.remote / "hooks" / "pre-receive"
+    def refuse_pushes(self, refuse=True, remote=None):
+        hook = (remote or self.remote) / "hooks" / "pre-receive"
         hook.parent.mkdir(exist_ok=True)
         hook.write_text(f"#!/bin/sh\nexit {int(refuse)}\n")
         hook.chmod(0o755)
@@ -108,9 +108,12 @@ def actions(witnesses, tmp_path):
     git(laptop, "add", "public")
     git(laptop, "commit", "--message=Begin")
     git(laptop, "push")
+    git(tmp_path, "init", "--bare", "--initial-branch=main", copy := tmp_path / "copy.git")
+    git(laptop, "push", copy, "HEAD:main")
     key = (laptop / "state" / "witness-key.pem").read_text()
     made = Actions(tmp_path, remote, {"WITNESS_KEY": key, "ALERT_URL": witnesses.serve(alerts)})
-    made.alerts, made.subscriber = alerts, subscriber
+    made.alerts, made.subscriber, made.copy = alerts, subscriber, copy
+    made.secrets["COPY_URL"] = copy.as_uri()
     return made
 
 
@@ -170,3 +173,30 @@ def test_a_fork_is_published_before_the_job_fails_and_stays_until_it_is_resolved
     assert (actions.last_line()["tree_size"], actions.last_line()["consistency"]) == (9, "verified from 4")
     assert [alert["event"] for alert in actions.alerts.bodies] == ["opened", "resolved"]
     assert actions.alerts.bodies[1]["resolution"] == 'a "restored" $(backup)'
+
+
+def test_the_second_publisher_catches_up_and_the_witness_goes_on_from_it_without_github(
+    actions, witnesses, tmp_path
+):
+    registry = witnesses.registry
+    registry.grow(3)
+    assert actions.run() == 0
+    actions.refuse_pushes(remote=actions.copy)
+    for _ in range(3):
+        registry.grow(1)
+        assert actions.run() == 3
+    assert actions.last_line()["tree_size"] == 6
+    actions.refuse_pushes(False, actions.copy)
+    registry.grow(1)
+    assert actions.run() == 0
+    latest = "registry.example/latest.jsonl"
+    assert git(actions.copy, "show", f"main:public/{latest}") == actions.published(latest)
+
+    shutil.rmtree(actions.remote)
+    config = clone(actions.copy, tmp_path / "server") / "witness.toml"
+    config.write_text(config.read_text().replace('[[publish]]\nname = "copy"\ngit = "copy"\n', ""))
+    registry.grow(2)
+    assert witness_process("--config", config, "store", "adopt", env=actions.secrets).code == 0
+    assert witness_process("--config", config, "once", env=actions.secrets).code == 0
+    line = json.loads(git(actions.copy, "show", f"main:public/{latest}").splitlines()[-1])
+    assert (line["tree_size"], line["consistency"]) == (9, "verified from 7")
