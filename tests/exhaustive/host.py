@@ -18,7 +18,7 @@ from witness.signer.fence import Open, Provisional, Stopped
 from witness.signer.marker import Named
 from witness.store.lines import HELD
 
-REMOTE = "origin 0 refs/heads/main"
+REMOTE = "origin 0 refs/heads/main /"
 
 
 class Attempt(NamedTuple):
@@ -207,7 +207,7 @@ class Node:
         """Each is None if it could not be asked."""
 
         def adopts(tx):
-            tx.set_custody(stopped="", remote="")
+            tx.set_custody(stopped="")
             return True
 
         if remote:

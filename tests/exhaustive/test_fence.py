@@ -11,7 +11,7 @@ SETUPS = [Setup(*flags) for flags in product(BOTH, repeat=5)]
 CUSTODIES = [
     Custody("key", provenance, stopped, reach=reach, pending=pending, remote=remote)
     for provenance, stopped, reach, pending, remote in product(
-        Provenance, ("", "it has signed elsewhere"), Reach, BOTH, ("", "origin 0a refs/heads/main")
+        Provenance, ("", "it has signed elsewhere"), Reach, BOTH, ("", "origin 0a refs/heads/main /")
     )
 ]
 

@@ -432,13 +432,17 @@ class _Git:
 
     def __init__(self, script, folder):
         self.script, self.folder, self.runs = script, folder, []
-        self.parents = {}
+        self.parents, self.deadline = {}, 1
 
     async def run(self, words, stdin, variables):
-        command = words[7:] if words[5] == "-c" else words[5:]
+        command = words[1:]
+        while command[0] == "-c":
+            command = command[2:]
         self.runs.append((command, stdin))
         if command == ["rev-parse", "--show-prefix"]:
             return Finished(0, "\n", "")
+        if "--git-dir" in command:
+            return Finished(0, f"{self.folder.parent}\n", "")
         outputs = self.script.get(command[0])
         output = outputs.pop(0) if isinstance(outputs, list) and outputs else ""
         if isinstance(output, int):

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.ops.support import git
+from tests.ops.support import git, static
 from tests.support.chains import counted
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
@@ -141,3 +141,32 @@ def test_a_command_does_not_replace_the_only_sound_copy_of_a_line(witnesses, tmp
     assert (once(node)[0], sizes(checked_chain(site / "registry.example"))) == ("stopped", [3, 5])
     assert node("store", "adopt", "--from", site).code == 0
     assert (once(node), sizes(checked_chain(site / "registry.example"))) == (("open", []), [3, 5])
+
+
+def with_site(witnesses, site, read_back):
+    site.mkdir()
+    more = f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"\n'
+    more += f'read_back = "{witnesses.serve(static(site))}"' if read_back else ""
+    node = witnesses.add(registry=NO_MIRROR, more=more)
+    for rows in (3, 2, 2):
+        witnesses.registry.grow(rows)
+        node("once")
+    return node
+
+
+@pytest.mark.parametrize("seq", [1, 2])
+@pytest.mark.parametrize("lost", ["store", "files"])
+def test_a_command_does_not_overwrite_the_only_sound_copy_of_a_line(witnesses, tmp_path, lost, seq):
+    node = with_site(witnesses, site := tmp_path / "site", read_back=True)
+    sound = (latest := site / "registry.example/latest.jsonl").read_bytes()
+    if lost == "files":
+        flip_a_bit(node, seq)
+        shutil.rmtree(node.public)
+    else:
+        for path in node.day_files.glob("*.jsonl"):
+            lines = path.read_bytes().splitlines(keepends=True)
+            lines[seq - 1] = lines[seq - 1].replace(b"witness_sig", b"witness_siG")
+            path.write_bytes(b"".join(lines))
+        shell("rm $0/witness.db*", node.state)
+    assert (once(node)[0], latest.read_bytes()) == ("stopped", sound)
+    assert (node("store", "adopt").code, once(node), latest.read_bytes()) == (0, ("open", []), sound)

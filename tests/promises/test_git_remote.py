@@ -188,7 +188,7 @@ def test_leaving_the_git_remote_takes_the_operators_word(witnesses, remote, fenc
         node.config.write_text(node.config.read_text().replace(GIT, ""))
     else:
         git(node.folder, "remote", "set-url", "origin", shutil.copytree(remote, remote.with_name("new.git")))
-    assert "Delete journal.jsonl in that repository" in node("once", "--json").json["signing"]["why"]
+    assert "Delete public/journal.jsonl on that branch" in node("once", "--json").json["signing"]["why"]
     assert (node("store", "adopt").code, once(node)[0]) == (0, fence)
 
 
@@ -214,7 +214,7 @@ def test_a_runner_on_a_side_branch_signs_nothing(witnesses, remote):
     shutil.rmtree(node.folder)
     clone(remote, node.folder, "--branch=side")
     shell("cp $0/witness.toml $1; mkdir -m 700 $1/state; cp -a $0/state/*.pem $1/state", old, node.folder)
-    assert "is not the repository and branch" in node("once", "--json").json["signing"]["why"]
+    assert "is not the repository, branch and folder" in node("once", "--json").json["signing"]["why"]
     assert git(remote, "rev-parse", "side") == git(remote, "rev-parse", "main~")
 
 
@@ -320,4 +320,48 @@ def test_adoption_on_a_side_branch_asks_the_one_that_the_key_published_to(witnes
     git(remote, "branch", "side", "main~")
     shell(RESTORES["replaced"], old, node.folder)
     git(node.folder, "checkout", "-qb", "side")
+    refused = node("store", "adopt")
+    assert (refused.code, "Delete public/journal.jsonl on that branch" in refused.err) == (2, True)
+    delete_journal(remote)
     assert [log["tree_size"] for log in node("store", "adopt", "--json").json["logs"]] == [5]
+    assert once(node)[0] == "provisional"
+    shell(RESTORES["replaced"], old, node.folder)
+    assert once(node)[0] == "stopped"
+
+
+def delete_journal(remote):
+    operator = clone(remote, remote.with_name("operator"))
+    git(operator, "rm", "public/journal.jsonl")
+    git(operator, "commit", "--message=Leave")
+    git(operator, "push")
+
+
+@pytest.mark.parametrize("how", ["mv public 'new docs'", "true"])
+def test_a_public_dir_that_moves_within_the_clone_leaves_nothing_that_settles_a_copy(witnesses, remote, how):
+    registry, node = witnesses.registry, with_git(witnesses, remote, node='public_dir = "public"')
+    registry.grow(3)
+    node("once")
+    old = copy_of(node)
+    shell(f"cd $0; {how}", node.folder)
+    node.config.write_text(node.config.read_text().replace('"public"', '"new docs"'))
+    registry.fork("other")
+    registry.grow(2)
+    registry.grow(4, branch="other")
+    assert (once(node)[0], node("store", "adopt").code) == ("stopped", 2)
+    delete_journal(remote)
+    assert (node("store", "adopt").code, once(node)) == (0, ("provisional", []))
+    assert '"tree_size":5' in git(remote, "show", "main:new docs/registry.example/latest.jsonl")
+    shell(RESTORES["replaced"], old, node.folder)
+    registry.show("other")
+    assert (once(node)[0], sizes(published(remote))) == ("stopped", [3])
+
+
+def test_an_adoption_while_the_remote_is_away_does_not_leave_it_unnoticed(witnesses, remote):
+    node = with_git(witnesses, remote)
+    past_a_fork(witnesses, node)
+    git(node.folder, "checkout", "-qb", "side")
+    assert once(node)[0] == "stopped"
+    away = remote.rename(remote.with_name("away"))
+    assert node("store", "adopt").code == 0
+    away.rename(remote)
+    assert once(node)[0] == "stopped"

@@ -1,6 +1,8 @@
 """One history through restores, copies and moved folders, with real commands."""
 
+import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,8 +11,14 @@ from tests.ops.support import Receiver, static
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
 from tests.support.mishaps import NO_MIRROR, RESTORES, copy_of, elsewhere, once, past_a_fork, shell, sizes
+from witness.config.load import load
+from witness.core.encoding import b64url
+from witness.keys import load_identity
+from witness.keys.rotate import rotate
+from witness.signer.journal import head_row
 from witness.sim.registry import SimRegistry
 from witness.sim.tlog import SimLog
+from witness.system.clock import DAY
 from witness.system.files import locked
 
 
@@ -276,3 +284,42 @@ def test_a_witness_that_has_moved_leaves_the_next_one_in_its_place_alone(witness
     shell("mv $0 $1; mkdir $0; cp $1/witness.toml $0", node.folder, place := node.folder.with_name("moved"))
     assert node("init").code == 0
     assert once(elsewhere(witnesses, node, place)) == once(node) == ("open", [])
+
+
+def test_a_dry_run_that_learns_of_a_rotation_leaves_a_node_that_starts(witnesses, tmp_path):
+    node = witnesses.add(registry=NO_MIRROR)
+    witnesses.registry.grow(3)
+    node("once")
+    old = copy_of(node)
+    rotate(load(node.config), int(time.time() * 1000) - DAY)
+    witnesses.registry.grow(2)
+    node("once")
+    site, keys = shutil.copytree(node.public, tmp_path / "site"), (node.state / "witness-key.pem").read_text()
+    shell(RESTORES["replaced"], old, node.folder)
+    (node.state / "witness-key.pem").write_text(keys)
+    assert once(node)[0] == "stopped"
+    assert node("store", "adopt", "--dry-run", "--from", site).code == 0
+    assert (node("store", "adopt", "--from", site).code, once(node)[0]) == (0, "open")
+
+
+def test_the_cosigned_heads_in_a_state_file_of_the_first_format_bind_an_older_store(witnesses, tmp_path):
+    log = SimLog()
+    log.grow(5)
+    log.fork("other", at=2)
+    log.grow(4, "other")
+    node = witnesses.add(registry=None, more=f'[[log]]\nvkey = "{log.vkey}"').start()
+    assert node.post("/add-checkpoint", bytes(log.request(0, 2))).status == 200
+    node.stop()
+    shell(RESTORES["replaced"], copy_of(node), node.folder)
+
+    key = load_identity(load(node.config)).signer(0)
+    body = {"logs": [[head_row(log.head(5)), None, 0, False]], "tips": []}
+    body |= {"incidents": [], "evidence": {}, "questions": [], "alerts": [], "values": {}}
+    signed = json.dumps({"rev": 1, "state": body}, sort_keys=True, separators=(",", ":"))
+    header = {"format": "witness-node.state.v1", "witness_public_key": str(key.public_key)}
+    header["sig"] = b64url(key.sign(f"{header['format']}:{signed}".encode()))
+    (newer := tmp_path / "newer").mkdir()
+    (newer / "state.json").write_text(json.dumps(header | json.loads(signed)))
+
+    assert node("store", "adopt", "--from", newer).code == 0
+    assert node.start().post("/add-checkpoint", bytes(log.request(2, 6, "other"))).status == 409

@@ -70,6 +70,8 @@ class _Clone:
                 return f"{BRANCH}\n"
             case ["rev-parse", "--show-prefix"] | ["update-index", "-q", "--refresh"]:
                 return ""
+            case ["rev-parse", "--path-format=absolute", *folders_asked]:
+                return f"{self._folder.absolute()}/.git\n" * len(folders_asked)
             case ["config", "--bool", _]:
                 raise _Refused
             case ["ls-remote", *options]:
@@ -89,7 +91,7 @@ class _Clone:
                 return f"{self._id(name)}\n"
             case ["merge-base", one, other]:
                 return f"{self._base(one, other)}\n"
-            case ["ls-tree", "-rz", "--name-only", commit]:
+            case ["ls-tree", "-rz", "--name-only", "--full-tree", commit]:
                 return "\0".join(self._files(commit))
             case ["ls-files", "-z", "--others"]:
                 return "\0".join(folders.files_in(self._folder).keys() - self._files(self._index).keys())

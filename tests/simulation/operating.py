@@ -53,7 +53,7 @@ async def adopt(scene, node):
     witness.may_hear_of_itself |= witness.exits.has_adopted_twin or bool(
         witness.exits.lines.keys() - node.lines_in_store()
     )
-    await adopting.adopt(node.ctx)
+    await adopting.adopt(node.ctx, answers)
     hold(not node.is_stopped(), "Liveness", f"{node} is stopped although it was adopted")
     node.may_stop, node.has_own_store = False, True
     return sorted(asked)

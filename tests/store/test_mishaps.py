@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
+from tests.support.mishaps import NO_MIRROR, once
 from tests.support.postgres import Postgres
 from witness.sim.registry import EVENTS
 from witness.sim.tlog import SimLog
@@ -460,3 +461,15 @@ def test_one_node_outlives_one_lost_database_after_another(site, postgres):
     for _ in range(3):
         assert (alice("once").code, alice("once").code, fence(alice)) == (0, 0, "open")
         postgres.lose(url)
+
+
+def test_a_lone_node_stays_lone_when_its_first_command_after_a_loss_writes_no_day_file(witnesses, postgres):
+    url = postgres.empty()
+    node = witnesses.add(node=f'store = "{url}"', registry=NO_MIRROR)
+    witnesses.registry.grow(3)
+    node("once")
+    postgres.lose(url)
+    node("store", "adopt", "--dry-run")
+    assert once(node)[0] == "open"
+    postgres.lose(url)
+    assert once(node)[0] == "open"

@@ -27,7 +27,7 @@ def roll_back_files(node, files):
 async def adopted(node):
     """As `witness store adopt`. Gives the records that could not be asked."""
     asked = await adopt.ask_outside(node.ctx, ())
-    await adopt.adopt(node.ctx)
+    await adopt.adopt(node.ctx, asked)
     return [each.record for each in asked if each.trouble]
 
 

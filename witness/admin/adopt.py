@@ -11,17 +11,21 @@ from gossip import roster
 from witness import incidents
 from witness.compare import discovery
 from witness.compare.peers import Peers
+from witness.core.custody import Reach, Remote
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.findings import NO_LOG, Kind
 from witness.publish import publishing
+from witness.publish.destination import Fetched
 from witness.publish.publishers import Publisher
 from witness.publish.publishing import Publishing
 from witness.runtime.context import Context
-from witness.signer.fence import Stopped
+from witness.signer.fence import Stopped, left
 from witness.store.store import Tx
 from witness.system.files import cause
 
 PUBLISHER = "the publisher"
+
+_FORMER = "the former place of the published files"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +33,8 @@ class Asked:
     record: str
     trouble: str | None  # why it could not be asked
     is_down: bool = False  # it might have answered
+    left: str = ""  # it is a `Remote` that the node no longer publishes to
+    settles: bool = False  # and a copy would still go on from it
 
 
 async def is_stopped(ctx: Context) -> bool:
@@ -43,7 +49,9 @@ async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
             raise LocalError(f"{folder} holds no record of this key. Name a copy of public_dir.")
         asked.append(Asked(f"the folder {folder}", None))
     for publisher in ctx.part(Publishing).publishers:
-        asked.append(await _ask(f"{PUBLISHER} {publisher.name}", _ask_publisher(ctx, publisher)))
+        asked += await _ask_publisher(ctx, publisher)
+    if not ctx.part(Publishing).decider and (remote := await _remote_on_record(ctx)):
+        asked.append(_out_of_reach(remote))
     await ctx.part(Publishing).settle()
 
     await discovery.keep_roster(ctx)
@@ -69,26 +77,50 @@ async def _ask(record: str, asking: Awaitable[str | None]) -> Asked:
         return Asked(record, cause(error), is_down=True)
 
 
-async def _ask_publisher(ctx: Context, publisher: Publisher) -> str | None:
+async def _ask_publisher(ctx: Context, publisher: Publisher) -> list[Asked]:
     source = f"{PUBLISHER} {publisher.name}"
+    try:
+        with publishing.scratch_folder(ctx) as folder:
+            if (fetched := await publisher.fetch(folder, whole=True)) is None:
+                remedy = "Set its read_back, or name a copy of its files with --from"
+                return [Asked(source, f"a command cannot be read from. {remedy}")]
+            journal = (await publishing.take_copy(ctx, folder, source)).marks
+        asked = [Asked(source, None if journal else "it holds no record of this key")]
+        if publisher is ctx.part(Publishing).decider:
+            named = {await _remote_on_record(ctx), journal.remote if journal else ""}
+            asked += [
+                await _ask_former(ctx, fetched, place) for place in sorted(named - {"", fetched.remote})
+            ]
+        return asked
+    except (Outage, Invalid, OSError) as error:
+        return [Asked(source, cause(error), is_down=True)]
+
+
+async def _ask_former(ctx: Context, present: Fetched, remote: str) -> Asked:
+    """The clone is of another repository, or on another branch, or has moved the files."""
+    former, now = Remote.parse(remote), Remote.parse(present.remote)
+    if former.digest != now.digest or not present.fetch_from:
+        return _out_of_reach(remote)
     with publishing.scratch_folder(ctx) as folder:
-        if (fetched := await publisher.fetch(folder, whole=True)) is None:
-            return "a command cannot be read from. Set its read_back, or name a copy of its files with --from"
-        journal = (await publishing.take_copy(ctx, folder, source)).marks
-    # The clone may be on another branch, or of another repository, than the key has published to.
-    named = {await ctx.store.read(lambda tx: tx.custody.get().remote), journal.remote if journal else ""}
-    for _, place, branch in map(str.split, sorted(named - {"", fetched.remote})):
-        if fetched.fetch_branch and place == fetched.remote.split()[1]:
-            with publishing.scratch_folder(ctx) as folder:
-                await fetched.fetch_branch(branch, folder)
-                journal = (await publishing.take_copy(ctx, folder, source)).marks or journal
-        elif publisher is ctx.part(Publishing).decider:
-            return "this key has published to another repository before. Name a clone of that with --from"
-    return None if journal else "it holds no record of this key"
+        await present.fetch_from(former, folder)
+        journal = (await publishing.take_copy(ctx, folder, _FORMER)).marks
+    moved = (former.branch, former.folder) != (now.branch, now.folder)
+    settles = journal and moved and journal.reach <= Reach.GIT and journal.remote != present.remote
+    return Asked(_FORMER, None, left=remote, settles=bool(settles))
 
 
-async def adopt(ctx: Context) -> None:
+def _out_of_reach(remote: str) -> Asked:
+    return Asked(_FORMER, f"name a clone of it with --from. {left(remote)}", left=remote)
+
+
+async def _remote_on_record(ctx: Context) -> str:
+    return await ctx.store.read(lambda tx: tx.custody.get().remote)
+
+
+async def adopt(ctx: Context, asked: Sequence[Asked]) -> None:
     """From now on this store counts as holding all that the key has signed."""
+    if former := next((each.left for each in asked if each.settles), None):
+        raise LocalError(f"{left(former)}, and run this again. What it holds has been taken in.")
 
     def end_incident(tx: Tx) -> None:
         for incident in tx.incidents.open_of(NO_LOG):
@@ -101,6 +133,6 @@ async def adopt(ctx: Context) -> None:
         for origin in ctx.pins.registries:
             ctx.signer.lines.note_losses(tx, origin)
 
-    await ctx.signer.custodian.adopt(end_incident)
+    await ctx.signer.custodian.adopt(end_incident, leaves_remote=any(each.left for each in asked))
     await ctx.store.write(note_losses)
     await ctx.part(Publishing).write_files()

@@ -34,7 +34,7 @@ async def ask_and_adopt(ctx: Context, folders: Sequence[Path], *, dry_run: bool,
         if sys.stdin.isatty():
             click.confirm("Adopt the store all the same?", abort=True)
     if adopts:
-        await adopt.adopt(ctx)
+        await adopt.adopt(ctx, asked)
     status = await ctx.store.read(lambda tx: snapshot(ctx.config, tx))
     return {
         "adopted": adopts,

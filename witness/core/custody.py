@@ -47,7 +47,7 @@ class Custody:
     shared: bool = False  # several nodes write journals from this store, so none of those is complete
     # A publisher may have taken signatures that the journal does not show yet. In a copy: it lacks no others.
     pending: bool = False
-    remote: str = ""  # from which a copy would go on: its name, a digest of its URL, and the branch
+    remote: str = ""  # from which a copy would go on: a `Remote`, as text
     state_rev: int = 0  # in a copy: a state.json above this revision is newer than the store
 
     @property
@@ -57,3 +57,19 @@ class Custody:
     @property
     def is_original(self) -> bool:
         return self.provenance is Provenance.ORIGINAL and not self.stopped
+
+
+class Remote(NamedTuple):
+    """A place in a git repository that holds a witness's files. As text, its fields with spaces between."""
+
+    name: str
+    digest: str  # of its URL
+    branch: str
+    folder: str  # from the repository's top, percent-encoded: "/" or "/public/"
+
+    @classmethod
+    def parse(cls, text: str) -> "Remote":
+        return cls(*text.split())
+
+    def __str__(self) -> str:
+        return " ".join(self)

@@ -164,6 +164,7 @@ class _Configured(Identity):
             self._adopt(
                 self._keyring, chain_through(self._oldest, [*read_record(read_text(path)), *self.rotations])
             )
+        self.publish()  # before the store names a key that only these lead to
 
     def publish(self) -> None:
         if not self.rotations or is_written(self._config, self.rotations):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from witness.core.custody import Remote
 from witness.core.errors import Outage
 
 
@@ -22,7 +23,8 @@ class Fetched:
     remote: str = ""  # as in `Custody`
     # Whether its branch is the configured one, the remote's HEAD, or the only one with a witness's files.
     is_default: Callable[[], Awaitable[bool]] | None = None
-    fetch_branch: Callable[[str, Path], Awaitable[None]] | None = None  # another one's records, into a folder
+    # The records at another place in the same repository, into a folder.
+    fetch_from: Callable[[Remote, Path], Awaitable[None]] | None = None
 
 
 class Moved(Outage):

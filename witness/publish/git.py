@@ -17,9 +17,11 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import quote, unquote_to_bytes
 
 import structlog
 
+from witness.core.custody import Remote
 from witness.core.encoding import printable
 from witness.core.errors import Outage
 from witness.publish.destination import Edition, Fetched, Moved
@@ -45,6 +47,7 @@ class GitRemote:
         self._branch = branch
         self._theirs = ""  # the remote's commit as last fetched; none in an empty repository
         self._pushed = ""
+        self._prefix = ""  # of public_dir in the clone
         self._locks: GitLocks | None = None
         self._variables = {
             "GIT_TERMINAL_PROMPT": "0",
@@ -61,47 +64,52 @@ class GitRemote:
         (await self._find_locks()).remove_abandoned()
         branches, default = await self._branches()
         self._theirs = theirs = branches.get(target, "")
-        remote = f"{self._remote} {_digest_of(await self._git('remote', 'get-url', self._remote))} {target}"
+        url = await self._git("remote", "get-url", self._remote)
+        self._prefix = await self._git("rev-parse", "--show-prefix")
+        remote = str(Remote(self._remote, _digest_of(url), target, quote(os.fsencode(f"/{self._prefix}"))))
         if not theirs:
-            return Fetched(remote=remote, fetch_branch=self._fetch_branch)
-        held = await self._names_in(theirs, target)
+            return Fetched(remote=remote, fetch_from=self._fetch_from)
+        held = await self._names_in(theirs, target, self._prefix)
         names = _split(await self._git("diff", *_NAMES, theirs, "--", *_RECORDS))
         ours = theirs == self._pushed and not whole
         if names := held & (names - {*_ALWAYS_READ} if ours else names | {*_ALWAYS_READ}):
-            await self._extract(theirs, names, into)
+            await self._extract(theirs, self._prefix, names, into)
         base = await self._base(await self._head())
         changed = frozenset(_split(await self._git("diff", *_NAMES, base, theirs)))
         return Fetched(
-            changed, remote, partial(self._is_default, target, default, branches), self._fetch_branch
+            changed, remote, partial(self._is_default, target, default, branches), self._fetch_from
         )
 
     async def _is_default(self, target: str, default: str, branches: dict[str, str]) -> bool:
         if self._branch or target == default:
             return True
         for name, commit in branches.items():
-            if name != target and {*_ALWAYS_READ} & await self._names_in(commit, name):
+            if name != target and {*_ALWAYS_READ} & await self._names_in(commit, name, self._prefix):
                 return False
         return True
 
-    async def _fetch_branch(self, branch: str, into: Path) -> None:
-        commit = (await self._branches())[0].get(branch)
-        names = await self._names_in(commit, branch) if commit else set()
+    async def _fetch_from(self, place: Remote, into: Path) -> None:
+        commit = (await self._branches())[0].get(place.branch)
+        prefix = os.fsdecode(unquote_to_bytes(place.folder[1:]))
+        names = await self._names_in(commit, place.branch, prefix) if commit else set()
         if commit and (records := {name for name in names if name.endswith((".json", ".jsonl"))}):
-            await self._extract(commit, records, into)
+            await self._extract(commit, prefix, records, into)
 
-    async def _names_in(self, commit: str, branch: str) -> set[str]:
-        """Of the files in that commit's `public_dir`."""
+    async def _names_in(self, commit: str, branch: str, prefix: str) -> set[str]:
+        """Of the files in that folder of the commit."""
         if (await self._try("cat-file", "-e", f"{commit}^{{commit}}")).code:
             await self._git("fetch", "--quiet", self._remote, branch)
-        return _split(await self._git("ls-tree", "-rz", "--name-only", commit))
+        names = _split(await self._git("ls-tree", "-rz", "--name-only", "--full-tree", commit))
+        return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
 
-    async def _extract(self, commit: str, names: set[str], into: Path) -> None:
-        prefix = await self._git("rev-parse", "--show-prefix")
+    async def _extract(self, commit: str, prefix: str, names: set[str], into: Path) -> None:
+        top = "../" * self._prefix.count("/")
+        paths = b"\0".join(os.fsencode(top + prefix + name) for name in names)
         with TemporaryDirectory(dir=into.parent) as scratch:
             index, tree = f"{scratch}/index", Path(scratch, "tree")
             await self._git("read-tree", commit, index=index)
             words = ("-c", "core.symlinks=false", "checkout-index", f"--prefix={tree}/", "-z", "--stdin")
-            await self._git(*words, stdin=b"\0".join(map(os.fsencode, names)), index=index)
+            await self._git(*words, stdin=paths, index=index)
             (tree / prefix).replace(into)
 
     async def send(self, edition: Edition) -> bool:
@@ -188,9 +196,10 @@ class GitRemote:
             paths[name].write_bytes(content)
         listed = b"".join(os.fsencode(path) + b"\n" for path in paths.values())
         blobs = (await self._git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listed)).split()
-        prefix = await self._git("rev-parse", "--show-prefix")
         return b"".join(
-            os.fsencode(f"{'100755' if path.stat().st_mode & 0o100 else '100644'} {blob}\t{prefix}{name}\0")
+            os.fsencode(
+                f"{'100755' if path.stat().st_mode & 0o100 else '100644'} {blob}\t{self._prefix}{name}\0"
+            )
             for (name, path), blob in zip(paths.items(), blobs, strict=True)
         )
 

@@ -12,8 +12,9 @@ import structlog
 
 from witness import incidents
 from witness.compare import own_records, pinned
-from witness.core.custody import Provenance
+from witness.core.custody import Custody, Provenance, Reach
 from witness.core.errors import Invalid, LocalError
+from witness.core.head import Note
 from witness.f916.witness_rotation import ROTATIONS_FILE
 from witness.publish import dayfiles, state, state_merge
 from witness.publish.folder import PublicFiles
@@ -54,15 +55,20 @@ async def start(ctx: Context) -> None:
     async with public.exclusive():
         begun = await custodian.start()
         found = await _take_own(ctx, begun.journal, complete=begun.complete)
-        whole = begun.complete and found.published and not await ctx.store.read(partial(_would_cut, ctx))
+        whole = (
+            begun.complete and found.published and not await ctx.store.read(partial(_would_cut, ctx, found))
+        )
         await custodian.started(begun.journal if whole else None)
+        await ctx.signer.release()  # on PostgreSQL, a journal of an earlier run would pass for another node's
     await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
 
 
-def _would_cut(ctx: Context, tx: Tx) -> bool:
+def _would_cut(ctx: Context, found: Found, tx: Tx) -> bool:
     """Whether lines have gone from the folder that a command, which cannot be asked, may have published."""
     for mark in tx.chains.after(-1) if ctx.signer.setup.commands else ():
         if not tx.lines.at(mark.origin, mark.seq) or unnoted_holes(tx, mark.origin):
+            return True
+        if found.strange and not tx.lines.at(mark.origin, 1):  # older files alone may have been deleted
             return True
     return False
 
@@ -142,7 +148,9 @@ async def _take(ctx: Context, found: Found, paths: list[Path], source: str, *, c
         if await _take_lines(ctx, path, record()):
             found.strange.append(f"{path.parent.name}/{path.name}")
     if published and published.journal:
-        await write(partial(own_records.take, ctx, record(journal=published.journal)))
+        await write(
+            partial(own_records.take, ctx, record(journal=_of_first_release(ctx, custody, published.journal)))
+        )
     if found.journal:
         await write(partial(own_records.take, ctx, record(journal=found.journal, public=True)))
     if len(ctx.identity.public_keys) > 1:  # the journal may vouch for the last lines of a former key
@@ -150,6 +158,13 @@ async def _take(ctx: Context, found: Found, paths: list[Path], source: str, *, c
             await _take_lines(ctx, path, record())
     if published:
         await write(partial(state_merge.merge_decisions, ctx, published.state))
+
+
+def _of_first_release(ctx: Context, custody: Custody, journal: Journal) -> Journal:
+    """Its `state.json` does not say whether the key cosigned those heads. So they bind any node that signs."""
+    signs = ctx.signer.setup.signs or custody.reach is not Reach.NONE
+    noted = any(isinstance(mark.head.signed, Note) for mark in journal.marks.values())
+    return replace(journal, reach=Reach.GIT) if signs and noted else journal
 
 
 def _of_unfinished_chains(paths: list[Path], tx: Tx) -> list[Path]:
@@ -200,9 +215,8 @@ async def repair(ctx: Context) -> bool:
 
 def _stop_if_a_command_has_more(ctx: Context, origin: str, dropped: list[int], tx: Tx) -> None:
     custody, end = tx.custody.get(), tx.chains.get(origin)
-    unreadable = any(section.command and not section.read_back for section in ctx.config.publish)
     lost = end and any(seq <= end.seq and not tx.lines.at(origin, seq) for seq in dropped)
-    if lost and unreadable and custody.is_original and not ctx.signer.setup.git:
-        why = "Lines in the store were damaged, and only the publisher's copy may have them. Fetch it for `--from`"
+    if lost and ctx.signer.setup.commands and custody.is_original and not ctx.signer.setup.git:
+        why = "Lines in the store were damaged, and only the publisher's copy may have them"
         tx.custody.set(replace(custody, stopped=why, state_rev=tx.revisions.current))
         incidents.report_fence(ctx, tx)

@@ -9,7 +9,7 @@ from witness.core.errors import LocalError
 from witness.keys import Identity
 from witness.signer import chain, keys, recovery
 from witness.signer.copies import Records, confirm, new_run, note_copy
-from witness.signer.fence import Open, Provisional, Setup, fence, left
+from witness.signer.fence import Open, Provisional, Setup, fence
 from witness.signer.journal import Journal
 from witness.signer.journalfile import JournalFile
 from witness.signer.marker import Named
@@ -140,7 +140,7 @@ class Custodian:
                 flaw = "holds no record of this key"
             elif not recovery.is_its_branch(journal.remote, remote, default):
                 flaw = (
-                    "is not the repository and branch that this key publishes to"
+                    "is not the repository, branch and folder that this key publishes to"
                     if journal.remote
                     else "has records of this key on other branches too. If this is the one, set `branch`"
                 )
@@ -167,22 +167,18 @@ class Custodian:
         if reach is Reach.DIRECT and (custody := tx.custody.get()).is_original:
             _change(tx, replace(custody, remote=""))
 
-    async def adopt(self, also: Callable[[Tx], None]) -> None:
-        """On the operator's word, all that the key has signed is in the store, once `also` has run."""
+    async def adopt(self, also: Callable[[Tx], None], *, leaves_remote: bool = False) -> None:
+        """On the operator's word, all that the key has signed is in the store, once `also` has run.
+
+        With `leaves_remote`, their word is also that the remote on record can settle no copy any more.
+        """
 
         def adopts(tx: Tx) -> bool:
             if tx.db.is_copy():
                 raise LocalError("the database has been replaced meanwhile. Run this again.")
             also(tx)
-            # Pushes must still wait for a remote that we have not left.
             custody = tx.custody.get()
-            waits = (
-                self._setup.git
-                and self._setup.cosigns
-                and custody.remote
-                and custody.stopped != left(custody.remote)
-            )
-            tx.custody.set(replace(custody, stopped="", remote=custody.remote if waits else ""))
+            tx.custody.set(replace(custody, stopped="", remote="" if leaves_remote else custody.remote))
             return True
 
         await self._blocking(partial(self._file.unmark_former_partners, adopted=True))

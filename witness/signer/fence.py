@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from witness.core.custody import Custody, Provenance, Reach
+from witness.core.custody import Custody, Provenance, Reach, Remote
 
 COPIED = (
     "The store and the published files are missing, or are copies of those that this key last signed with, "
@@ -68,10 +68,10 @@ def fence(custody: Custody, setup: Setup) -> Fence:
 
 def left(remote: str) -> str:
     """A remote that a node leaves goes on saying that it has seen every signature, and a copy would believe so."""
-    name, _, branch = remote.split()
+    name, _, branch, folder = Remote.parse(remote)
     return (
         f"This node no longer publishes first to where {name}/{branch.removeprefix('refs/heads/')} led, and a "
-        "restored copy of it would still go on from there. Delete journal.jsonl in that repository"
+        f"restored copy of it would still go on from there. Delete {folder[1:]}journal.jsonl on that branch"
     )
 
 

@@ -83,7 +83,7 @@ def is_complete(record: Collection[Head | ChainMark], ours: Collection[Head | Ch
 
 
 def is_its_branch(named: str, remote: str, default: bool) -> bool:
-    """A mirror, or a branch cut from the one that a journal names, holds that journal too, and misses all since."""
+    """A mirror, or a branch or a folder copied from the one that a journal names, misses all since."""
     return named.split()[1:] == remote.split()[1:] if named else default
 
 
