@@ -97,7 +97,10 @@ def _check_files(node):
     for place in node.witness.destinations:
         if node.witness.shares_blindly(place):
             continue
-        _check_chain(node, place, place.files)
+        # An adoption that began a second chain leaves the days of the first on a host that never deletes.
+        left = records.day_lines_in(place.files) - records.day_lines_in(files)
+        if not (place is node.witness.site and left & place.waived & node.witness.exits.rival_lines()):
+            _check_chain(node, place, place.files)
         unpublished = records.day_lines_in(files) - records.day_lines_in(place.files)
         hold(not unpublished, "Liveness", f"{place} lacks the lines {records.seqs(unpublished)} of {node}")
         forgotten = place.decisions - node.decisions() if node.witness.can_read(place) else ()

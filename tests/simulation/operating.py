@@ -53,6 +53,10 @@ async def adopt(scene, node):
     witness.may_hear_of_itself |= witness.exits.has_adopted_twin or bool(
         witness.exits.lines.keys() - node.lines_in_store()
     )
+    # Its journal may count further than any that was read, which is all that shows an adopted twin at first.
+    witness.may_hear_of_itself |= any(
+        place.down and witness.can_read(place) for place in witness.destinations
+    )
     await adopting.adopt(node.ctx, answers)
     hold(not node.is_stopped(), "Liveness", f"{node} is stopped although it was adopted")
     node.may_stop, node.has_own_store = False, True

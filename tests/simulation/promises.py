@@ -103,7 +103,7 @@ class Auditor:
 def _only_a_command_has_a_damaged_line(node):
     """Whether a line that the store had, before a bit of it flipped, is now in neither of the node's records."""
     witness = node.witness
-    if not witness.site or witness.remote or witness.can_read(witness.site):
+    if not witness.site or witness.remote:
         return False
     here = node.lines_in_store() | records.day_lines_in(folders.files_in(node.public_dir))
     return bool({text.lower() for text in witness.exits.damaged} - {text.lower() for text in here})

@@ -30,6 +30,11 @@ def test_the_promises_hold(first):
     assert [found for seed in range(first, first + BATCH) if (found := failure(seed))] == []
 
 
+@pytest.mark.parametrize("seed", [1348, 1987, 2216])
+def test_a_line_that_only_a_peer_remembers_is_kept_where_its_day_is_written(seed):
+    assert failure(seed) is None
+
+
 def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation.soak", "--seed", "26"]
     other = subprocess.run(

@@ -20,6 +20,7 @@ from witness.publish.publishers import Publisher
 from witness.publish.publishing import Publishing
 from witness.runtime.context import Context
 from witness.signer.fence import Stopped, left
+from witness.signer.lines import lost_lines
 from witness.store.store import Tx
 from witness.system.files import cause
 
@@ -55,10 +56,7 @@ async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
     await ctx.part(Publishing).settle()
 
     await discovery.keep_roster(ctx)
-    peers = ctx.part(Peers)
-    asked += await asyncio.gather(
-        *(_ask(f"the peer {peer.name}", peers.ask(peer)) for peer in await peers.all())
-    )
+    asked += await _ask_peers(ctx)
     unasked = await ctx.store.read(lambda tx: roster.undiscovered(config, tx))
     asked += [Asked(f"the peer {domain}", "its DNS record could not be read") for domain in unasked]
 
@@ -68,6 +66,13 @@ async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
     if ctx.signer.setup.cosigns:
         asked.append(Asked("the C2SP logs", "only a journal records what they were cosigned"))
     return asked
+
+
+async def _ask_peers(ctx: Context) -> list[Asked]:
+    peers = ctx.part(Peers)
+    return await asyncio.gather(
+        *(_ask(f"the peer {peer.name}", peers.ask(peer)) for peer in await peers.all())
+    )
 
 
 async def _ask(record: str, asking: Awaitable[str | None]) -> Asked:
@@ -129,10 +134,12 @@ async def adopt(ctx: Context, asked: Sequence[Asked]) -> None:
                     ctx, tx, replace(incident, resolution="The operator adopted the store."), "resolved"
                 )
 
-    def note_losses(tx: Tx) -> None:
+    def note_losses(tx: Tx) -> bool:
         for origin in ctx.pins.registries:
             ctx.signer.lines.note_losses(tx, origin)
+        return any(lost_lines(tx, origin) for origin in ctx.pins.registries)
 
     await ctx.signer.custodian.adopt(end_incident, leaves_remote=any(each.left for each in asked))
-    await ctx.store.write(note_losses)
+    if await ctx.store.write(note_losses):
+        await _ask_peers(ctx)  # the note has begun today's file, in which their single lines now have a place
     await ctx.part(Publishing).write_files()

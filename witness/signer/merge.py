@@ -199,7 +199,9 @@ class _Merge:
             return
         if after and after.fields["prev"] != lines.line_hash(line.text):
             return
-        if before or after or line.seq == 1 or not self._record.scattered:
+        # A single line begins no day's file: that would replace a fuller one which a publisher may hold.
+        day = tx.lines.day_up_to(line.log.origin, day_of(line.at))
+        if before or line.seq == 1 or not self._record.scattered or (day and day.day == day_of(line.at)):
             chain.add_released(tx, line, item.key)
 
     def _chain(self, mark: ChainMark) -> Place:
