@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
 from witness.core.encoding import printable, read_hash, read_proof
@@ -12,7 +12,7 @@ from witness.core.jsontext import Json, dumps, load_answer
 from witness.core.judge import Proof
 from witness.f916.heads import FOUNDING_ORIGIN, FOUNDING_RATE, MAX_LOGS, RegistryPin, key_named_in
 from witness.system.http import Http, Request, Response
-from witness.system.pace import Pace, Rate
+from witness.system.pace import Pace, Rate, announced_rate
 from witness.system.urls import is_private, origin_of
 
 
@@ -21,6 +21,7 @@ class Refused(Outage):
 
     def __init__(self, route: str, response: Response, secret: str | None = None) -> None:
         self.status = response.status
+        self.headers = response.headers
         said = ""
         with suppress(Invalid):
             if error := load_answer(response.body, "the answer").get("error"):
@@ -55,18 +56,25 @@ def known_rate(url: str) -> Rate | None:
 class RegistryClient:
     """Every method raises `Outage` when it gets no usable answer."""
 
+    polls = True  # so a read that is not spare is urgent
+
     def __init__(self, http: Http, url: str, pace: Pace) -> None:
         self._http = http
         self.url = url
         self.pace = pace
 
     async def _send(self, route: str, request: Request, spare: bool, secret: str | None = None) -> Json:
+        rate = (self.pace.rate.requests, self.pace.rate.seconds) if self.pace.rate else None
+        urgent = self.polls and not spare and request.method == "GET"
+        request = replace(request, urgent=urgent, paced=True, rate=rate)
         try:
             await self.pace.turn(spare=spare)
             response = await self._http.fetch(request)
         except Outage as error:
             raise Outage(f"{route}: {error}") from None
-        self.pace.heed(response)
+        self.pace.heed(response, spare=spare)
+        if not self.pace.rate and (announced := announced_rate(response.headers)):
+            self.pace.rate = Rate(*announced)
         if not 200 <= response.status < 300:
             raise Refused(route, response, secret)
         try:

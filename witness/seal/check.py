@@ -29,7 +29,7 @@ from witness.system.dns import read_domain
 from witness.system.files import cause
 from witness.verify.bundle import Bundle, require_room
 from witness.verify.fetch import Fetcher
-from witness.verify.remote import Remote, pauses
+from witness.verify.remote import Remote
 from witness.verify.report import Mark, Report, Verdict
 from witness.verify.run import Files, examine
 from witness.verify.sources import explained, gather
@@ -58,20 +58,23 @@ class Question:
 
 
 async def check(question: Question, network: Network, wait: float = 0) -> Outcome:
-    async for _ in pauses(network.clock, 0 if question.bundle else wait):
-        outcome = await _Check(question, network).outcome()
+    if question.bundle or not question.policy.registry:
+        return await _Check(question, network, None).outcome()
+    remote = network.remote(question.policy.url)
+    async for _ in remote.attempts(wait):
+        outcome = await _Check(question, network, remote).outcome()
         if not outcome.failure or outcome.failure.reason not in _WORTH_WAITING:
             break
     return outcome
 
 
 class _Check:
-    def __init__(self, question: Question, network: Network) -> None:
+    def __init__(self, question: Question, network: Network, remote: Remote | None) -> None:
         self.question = question
         self.policy = question.policy
         self.network = network
         self.report = Report()
-        self.remote: Remote | None = None
+        self.remote = remote
 
     async def outcome(self) -> Outcome:
         try:
@@ -96,7 +99,9 @@ class _Check:
             return await self._judge_saved(bundle)
         if question.save_bundle:
             require_room(question.save_bundle)
-        self.origin, self.remote = policy.signed_origin or "", self.network.remote(policy.url)
+        if not self.remote:
+            raise Stop(Reason.LOCAL, "the registry's URL is missing")
+        self.origin = policy.signed_origin or ""
         with TemporaryDirectory(prefix="witness-seal-") as folder:
             fetcher = Fetcher(self.remote, Bundle.create(Path(folder), self.origin, policy.handle))
             # The witnesses come first, so that an honest dossier is at least as new as their heads.

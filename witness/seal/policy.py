@@ -13,6 +13,7 @@ from witness.core.errors import Invalid, WitnessError
 from witness.f916.citizens import read_handle
 from witness.seal.outcomes import Reason, Stop
 from witness.system.dns import read_domain
+from witness.system.home import state_home
 from witness.system.urls import base_url, canonical_origin, origin_of
 from witness.verify.trust import Trust, read_witness_keys
 
@@ -83,4 +84,4 @@ class Policy:
     def state_folder(self) -> Path:
         if self.state_dir is not None:
             return Path(self.state_dir)
-        return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "witness-node/seals"
+        return state_home() / "seals"

@@ -12,7 +12,8 @@ from witness.f916.citizens import bind_payload, thumbprint
 from witness.f916.dossier import record_payload
 from witness.f916.heads import head_row
 from witness.f916.seals import CHECK, CLOCK_SKEW, SEAL, Dated, seal_payload
-from witness.sim.registry import EVENTS, MAIN, Call, SimRegistry, answer, error
+from witness.sim.registry import EVENTS, MAIN, Call, History, SimRegistry, answer, error
+from witness.system.clock import DAY
 from witness.system.http import Response
 
 
@@ -35,6 +36,7 @@ class SimCitizens:
         self.citizens: dict[str, Citizen] = {}  # by handle in lower case
         self.page = 200
         self.accepts_dated = True
+        self.daily = {SEAL: 100, CHECK: 480}  # for each citizen, in any 24 hours
         self.hidden_events: set[int] = set()  # ids that dossiers leave out, and do not count
         registry.routes |= {
             "POST /api/register": self._register,
@@ -182,6 +184,9 @@ class SimCitizens:
         signed = {"signature": body.get("signature"), "key_thumbprint": next(signers, None)}
         if signed["signature"] and not signed["key_thumbprint"]:
             return error(400, "the signature does not verify under any active key")
+        made, since = citizen.seals if kind == SEAL else citizen.checks, self.registry.clock.now() - DAY
+        if sum(row["sealed_at"] > since for row in made) >= self.daily[kind]:
+            return error(429, f"the budget of {self.daily[kind]} in 24 hours is spent")
         row = self._store(citizen, kind, label, digest, signed, dated)
         return answer({"sealed": kind == SEAL, "checked": kind == CHECK, "chained": row["hash"]}, 201)
 
@@ -194,7 +199,9 @@ class SimCitizens:
         if not (citizen := self.citizens.get(call.parts[0].lower())):
             return error(404, "no such citizen")
         branch = next(name for name, logs in self.registry.branches.items() if logs is call.logs)
-        return answer(self.dossier(citizen, int(call.query.get("events_since", 0)), branch))
+        if (since := int(call.query.get("events_since", 0))) > len(call.logs.get(EVENTS, History()).rows):
+            return error(400, "events_since is above the newest event")
+        return answer(self.dossier(citizen, since, branch))
 
     def _seals(self, call: Call) -> Response:
         if not (citizen := self.citizens.get(call.query["citizen"].lower())):

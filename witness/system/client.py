@@ -1,10 +1,11 @@
-"""Outgoing HTTP on aiohttp: named, bounded in time, and never led to another origin."""
+"""Outgoing HTTP on aiohttp: named, polite, bounded in time, and never led to another origin."""
 
 import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cached_property
 from typing import Self
 
 import aiohttp
@@ -13,29 +14,82 @@ from yarl import URL
 from witness import __version__
 from witness.core.encoding import printable
 from witness.core.errors import Outage
-from witness.system.clock import span
+from witness.system.clock import Clock, span
+from witness.system.guard import Guarded
+from witness.system.home import state_home
+from witness.system.hosts import Hosts
 from witness.system.http import DEADLINE, Http, Request, Stream
+from witness.system.polite import Polite
+from witness.system.proxy import Proxies
 
 USER_AGENT = f"witness-node/{__version__}"
 _MAX_REDIRECTS = 3
 
 
 class Client(Http):
-    def __init__(self, deadline: float = DEADLINE, connector: aiohttp.BaseConnector | None = None) -> None:
-        self._deadline = deadline
-        self._session = aiohttp.ClientSession(
-            # No shared pool limit, so hung requests to one host cannot hold up another.
-            connector=connector or aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": USER_AGENT},
-            timeout=aiohttp.ClientTimeout(total=None),
-        )
+    """The product's one client. `contact` is an email address or a URL."""
+
+    def __init__(
+        self,
+        deadline: float = DEADLINE,
+        connector: aiohttp.BaseConnector | None = None,
+        *,
+        contact: str | None = None,
+    ) -> None:
+        clock = Clock()
+        self._transport = Transport(deadline, connector, contact=contact)
+        hosts = Hosts(state_home() / "hosts", clock)
+        self._polite = Polite(self._transport, hosts, clock, strangers=isinstance(connector, Guarded))
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._transport.__aexit__()
+
+    def stream(self, request: Request) -> AbstractAsyncContextManager[Stream]:
+        return self._polite.stream(request)
+
+
+class Transport(Http):
+    """Sends every request at once, whatever its host has said."""
+
+    def __init__(
+        self,
+        deadline: float = DEADLINE,
+        connector: aiohttp.BaseConnector | None = None,
+        *,
+        contact: str | None = None,
+    ) -> None:
+        self._deadline = deadline
+        self._agent = f"{USER_AGENT} ({'+' * ('://' in contact)}{contact})" if contact else USER_AGENT
+        self._proxies = Proxies()
+        self._guard = connector if isinstance(connector, Guarded) else None
+        self._sessions: list[aiohttp.ClientSession] = []
+        # No shared pool limit, so hung requests to one host cannot hold up another.
+        self._session = self._open(connector or aiohttp.TCPConnector(limit=0))
+
+    def _open(self, connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
+        session = aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": self._agent},
+            timeout=aiohttp.ClientTimeout(total=None),
+        )
+        self._sessions.append(session)
+        return session
+
+    @cached_property
+    def _unguarded(self) -> aiohttp.ClientSession:
+        """For the proxy, whose own address is seldom public. Two names at one address share no connection."""
+        return self._open(aiohttp.TCPConnector(limit=0, force_close=True))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for session in self._sessions:
+            await session.close()
 
     @asynccontextmanager
     async def stream(self, request: Request) -> AsyncIterator[Stream]:
@@ -53,9 +107,7 @@ class Client(Http):
         try:
             url = URL(request.url)
             for _ in range(_MAX_REDIRECTS + 1):
-                answer = await self._session.request(
-                    request.method, url, data=request.body, headers=request.headers, allow_redirects=False
-                )
+                answer = await self._ask(request, url)
                 location = answer.headers.get("Location")
                 follows = request.redirects and request.method == "GET"
                 if not follows or answer.status not in (301, 302, 303, 307, 308) or not location:
@@ -73,6 +125,30 @@ class Client(Http):
             raise Outage("the URL, a header or a redirect is malformed") from None
         raise Outage(f"it redirects more than {_MAX_REDIRECTS} times")
 
+    async def _ask(self, request: Request, url: URL) -> aiohttp.ClientResponse:
+        session, headers, name = self._session, dict(request.headers), None
+        if (proxy := self._proxies.for_url(url)) and self._guard:
+            try:
+                address = await self._guard.address_of(url.raw_host or "")
+            except OSError as error:
+                raise Outage(f"cannot connect: {_cause(error)}") from None
+            headers["Host"] = url.host_port_subcomponent or ""
+            name = url.raw_host if url.scheme == "https" else None
+            session, url = self._unguarded, url.with_host(address)
+        answer = await session.request(
+            request.method,
+            url,
+            data=request.body,
+            headers=headers,
+            allow_redirects=False,
+            proxy=proxy,
+            server_hostname=name,
+        )
+        if proxy and answer.status == 407:
+            answer.close()
+            raise Outage("the proxy answered HTTP 407")
+        return answer
+
 
 def _explain(error: aiohttp.ClientError) -> str:
     """The cause alone: aiohttp's own texts quote the URL."""
@@ -80,11 +156,18 @@ def _explain(error: aiohttp.ClientError) -> str:
         return f"its TLS certificate is refused: {printable(error.certificate_error)}"
     if isinstance(error, aiohttp.ClientSSLError):
         return "the TLS handshake failed"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered HTTP {error.status}"
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return f"cannot connect to the proxy: {_cause(error.os_error)}"
     if isinstance(error, aiohttp.ClientConnectorError):
-        fault = error.os_error
-        if isinstance(fault, socket.gaierror) or not fault.errno:
-            return f"cannot connect: {printable(fault.strerror or fault)}"
-        return f"cannot connect: {os.strerror(fault.errno)}"
+        return f"cannot connect: {_cause(error.os_error)}"
     if isinstance(error, aiohttp.ClientConnectionError):
         return "the connection closed before the answer was whole"
     return "the answer is cut off or is not valid HTTP"
+
+
+def _cause(fault: OSError) -> str:
+    if isinstance(fault, socket.gaierror) or not fault.errno:
+        return printable(fault.strerror or fault)
+    return os.strerror(fault.errno)

@@ -2,6 +2,7 @@
 
 The policy is applied as each socket is made, to the very address that it will connect to. So it
 covers IP literals and redirects, and a name that resolves differently the second time gains nothing.
+A proxy is given the address that was allowed, and never the name.
 """
 
 import socket
@@ -33,20 +34,39 @@ def is_public(address: Address) -> bool:
     return address.is_global and not address.is_multicast and not any(address in net for net in _SPECIAL)
 
 
-def guarded(policy: Policy = is_public, dns: Dns | None = None) -> aiohttp.TCPConnector:
+def guarded(policy: Policy = is_public, dns: Dns | None = None) -> "Guarded":
     """A connector for `Client` that reaches only what `policy` allows. Without `dns`, the system resolves."""
+    return Guarded(policy, _Through(dns) if dns else aiohttp.ThreadedResolver())
 
-    def make_socket(info: tuple[Any, ...]) -> socket.socket:
-        family, kind, protocol, _, (host, *_) = info
+
+class Guarded(aiohttp.TCPConnector):
+    def __init__(self, policy: Policy, names: AbstractResolver) -> None:
+        super().__init__(limit=0, resolver=names, socket_factory=self._make_socket)
+        self._policy = policy
+        self._names = names
+
+    async def address_of(self, host: str) -> str:
+        """What to name to a proxy, which would otherwise resolve `host` again. Raises `OSError`."""
         try:
-            allowed = policy(ip_address(host))
+            addresses = [str(ip_address(host))]
+        except ValueError:
+            addresses = [each["host"] for each in await self._names.resolve(host, 0, socket.AF_UNSPEC)]
+        for address in addresses:
+            self._require_allowed(address)
+        return min(addresses, key=lambda address: ":" in address)  # a proxy may lack IPv6
+
+    def _make_socket(self, info: tuple[Any, ...]) -> socket.socket:
+        family, kind, protocol, _, (host, *_) = info
+        self._require_allowed(host)
+        return socket.socket(family, kind, protocol)
+
+    def _require_allowed(self, host: str) -> None:
+        try:
+            allowed = self._policy(ip_address(host))
         except ValueError:
             allowed = False
         if not allowed:
             raise OSError(f"{host} is not a public address, and this URL is not in the configuration")
-        return socket.socket(family, kind, protocol)
-
-    return aiohttp.TCPConnector(limit=0, resolver=_Through(dns) if dns else None, socket_factory=make_socket)
 
 
 class _Through(AbstractResolver):

@@ -19,6 +19,10 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict)
     deadline: float | None = None  # seconds; the default is the client's
     redirects: bool = True  # within the origin; without, a redirect is the answer
+    urgent: bool = False  # a poll or an alert, which no other request's 429 holds back
+    account: str = ""  # whose quota it spends, where several post to one URL with no Authorization
+    paced: bool = False  # all processes together keep to `rate`, and to the host's RateLimit-Policy
+    rate: tuple[int, float] | None = None  # requests, and in how many seconds
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Mapping
 from datetime import UTC
 from typing import Self
 
@@ -10,9 +11,11 @@ from witness.core.errors import Invalid, Outage
 from witness.system.clock import Clock, read_duration, span
 from witness.system.http import Response
 
+WORTH_WAITING = 2.0
+
 _DEFAULT_PAUSE = 10.0  # after a 429 that names no time
 _LONGEST_PAUSE = 3600.0  # one header must not blind a witness for longer
-_WORTH_WAITING = 2.0
+_LONGEST_WINDOW, _LONGEST_GAP = 60, 10  # a policy with more seconds, or more for each request, is a quota
 _LONGEST_BACKOFF = 300.0
 
 
@@ -29,20 +32,59 @@ class Rate:
         return cls(int(match[1]), seconds)
 
 
+def asked_pause(status: int, headers: Mapping[str, str], now: int) -> float | None:
+    """For how many seconds an answer asks us to stay away, if it does."""
+    asked = _retry_after(headers.get("retry-after", "").strip(), now) if status >= 400 else None
+    if asked is None:
+        return _DEFAULT_PAUSE if status == 429 else None
+    return min(max(asked, 0.0), _LONGEST_PAUSE)
+
+
+def _retry_after(header: str, now: int) -> float | None:
+    if re.fullmatch(r"[0-9]{1,30}(\.[0-9]+)?", header):
+        return float(header)
+    if not header:
+        return None
+    from email.utils import parsedate_to_datetime
+
+    try:
+        when = parsedate_to_datetime(header)
+        return when.replace(tzinfo=when.tzinfo or UTC).timestamp() - now / 1000
+    except (ValueError, OverflowError):
+        return None
+
+
+def announced_rate(headers: Mapping[str, str]) -> tuple[int, float] | None:
+    """Four fifths of the strictest `RateLimit-Policy`, since requests do not arrive as evenly as they leave."""
+    rates = []
+    for policy in headers.get("ratelimit-policy", "").split(","):
+        terms = dict(re.findall(r"; *([qw])=([1-9][0-9]{0,5})\b", policy))
+        requests, seconds = int(terms.get("q", 0)), int(terms.get("w", 0))
+        if 0 < seconds <= min(_LONGEST_WINDOW, requests * _LONGEST_GAP) and "qu=" not in policy:
+            rates.append((max(1, requests * 4 // 5), float(seconds)))
+    return min(rates, key=lambda rate: rate[0] / rate[1], default=None)
+
+
 class Pace:
-    """Spaces the requests to one server. Spare requests leave room for the urgent ones."""
+    """Orders one caller's requests to one server. Spare ones leave room for the urgent, and never pause them.
+
+    `system.polite` then holds all callers and processes together to what the host has asked for.
+    """
 
     def __init__(self, clock: Clock, rate: Rate | None = None) -> None:
         self._clock = clock
-        self._rate = rate
-        self._sent: deque[float] = deque(maxlen=rate.requests if rate else 0)
-        self._paused_until = 0.0
+        self.rate = rate
+        self._sent: deque[float] = deque(maxlen=max(rate.requests if rate else 0, 100))
+        self._paused_until = {False: 0.0, True: 0.0}  # by whether a request is spare
         self._urgent = 0
 
     @property
     def pause(self) -> float:
         """How much longer the server has asked us to stay away."""
-        return max(0.0, self._paused_until - self._clock.monotonic())
+        return self._pause(spare=True)
+
+    def _pause(self, spare: bool) -> float:
+        return max(0.0, self._paused_until[spare] - self._clock.monotonic())
 
     async def turn(self, *, spare: bool = False) -> None:
         """Wait until a request may go. Raises `Outage` rather than sit out a long Retry-After."""
@@ -55,11 +97,11 @@ class Pace:
         self._sent.append(self._clock.monotonic())
 
     def _wait(self, spare: bool) -> float:
-        if self.pause > _WORTH_WAITING:
-            raise Outage(f"it asked us to wait (Retry-After); {span(self.pause)} to go")
-        if self.pause or not self._rate:
-            return self.pause
-        requests, seconds = self._rate.requests, self._rate.seconds
+        if (pause := self._pause(spare)) > WORTH_WAITING:
+            raise Outage(f"it asked us to wait (Retry-After); {span(pause)} to go")
+        if pause or not self.rate:
+            return pause
+        requests, seconds = self.rate.requests, self.rate.seconds
         if spare and self._urgent:
             return seconds / requests
         # One poll of two logs takes three requests, and spare ones leave those free.
@@ -68,24 +110,10 @@ class Pace:
             return 0.0
         return self._sent[-allowed] + seconds - self._clock.monotonic()
 
-    def heed(self, response: Response) -> None:
-        asked = self._retry_after(response.headers.get("retry-after", "")) if response.status >= 400 else None
-        if asked is None and response.status == 429:
-            asked = _DEFAULT_PAUSE
-        if asked is not None:
-            until = self._clock.monotonic() + min(asked, _LONGEST_PAUSE)
-            self._paused_until = max(self._paused_until, until)
-
-    def _retry_after(self, header: str) -> float | None:
-        if re.fullmatch(r"[0-9]{1,30}(\.[0-9]+)?", header.strip()):
-            return float(header.strip())
-        from email.utils import parsedate_to_datetime
-
-        try:
-            when = parsedate_to_datetime(header)
-            return when.replace(tzinfo=when.tzinfo or UTC).timestamp() - self._clock.now() / 1000
-        except (ValueError, OverflowError):
-            return None
+    def heed(self, response: Response, *, spare: bool = False) -> None:
+        if (asked := asked_pause(response.status, response.headers, self._clock.now())) is not None:
+            for paused in {True, spare}:
+                self._paused_until[paused] = max(self._paused_until[paused], self._clock.monotonic() + asked)
 
 
 def backoff(failures: int, interval: float) -> float:

@@ -86,3 +86,13 @@ def beside(url: str, name: str, up: int = 0) -> str:
 def folder_of(origin: str) -> str:
     """`host[_port]`, the name of a registry's published folder."""
     return origin.partition("://")[2].replace(":", "_").replace("[", "").replace("]", "")
+
+
+def read_contact(text: str) -> str:
+    """An email address or a URL, as it can stand in a User-Agent."""
+    contact = text.strip().removeprefix("mailto:")
+    if not re.fullmatch(r"(?=[!-'*-\[\]-~]{1,200}$)(https?://[^/@]+(/.*)?|[^@:/]+@[^@:/]+)", contact):
+        raise Invalid(
+            "contact must be an email address or an https:// URL, in ASCII with no spaces or parentheses"
+        )
+    return contact

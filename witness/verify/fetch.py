@@ -8,7 +8,7 @@ from witness.core.errors import Outage
 from witness.f916.dossier import EVENTS
 from witness.system.urls import origin_of
 from witness.verify.bundle import Bundle, require_room
-from witness.verify.remote import Remote, pauses
+from witness.verify.remote import Remote
 from witness.verify.report import Report, Verdict
 from witness.verify.run import examine, verify
 from witness.verify.sources import explained, gather
@@ -61,7 +61,7 @@ async def fetch_bundle(
     with TemporaryDirectory(prefix="witness-fetch-") as scratch:
         fetcher = Fetcher(remote, Bundle.create(Path(scratch), trust.origin or origin_of(remote.url), handle))
         await fetcher.dossier(handle)
-        async for _ in pauses(remote.clock, wait):
+        async for _ in remote.attempts(wait):
             fetcher.problems.clear()
             await fetcher.witnesses(witnesses)
             await fetcher.bridges(trust)
