@@ -26,7 +26,7 @@ from witness.core.ed25519 import PrivateKey
 from witness.core.jsontext import Json, dumps
 from witness.evidence.pins import head_json
 from witness.sim.registry import EVENTS, SimRegistry
-from witness.system.client import Client
+from witness.system.client import Transport
 from witness.system.clock import Clock
 from witness.system.http import Request
 
@@ -37,7 +37,7 @@ async def replay(url: str, key: str, heads: list[Json], connections: int) -> Cou
     stranger, numbers, statuses = PrivateKey(), count(), Counter[int]()
     end = time.monotonic() + SECONDS
 
-    async def send(http: Client) -> None:
+    async def send(http: Transport) -> None:
         while time.monotonic() < end:
             number = next(numbers) % len(heads)
             claimed = {"X-Forwarded-For": f"192.0.2.{number % 250}"}
@@ -48,7 +48,7 @@ async def replay(url: str, key: str, heads: list[Json], connections: int) -> Cou
             for request in requests:
                 statuses[(await http.fetch(request)).status] += 1
 
-    async with Client() as http:
+    async with Transport() as http:
         await asyncio.gather(*(send(http) for _ in range(connections)))
     return statuses
 

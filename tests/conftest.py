@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import uvloop
 
@@ -15,6 +17,23 @@ def pytest_asyncio_loop_factories(config, item):
 @pytest.fixture(autouse=True)
 def _logs_on_stderr():
     start_logging()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _not_the_users_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state-home")))
+        for name in [
+            name for name in os.environ if name.lower() in ("http_proxy", "https_proxy", "no_proxy")
+        ]:
+            patch.delenv(name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _own_state_home(tmp_path, monkeypatch):
+    """Loopback ports are reused, and one test's 429 must not pause the next."""
+    monkeypatch.setenv("XDG_STATE_HOME", f"{tmp_path}.state")
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from witness.sim.tlog import SimLog
-from witness.system.client import Client
+from witness.system.client import Transport
 from witness.system.http import Request
 from witness.web.server import listening
 from witness.web.site import Site
@@ -22,7 +22,7 @@ def log(world):
 async def serve(world):
     """Makes a node of the simulated world whose real routes are on loopback, as `push` and `get`."""
     async with AsyncExitStack() as stack:
-        client = await stack.enter_async_context(Client())
+        client = await stack.enter_async_context(Transport())
 
         async def start(more="", name="alice", peers=(), node="", registry=""):
             node += '\nlisten = "127.0.0.1:0"'
