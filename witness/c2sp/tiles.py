@@ -89,10 +89,10 @@ class TilesClient:
     async def _get(self, path: str, spare: bool) -> Response:
         try:
             await self.pace.turn(spare=spare)
-            response = await self._http.fetch(Request(f"{self.url}/{path}"), MAX_NOTE)
+            response = await self._http.fetch(Request(f"{self.url}/{path}", urgent=not spare), MAX_NOTE)
         except Outage as error:
             raise Outage(f"/{path}: {error}") from None
-        self.pace.heed(response)
+        self.pace.heed(response, spare=spare)
         return response
 
 

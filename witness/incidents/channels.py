@@ -2,6 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,7 +58,7 @@ class Channel(ABC):
 
 async def deliver(http: Http, request: Request) -> None:
     """Make a request whose only answer is its status."""
-    async with http.stream(request) as answer:
+    async with http.stream(replace(request, urgent=True)) as answer:
         if not 200 <= answer.status < 300:
             raise Outage(f"it answered HTTP {answer.status}")
 

@@ -69,7 +69,9 @@ async def _submit(folder: Folder, http: Http, signed: Signed, url: str) -> Respo
     size, old, proof = signed.note.checkpoint.size, signed.old_size, signed.proof
     for _ in range(_ATTEMPTS):
         body = bytes(AddCheckpoint(old, proof, str(signed.note)))
-        response = await http.fetch(Request(f"{url}/add-checkpoint", "POST", body), MAX_NOTE)
+        response = await http.fetch(
+            Request(f"{url}/add-checkpoint", "POST", body, account=signed.note.checkpoint.origin), MAX_NOTE
+        )
         if response.status != 409:
             return response
         held = read_decimal(read_utf8(response.body, "its size").strip(), "the size in its 409")
