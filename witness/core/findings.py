@@ -42,6 +42,7 @@ class Kind(StrEnum):
     NO_LIVE_SOURCE = "no-live-source"
 
     PEER_KEY_ROTATED = "peer-key-rotated"  # news and not a fault, so it is never open
+    SUBSCRIBER_GONE = "subscriber-gone"  # likewise
 
     PROOF_INVALID = "proof-invalid"
     BAD_SIGNATURE = "bad-signature"
@@ -58,7 +59,7 @@ class Kind(StrEnum):
 
     @property
     def level(self) -> Level:
-        if self is Kind.PEER_KEY_ROTATED:
+        if self in (Kind.PEER_KEY_ROTATED, Kind.SUBSCRIBER_GONE):
             return Level.OK
         if self in (Kind.SPLIT_VIEW, Kind.CHAIN_BROKEN):
             return Level.DIVERGED

@@ -120,6 +120,12 @@ MEANINGS = {
         "That its operator made the change: a thief of the old key could have.",
         "Nothing. If its operator disowns the change, pin the key that they name.",
     ),
+    Kind.SUBSCRIBER_GONE: Meaning(
+        "A subscriber has said that its webhook is gone, and this node has stopped posting to it.",
+        "That its URL answered 410.",
+        _NOT_THE_LOG,
+        "Remove its [[subscriber]] entry, or give it a new webhook, which gets the lines that it missed.",
+    ),
     Kind.PROOF_INVALID: Meaning(
         "The registry's proof does not link its new head to the last one. The new head is not signed.",
         _OUR_WORD,
