@@ -9,11 +9,13 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 from cryptography.exceptions import InvalidSignature
+from msgspec.structs import replace
 
 from tests.ops.support import Receiver
 from tests.support.outside import ROOT
 from witness.runtime.jobs import Stage
 from witness.sim.registry import SimRegistry
+from witness.system.http import Response
 from witness.web import subscriptions
 from witness.web.app import application
 from witness.web.site import Site
@@ -125,6 +127,48 @@ async def test_a_webhook_that_was_down_gets_every_line_in_order_after_a_restart(
     await node.run()
     assert hook.lines == node.lines()
     assert await node.kinds() == []
+
+
+async def test_a_410_ends_deliveries_with_one_notice_until_the_webhook_is_changed(world):
+    hook, pager = world.hosts["https://hook.example"], world.hosts["https://pager.example"] = (
+        Receiver(),
+        Receiver(),
+    )
+    more = f'[[alert]]\nwebhook = "https://pager.example"\n{SUBSCRIBER}'
+    node = await world.node("alice", more=more)
+    await sign(world, node)
+    hook.status = 410
+    await sign(world, node, 2)
+    await node.start()
+    world.clock.advance(600)
+    await sign(world, node)
+    assert pager.events == [("notice", "subscriber-gone")]
+    assert (hook.refused, await node.kinds()) == (1, [])
+    hook.status = 200
+    node.config = replace(
+        node.config, subscriber=(replace(node.config.subscriber[0], webhook="https://hook.example/new"),)
+    )
+    await node.start()
+    await node.run()
+    assert hook.lines == node.lines()
+
+
+async def test_a_413_gets_smaller_pages_and_only_a_single_line_that_is_too_large_fails(world):
+    hook, limit = Receiver(), 10
+
+    async def limited(request):
+        return Response(413) if len(request.body) > limit else await hook(request)
+
+    node = await world.node("alice", more=SUBSCRIBER)
+    await sign(world, node, 7)
+    world.hosts["https://hook.example"], limit = limited, 4000
+    await node.start()
+    await node.run()
+    assert hook.lines == node.lines() and 1 < len(hook.requests) < 7
+    assert await node.kinds() == []
+    limit = 10
+    await sign(world, node)
+    assert await node.kinds() == ["publish-failed"]
 
 
 async def test_the_example_accepts_a_webhook_and_refuses_an_altered_one(world):

@@ -6,9 +6,12 @@ The headers are those of Standard Webhooks, with its Ed25519 scheme `v1a` and th
 from base64 import b64encode
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from witness.config.outputs import SubscriberSection, reveal
 from witness.core.errors import Outage
-from witness.incidents.channels import deliver
+from witness.core.findings import NO_LOG, Kind
+from witness.incidents import lifecycle as incidents
 from witness.publish.cursor import START, Cursor, Page, page
 from witness.publish.publishing import report_delivery
 from witness.runtime.context import Context
@@ -36,29 +39,65 @@ class Subscription:
         self._section = section
         self._url = reveal(section.webhook, section.subject)
         self._value = f"subscriber/{section.name}"
+        self._gone = f"subscriber-gone/{section.name}"
+        self._batch = _BATCH  # halved by each 413
         self._backoff = Backoff(ctx.clock, _RETRY)
 
     async def deliver(self) -> None:
         ctx = self._ctx
         while self._backoff.due and (owed := await self._owed()).lines:
             try:
-                await deliver(ctx.http, self._request(owed.body()))
+                async with ctx.http.stream(self._request(owed.body())) as answer:
+                    status = answer.status
             except Outage as outage:
-                self._backoff.record(worked=False)
-                await report_delivery(ctx, self._section.subject, str(outage))
-                return
-            self._backoff.record(worked=True)
-            await report_delivery(ctx, self._section.subject, None)
-            await self._advance(owed.cursor)
+                return await self._failed(str(outage))
+            if status == 410:
+                return await ctx.store.write(self._end)
+            if status == 413 and len(owed.lines) > 1:
+                self._batch = len(owed.lines) // 2
+            elif not 200 <= status < 300:
+                return await self._failed(
+                    f"it answered HTTP {status}" + " to a single line" * (status == 413)
+                )
+            else:
+                self._backoff.record(worked=True)
+                await report_delivery(ctx, self._section.subject, None)
+                await self._advance(owed.cursor)
+        return None
+
+    async def _failed(self, trouble: str) -> None:
+        self._backoff.record(worked=False)
+        await report_delivery(self._ctx, self._section.subject, trouble)
 
     async def _owed(self) -> Page:
         released = await self._ctx.signer.release()
 
         def read(tx: Tx) -> Page:
             cursor = Cursor.parse(tx.values.get(self._value, START))
-            return page(tx, cursor, self._section.registry, _BATCH, released)
+            if self._has_ended(tx):
+                return Page([], cursor, False)
+            return page(tx, cursor, self._section.registry, self._batch, released)
 
         return await self._ctx.store.read(read)
+
+    def _has_ended(self, tx: Tx) -> bool:
+        gone = tx.values.get(self._gone)
+        return gone is not None and gone == self._fingerprint()
+
+    def _end(self, tx: Tx) -> None:
+        ctx, subject = self._ctx, self._section.subject
+        if self._has_ended(tx):
+            return
+        tx.values.set(self._gone, self._fingerprint(), public=ctx.config.node.publish_first)
+        incidents.clear(ctx, tx, [Kind.PUBLISH_FAILED], subject=subject)
+        detail = "it answered HTTP 410, so it is sent no more lines until its webhook is changed"
+        notice = incidents.begin(tx, Kind.SUBSCRIBER_GONE, NO_LOG, detail)
+        incidents.announce(ctx, tx, replace(notice, subject=subject, closed_at=tx.now), "notice")
+
+    def _fingerprint(self) -> str:
+        """Of the URL, which is a secret: a plain hash in state.json would confirm a guess at it."""
+        signer = self._ctx.signer.bound_to(Purpose.WEBHOOK, self._ctx.clock.now())
+        return sha256(signer.sign(f"{_ID_PREFIX}gone {self._url}".encode())).hexdigest()[:32]
 
     async def _advance(self, cursor: Cursor) -> None:
         # Only a runner needs it in state.json, where each change costs a publication.
