@@ -7,11 +7,12 @@ from email.utils import formatdate
 
 import pytest
 
-from witness.core.errors import Outage
+from witness.core.errors import Invalid, Outage
 from witness.sim.world import VirtualClock
-from witness.system.client import Client
+from witness.system.client import USER_AGENT, Client
 from witness.system.http import MAX_BODY, Request, Response
 from witness.system.pace import Pace, Rate
+from witness.system.urls import read_contact
 
 OK = b"HTTP/1.1 200 OK\r\n"
 
@@ -104,3 +105,29 @@ def test_retry_after_is_read_in_each_form(status, header, pause):
     date = formatdate(clock.now() / 1000 + 90, usegmt=True)
     pace.heed(Response(status, b"", {"retry-after": date if header == "date" else header}))
     assert pace.pause == pause
+
+
+@pytest.mark.parametrize(
+    "contact", ["", "ops", "a@b\r\nX: y", "(a@b)", "é@b.example", "https://u:p@a.example"]
+)
+def test_a_contact_that_cannot_stand_in_a_header_is_refused(contact):
+    with pytest.raises(Invalid, match="contact must be"):
+        read_contact(contact)
+
+
+def test_a_node_gives_its_contact_and_a_second_run_leaves_a_feed_alone_that_asked_for_that(witnesses):
+    agents = []
+
+    async def feed(request):
+        agents.append(request.headers["user-agent"])
+        return Response(429, b"", {"retry-after": "3600"})
+
+    witnesses.registry.grow()
+    node = witnesses.add(more=f'[[feed]]\nurl = "{witnesses.serve(feed)}/feed.jsonl"')
+    node.config.write_text(
+        node.config.read_text().replace("[node]", '[node]\ncontact = "mailto:ops@a.example"')
+    )
+    for _ in range(2):
+        node.in_process_of_its_own("once")
+    assert agents == [f"{USER_AGENT} (ops@a.example)"]
+    assert node.lines()

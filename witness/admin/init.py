@@ -39,7 +39,10 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
     if takeover:
         _prepare_feeds(config, takeover)
 
-    async with open_store(config, clock) as store, Client(config.node.timeout) as http:
+    async with (
+        open_store(config, clock) as store,
+        Client(config.node.timeout, contact=config.node.contact) as http,
+    ):
         node.keep_out_of_git(config)
         ctx = node.context(config, store, identity, clock, http)
         await ctx.signer.custodian.start()

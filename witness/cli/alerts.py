@@ -51,7 +51,7 @@ async def _drill(config: "Config", only: str | None) -> list[Json]:
     if not config.alert:
         raise LocalError("there is no alert channel. Add an [[alert]] table to the configuration.")
     alert = drill(iso(Clock().now()), config.node.name, config.node.public_url)
-    async with Client(config.node.timeout) as http:
+    async with Client(config.node.timeout, contact=config.node.contact) as http:
         known = channels(config, http)
         chosen = [channel for channel in known if only in (None, channel.name)]
         if not chosen:

@@ -30,7 +30,7 @@ def command(as_json: bool) -> int:
     config = load_config()
 
     async def run() -> "list[Result]":
-        async with Client(config.node.timeout) as http:
+        async with Client(config.node.timeout, contact=config.node.contact) as http:
             return await examine(config, config_path(), http, Clock())
 
     results = asyncio.run(run())

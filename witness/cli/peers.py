@@ -132,7 +132,7 @@ async def _suggestions(config: "Config", known: "set[PublicKey]") -> "list[Sugge
     if not config.registry:
         raise LocalError("there is no [[registry]] in the configuration, so there is no directory to ask")
     rows, outages = [], []
-    async with Client(config.node.timeout) as http:
+    async with Client(config.node.timeout, contact=config.node.contact) as http:
         for section in config.registry:
             try:
                 rows += await directory.rows(section.client(http, Clock()))

@@ -35,7 +35,7 @@ def command(secret_file: Path, origin: str | None, url: str | None, name: str | 
     identity, secret = load_identity(config), read_bearer(config, secret_file)
 
     async def register() -> "Outcome":
-        async with Client(config.node.timeout) as http:
+        async with Client(config.node.timeout, contact=config.node.contact) as http:
             registrar = Registrar(config, entry, entry.client(http, Clock()), identity, secret, Clock().now())
             return await registrar.run(name or config.node.name, url or default_url(config, entry))
 

@@ -110,7 +110,8 @@ class Peers:
         from witness.system.guard import guarded
 
         config = self._ctx.config
-        return Client(config.node.timeout, guarded(dns=config.gossip.dns if config.gossip.resolver else None))
+        connector = guarded(dns=config.gossip.dns if config.gossip.resolver else None)
+        return Client(config.node.timeout, connector, contact=config.node.contact)
 
     async def _call(self, peer: Peer) -> None:
         peer, explained = await self._follow_dns(peer) if peer.offered_key else (peer, True)

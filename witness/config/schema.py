@@ -10,7 +10,7 @@ from witness.config.key import KeySection
 from witness.config.logs import LogListSection, LogSection
 from witness.config.outputs import AlertSection, PublishSection, SubscriberSection, names_of
 from witness.config.peers import FeedSection, GossipSection, PeerSection
-from witness.config.values import BaseUrl, Duration, Listen, Network, Origin, Section
+from witness.config.values import BaseUrl, Contact, Duration, Listen, Network, Origin, Section
 from witness.core.ed25519 import PublicKey
 from witness.f916.client import RegistryClient
 from witness.f916.heads import RegistryPin
@@ -29,6 +29,7 @@ class NodeSection(Section, frozen=True, kw_only=True):
     alert_after: Duration | None = None
     timeout: Duration = Duration(DEADLINE)
     public_url: BaseUrl | None = None
+    contact: Contact | None = None
     trusted_proxies: tuple[Network, ...] = ()
     store: str | None = None
     cosign: tuple[Literal["ed25519", "ml-dsa-44"], ...] = ("ed25519", "ml-dsa-44")

@@ -9,7 +9,7 @@ import msgspec
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.system.clock import read_duration
-from witness.system.urls import base_url, canonical_origin, origin_of
+from witness.system.urls import base_url, canonical_origin, origin_of, read_contact
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -56,6 +56,12 @@ class Url(str):
     def read(cls, value: object) -> Self:
         origin_of(text_of(value))
         return cls(text_of(value).strip())
+
+
+class Contact(str):
+    @classmethod
+    def read(cls, value: object) -> Self:
+        return cls(read_contact(text_of(value)))
 
 
 class Network(str):

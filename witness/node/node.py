@@ -156,7 +156,10 @@ async def opened(config: Config) -> AsyncIterator[Context]:
     from witness.system.client import Client
 
     identity, clock = load_identity(config), Clock()
-    async with open_store(config, clock) as store, Client(config.node.timeout) as http:
+    async with (
+        open_store(config, clock) as store,
+        Client(config.node.timeout, contact=config.node.contact) as http,
+    ):
         keep_out_of_git(config)
         ctx = context(config, store, identity, clock, http)
         with files.locked(in_use(config), shared=True):
@@ -188,7 +191,7 @@ async def _alert_failed_start(config: Config, error: Exception) -> None:
 
     is_set_up = config.node.store or has_files(config) or store_exists(config)
     if config.alert and is_set_up:
-        async with Client(config.node.timeout) as http:
+        async with Client(config.node.timeout, contact=config.node.contact) as http:
             unstored = Unstored(config, channels(config, http), clock := Clock())
             unstored.owe_fault(f"the node cannot start: {files.cause(error)}", clock.now())
             await unstored.deliver()

@@ -21,7 +21,7 @@ from witness.web.site import Site
 
 logger = structlog.get_logger()
 
-_FIXED = ("listen", "state_dir", "public_dir", "store", "timeout")  # while the process runs
+_FIXED = ("listen", "state_dir", "public_dir", "store", "timeout", "contact")  # while the process runs
 
 
 class Daemon:
