@@ -3,13 +3,14 @@
 import asyncio
 import subprocess
 import sys
-from hashlib import sha256
+from hashlib import file_digest, sha256
 
 import pytest
 from cryptography.hazmat.primitives import serialization
 
+from tests.support.capped import MEMORY, _cap
 from tests.support.citizens import Feed
-from tests.support.command import witness
+from tests.support.command import WITNESS, witness
 from tests.support.outside import ROOT
 from witness import seal
 from witness.seal import write
@@ -78,6 +79,22 @@ def test_each_outcome_has_its_first_word_and_exit_code(enrolled, tmp_path):
     assert (agent.result.json["result"], agent.result.json["action"]) == ("MISMATCH", "quarantine")
     agent.file.unlink()
     assert agent.check() == ("STOP input-unusable", 4)
+
+
+def test_file_larger_than_memory_is_sealed_and_checked(enrolled):
+    def capped(*words):
+        command = [*WITNESS, "seal", *map(str, words)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120, preexec_fn=_cap)
+
+    with enrolled.file.open("wb") as file:
+        file.truncate(MEMORY + 1)
+    made = capped("create", *enrolled.what, "--key", enrolled.key)
+    with enrolled.file.open("r+b") as file:
+        assert file_digest(file, "sha256").hexdigest() in made.stdout, made.stderr
+        enrolled.registry.stamp()
+        assert capped("check", *enrolled.what).returncode == 0
+        file.write(b"!")
+    assert capped("check", *enrolled.what).stdout.startswith("MISMATCH")
 
 
 def test_stop_never_prints_match_whatever_the_registry_says(enrolled):

@@ -127,9 +127,9 @@ def create(
     """Seal FILE, signed with the agent's key. Only its hash leaves this machine."""
     from witness.seal import Policy, credentials, write
 
-    policy, data = Policy(registry_key=str(registry_key), **terms), file.read_bytes()
+    policy = Policy(registry_key=str(registry_key), **terms)
     secret = secret_file or key.with_name(credentials.SECRET_FILE)
-    done = _online(lambda network: write.create(network.remote(policy.url), data, label, policy, key, secret))
+    done = _online(lambda network: write.create(network.remote(policy.url), file, label, policy, key, secret))
     if as_json:
         facts = {"sealed": done.new, "dated": done.dated, "signed": done.signed}
         return say_json({"handle": policy.handle, "label": label, "hash": done.digest, **facts})
@@ -187,7 +187,6 @@ def check(
 ) -> int:
     """Check that FILE is what was last sealed, from its bytes to the pinned witnesses."""
     from witness.seal import Policy, Stop
-    from witness.seal.api import read_content
     from witness.seal.check import Outcome, Question, check
     from witness.seal.outcomes import Reason
     from witness.verify.report import Report, Verdict
@@ -200,7 +199,7 @@ def check(
             raise Stop(Reason.UNANCHORED, text, Verdict.UNANCHORED)
         terms |= {"witness_keys": list(map(pin_text, witness_keys)), "agent_keys": list(map(str, agent_keys))}
         policy = Policy(registry_key=str(registry_key), **terms)
-        question = Question(read_content(file), label, policy, bundle, save_bundle)
+        question = Question(file, label, policy, bundle, save_bundle)
         outcome = _online(lambda network: check(question, network, wait), name_server)
     except Stop as stop:
         outcome = Outcome(Report(), stop)

@@ -45,17 +45,21 @@ def load(
     Raises `Quarantine`, `AskAPerson` or `Stop`.
     """
     bundles = (None if folder is None else Path(folder) for folder in (bundle, save_bundle))
-    question = Question(read_content(Path(path)), label, policy, *bundles)
+    question = Question(data := _read(Path(path)), label, policy, *bundles)
     if failure := _run(lambda network: check(question, network, wait)).failure:
         raise failure
-    return question.data
+    return data
 
 
-def read_content(path: Path) -> bytes:
+def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
         raise Stop(Reason.UNUSABLE, f"cannot read {cause(error)}") from None
+    except MemoryError:
+        raise Stop(
+            Reason.LOCAL, f"{path} does not fit into memory; `witness seal check` streams it"
+        ) from None
 
 
 def _run(work: Callable[[Network], Awaitable[T]]) -> T:

@@ -16,23 +16,26 @@ from witness.f916.citizens import key_history
 from witness.f916.dossier import EVENTS
 from witness.f916.seals import CHECK, CLOCK_SKEW, SEAL, Seal, read_label, read_seal
 from witness.seal import tail
+from witness.seal.content import Content, read_content
 from witness.seal.digest import digest_of, near_miss, read_digest_key
 from witness.seal.domains import check_binding
 from witness.seal.memory import Memory, Seen
 from witness.seal.network import Network
 from witness.seal.outcomes import AskAPerson, Quarantine, Reason, SealError, Stop
+from witness.seal.pages import KeptPages
 from witness.seal.policy import Policy
 from witness.seal.record import require_sound, whole_record
 from witness.seal.signatures import Signatures, repetition, signing_key
+from witness.system.blocking import on_thread
 from witness.system.clock import span
 from witness.system.dns import read_domain
 from witness.system.files import cause
 from witness.verify.bundle import Bundle, require_room
 from witness.verify.fetch import Fetcher
-from witness.verify.remote import Remote
+from witness.verify.remote import Remote, is_final
 from witness.verify.report import Mark, Report, Verdict
-from witness.verify.run import Files, examine
-from witness.verify.sources import explained, gather
+from witness.verify.run import Examined, Files, examine
+from witness.verify.sources import explained, gather, given_names
 from witness.verify.testimony import Testimony
 
 _WORTH_WAITING = (Reason.TOO_NEW, Reason.NO_QUORUM, Reason.NO_ANSWER)
@@ -50,7 +53,7 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    data: bytes
+    data: bytes | Path
     label: str
     policy: Policy
     bundle: Path | None = None  # check against it, and ask no registry
@@ -58,18 +61,30 @@ class Question:
 
 
 async def check(question: Question, network: Network, wait: float = 0) -> Outcome:
-    if question.bundle or not question.policy.registry:
-        return await _Check(question, network, None).outcome()
-    remote = network.remote(question.policy.url)
+    policy = question.policy
+    try:
+        key = read_digest_key(Path(policy.digest_key)) if policy.digest_key else None
+        content = await on_thread(lambda: read_content(question.data, key))
+    except LocalError as error:
+        return Outcome(Report(), Stop(Reason.LOCAL, str(error)))
+    except OSError as error:
+        return Outcome(Report(), Stop(Reason.UNUSABLE, f"cannot read {cause(error)}"))
+    if question.bundle or not policy.registry:
+        return await _Check(question, content, key, network, None).outcome()
+    remote = network.remote(policy.url)
     async for _ in remote.attempts(wait):
-        outcome = await _Check(question, network, remote).outcome()
+        outcome = await _Check(question, content, key, network, remote).outcome()
         if not outcome.failure or outcome.failure.reason not in _WORTH_WAITING:
             break
     return outcome
 
 
 class _Check:
-    def __init__(self, question: Question, network: Network, remote: Remote | None) -> None:
+    def __init__(
+        self, question: Question, content: Content, key: bytes | None, network: Network, remote: Remote | None
+    ) -> None:
+        self.content = content
+        self.digest_key = key
         self.question = question
         self.policy = question.policy
         self.network = network
@@ -92,7 +107,6 @@ class _Check:
     async def _run(self) -> None:
         question, policy = self.question, self.policy
         self.memory = Memory(policy, read_label(question.label))
-        self.digest_key = read_digest_key(Path(policy.digest_key)) if policy.digest_key else None
         if question.bundle:
             bundle = Bundle(question.bundle)
             self.origin = policy.signed_origin or bundle.origin()
@@ -105,20 +119,57 @@ class _Check:
         with TemporaryDirectory(prefix="witness-seal-") as folder:
             fetcher = Fetcher(self.remote, Bundle.create(Path(folder), self.origin, policy.handle))
             # The witnesses come first, so that an honest dossier is at least as new as their heads.
-            await fetcher.witnesses([str(source) for source in policy.witnesses])
-            await fetcher.dossier(policy.handle)
-            await fetcher.bridges(policy.trust)
-            target = question.save_bundle
+            await fetcher.witnesses(sources := [str(source) for source in policy.witnesses])
+            names = given_names(fetcher.bundle.witnesses, sources)
+            run, target = await self._fetch_dossier(fetcher), question.save_bundle
             try:
-                return await self._judge(
-                    fetcher.bundle, fetcher.bundle.files(), fetcher.problems, Path(folder)
-                )
+                run.report.within(Path(folder), names)
+                return await self._judge(run, fetcher.bundle, fetcher.bundle.files(), fetcher.problems)
             except (Stop, Outage, Invalid):  # what a stopped check has must not replace a bundle that works
                 target = None if target and Bundle(target).files().dossiers else target
                 raise
             finally:
                 if target:
                     fetcher.bundle.save_as(target)
+
+    async def _fetch_dossier(self, fetcher: Fetcher) -> Examined:
+        """Only its new pages, or all of it where the kept ones do not join up with those."""
+        policy, bundle, problems = self.policy, fetcher.bundle, len(fetcher.problems)
+        kept = KeptPages(self.memory.dossier)
+        for restored, since in dict.fromkeys([kept.restore(bundle), (0, 0)]):
+            if not restored:
+                bundle.drop_dossier()
+                del fetcher.problems[problems:]
+            try:
+                await fetcher.dossier(policy.handle, restored, since)
+            except Outage as error:
+                if restored and is_final(error):
+                    continue
+                raise
+            witnessed = await fetcher.bridges(policy.trust)
+            run = examine(bundle.files(), policy.trust)
+            try:
+                record, heads = whole_record(run, policy.handle)
+            except Stop:
+                if run.report.evidence or fetcher.unanswered:
+                    break
+                continue
+            kept.keep(bundle, record, restored)
+            if restored:
+                # The witnesses are heard on the heads of today, as if every page had just been fetched.
+                sizes = {
+                    (page.document.get("checkpoint") or {}).get("tree_size")
+                    for page in record.pages[restored:]
+                }
+                today = {*sizes, *witnessed, record.heads[-1].size}
+                heads.known = {place: head for place, head in heads.known.items() if head.size in today}
+            if len(record.pages) > 1:
+                run.report.sum_up(
+                    f"dossier  {len(record.events):,} events on {len(record.pages):,} pages, {restored:,} of them "
+                    f"kept here: signed, proved, complete by the registry's count, and of one history {heads.whose}"
+                )
+            break
+        return run
 
     async def _judge_saved(self, bundle: Bundle) -> None:
         """With the lines of any further witnesses that the caller names."""
@@ -127,12 +178,12 @@ class _Check:
             folder, network = Path(scratch, "given"), self.network
             failed = await gather(network.http, sources, folder, network.clock.now(), [self.origin])
             files = replace(files, witnesses=[*files.witnesses, *[folder] * bool(sources)])
-            await self._judge(bundle, files, explained(failed), folder.parent)
+            run = examine(files, self.policy.trust)
+            run.report.within(folder.parent, given_names(folder, sources))
+            await self._judge(run, bundle, files, explained(failed, sources))
 
-    async def _judge(self, bundle: Bundle, files: Files, problems: list[str], scratch: Path) -> None:
-        run = examine(files, self.policy.trust)
+    async def _judge(self, run: Examined, bundle: Bundle, files: Files, problems: list[str]) -> None:
         self.report = report = run.report
-        report.within(scratch)
         report.not_proved = ["that the content is true or safe: only that the bytes equal those sealed"]
         report.missing(problems)
         self.record, heads = whole_record(run, self.policy.handle)
@@ -142,7 +193,7 @@ class _Check:
         self._require_quorum(seal, testimony)
         await self._require_latest(seal, [*self.record.heads, *testimony.newest(EVENTS).values()], bundle)
 
-        self.signatures = Signatures(self.record, bundle, self.remote)
+        self.signatures = Signatures(self.record, bundle, self.remote, self.memory)
         self._require_equal(seal)
         doubt = await self._doubt_signature(seal, earlier)
         await self._require_domain()
@@ -236,7 +287,7 @@ class _Check:
                 remembered.progress = progress
 
     def _require_equal(self, seal: Seal) -> None:
-        data, key = self.question.data, self.digest_key
+        data, key = self.content, self.digest_key
         self.report.facts["hash"] = digest = digest_of(data, key)
         if digest == seal.digest:
             return self.report.passed(f"hash  the file gives {digest}, as event {seal.event.id} sealed")

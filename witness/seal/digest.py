@@ -9,10 +9,13 @@ from pathlib import Path
 
 from witness.core.encoding import read_hash
 from witness.core.errors import Invalid, LocalError
+from witness.seal.content import Content, Streamed
 from witness.system.files import read_text, write_atomic
 
 
-def digest_of(data: bytes, key: bytes | None) -> str:
+def digest_of(data: Content, key: bytes | None) -> str:
+    if isinstance(data, Streamed):
+        return data.digest
     return hmac.digest(key, data, "sha256").hex() if key else sha256(data).hexdigest()
 
 
@@ -30,8 +33,10 @@ def read_digest_key(path: Path, *, create: bool = False) -> bytes:
         raise LocalError(f"{path} is not a digest key, which is 64 hex digits") from None
 
 
-def near_miss(data: bytes, key: bytes | None, sealed: str) -> str | None:
+def near_miss(data: Content, key: bytes | None, sealed: str) -> str | None:
     """How `data` differs from what was sealed, if it is only by what editors and `git` change."""
+    if not isinstance(data, bytes):
+        return None
     unix = data.replace(b"\r\n", b"\n")
     bare = unix.removeprefix(codecs.BOM_UTF8)
     guesses = {

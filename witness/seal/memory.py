@@ -41,6 +41,7 @@ class Remembered(msgspec.Struct):
     progress: Progress | None = None
     # A dossier can leave out older seals unnoticed, and their public signatures would then look new.
     replaced: set[Signed] = msgspec.field(default_factory=set)
+    check_id: int = 0  # of the newest check whose signature was found, where the next search begins
 
     def advance(self, newest: Seen) -> None:
         if self.seal and self.seal.signed != newest.signed:
@@ -53,6 +54,7 @@ class Memory:
         assert policy.trust.registry_key
         folder = policy.state_folder / policy.trust.registry_key.raw.hex()[:16]
         self.path = folder / f"{policy.handle.lower()}.{label}.json"
+        self.dossier = folder / f"{policy.handle.lower()}.dossier"
 
     def read(self) -> Remembered:
         if not self.path.exists():

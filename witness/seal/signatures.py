@@ -9,16 +9,18 @@ from contextlib import aclosing
 from urllib.parse import urlsplit
 
 from witness.core.ed25519 import PublicKey
+from witness.core.encoding import MAX_SAFE_INTEGER
 from witness.core.errors import Outage
 from witness.core.jsontext import Json, load_object
 from witness.f916.citizens import key_history
 from witness.f916.dossier import objects_in
 from witness.f916.seals import CLOCK_SKEW, Seal, Signed
+from witness.seal.memory import Memory
 from witness.seal.outcomes import Reason, Stop
 from witness.system.files import read_text
 from witness.verify.bundle import Bundle
 from witness.verify.record import Record
-from witness.verify.remote import Remote
+from witness.verify.remote import Remote, is_final
 from witness.verify.report import Verdict
 
 _WRITE_TIME = 60 * 1000  # between the registry's look at its clock and its event's time
@@ -55,7 +57,8 @@ def repetition(seal: Seal, earlier: Sequence[Seal], replaced: Collection[Signed]
 
 
 class Signatures:
-    def __init__(self, record: Record, bundle: Bundle, remote: Remote | None) -> None:
+    def __init__(self, record: Record, bundle: Bundle, remote: Remote | None, memory: Memory) -> None:
+        self._memory = memory
         self._record = record
         self._bundle = bundle
         self._remote = remote
@@ -72,7 +75,7 @@ class Signatures:
                 async for rows in lists:
                     for row in rows:
                         if _may_sign(row, seal) and key.verifies_text(row.get("signature"), payload):
-                            return self._keep(row)
+                            return self._keep(row, seal)
         except Outage as error:
             raise Stop(Reason.NO_ANSWER, f"the seal's signature could not be fetched: {error}") from None
         text = f"the log says that event {seal.event.id} is signed, but no signature that verifies is served"
@@ -89,11 +92,19 @@ class Signatures:
                 yield objects_in({"latest": [page.get("latest")]}, "latest") + objects_in(page, "seals")
         else:
             query["checks_of"] = seal.checked_id
-            async for page in self._remote.pages("/api/seals", query, "since_check_id"):
-                yield objects_in(page, "checks")
+            for since in dict.fromkeys((max(0, self._memory.read().check_id - 1), 0)):
+                try:
+                    async for page in self._remote.pages("/api/seals", query, "since_check_id", since):
+                        yield objects_in(page, "checks")
+                except Outage as error:
+                    if not since or not is_final(error):
+                        raise
 
-    def _keep(self, row: Json) -> None:
+    def _keep(self, row: Json, seal: Seal) -> None:
         if self._remote:
+            if seal.checked_id is not None and type(row.get("id")) is int:
+                with self._memory.changing() as remembered:
+                    remembered.check_id = min(max(row["id"], 0), MAX_SAFE_INTEGER)
             self._rows.append(row)
             self._bundle.write(self._bundle.signatures.name, {"signatures": self._rows})
 

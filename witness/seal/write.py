@@ -15,9 +15,11 @@ from witness.f916.client import Refused
 from witness.f916.dossier import objects_in
 from witness.f916.seals import CHECK, SEAL, Dated, read_label, seal_payload
 from witness.seal import credentials
+from witness.seal.content import read_content
 from witness.seal.digest import digest_of, read_digest_key
 from witness.seal.memory import Memory, Seen
 from witness.seal.policy import Policy
+from witness.system.blocking import on_thread
 from witness.verify.remote import Remote
 
 
@@ -75,7 +77,7 @@ async def enrol(remote: Remote, handle: str, model: str, key_file: Path, secret_
 
 
 async def create(
-    remote: Remote, data: bytes, label: str, policy: Policy, key_file: Path, secret_file: Path
+    remote: Remote, data: bytes | Path, label: str, policy: Policy, key_file: Path, secret_file: Path
 ) -> Sealed:
     remote.require_private()
     key, secret = credentials.read_key(key_file), credentials.read_secret(secret_file)
@@ -84,7 +86,7 @@ async def create(
     memory = Memory(policy, read_label(label))
     with memory.changing():  # a seal that could not be remembered is not made
         digest_key = read_digest_key(Path(policy.digest_key), create=True) if policy.digest_key else None
-    digest = digest_of(data, digest_key)
+    digest = digest_of(await on_thread(lambda: read_content(data, digest_key)), digest_key)
 
     same = await _latest_of(remote, policy.handle, label, digest)
     now = Dated(remote.clock.now(), urlsplit(policy.signed_origin or "").hostname or "")

@@ -17,6 +17,14 @@ _MANIFEST = "bundle.json"
 _OURS = re.compile(r"(bundle|signatures|record-[0-9]+|consistency-[0-9]+-[0-9]+)\.json|rows\.jsonl|witnesses")
 
 
+def page_name(number: int) -> str:
+    return f"record-{number:04}.json"
+
+
+def proof_name(old: int, new: int) -> str:
+    return f"consistency-{old}-{new}.json"
+
+
 class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -55,6 +63,11 @@ class Bundle:
             consistencies=sorted(self.folder.glob("consistency-*.json")),
             witnesses=[self.witnesses] if self.witnesses.is_dir() else [],
         )
+
+    def drop_dossier(self) -> None:
+        files = self.files()
+        for path in (*files.dossiers, *files.consistencies):
+            path.unlink()
 
     def save_as(self, folder: Path) -> "Bundle":
         """Replaces an earlier bundle there, and touches nothing else."""

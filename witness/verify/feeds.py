@@ -98,7 +98,8 @@ class Feeds:
     # Lines about the wanted heads, with whether each was signed whole, and where it first stands.
     lines: dict[tuple[Line, bool], str] = field(default_factory=dict)
     newest: dict[Voice, Line] = field(default_factory=dict)  # the largest countersigned head
-    standing: dict[Voice, Line] = field(default_factory=dict)  # a refusal with no countersignature since
+    # A refusal with no countersignature since, and its place.
+    standing: dict[Voice, tuple[Line, str]] = field(default_factory=dict)
     chained_from: dict[Voice, int] = field(default_factory=dict)  # the smallest size signed whole
     chains: dict[tuple[str, str | None], Chain] = field(default_factory=dict)  # by key and registry
     tenures: Tenures = field(default_factory=Tenures)  # of the pinned keys
@@ -163,7 +164,9 @@ class _Reader:
             if line.log and line.tree_size is not None:
                 said, voice = line.said, Voice(last_key, line.registry, line.log)
                 self._forks.notice(line.log, line.tree_size, line.root, line.created_at, line.registry_sig)
-                self._follow(said, bool(line.line_sig), voice, line.tree_size, (line.at or "")[:10])
+                self._follow(
+                    said, bool(line.line_sig), voice, line.tree_size, (line.at or "")[:10], (name, number)
+                )
                 if (line.log, line.tree_size) in self._wanted:
                     self._keep(said, bool(line.line_sig), name, number)
             elif not (line.checkpoints or line.offered or line.line_sig):
@@ -205,7 +208,9 @@ class _Reader:
         if (line, whole) not in self.feeds.lines and self._has_room(self.feeds.lines):
             self.feeds.lines[line, whole] = f"line {number} of {name}"
 
-    def _follow(self, line: Line, whole: bool, voice: Voice, size: int, day: str) -> None:
+    def _follow(
+        self, line: Line, whole: bool, voice: Voice, size: int, day: str, place: tuple[str, int]
+    ) -> None:
         feeds = self.feeds
         newest = feeds.newest.get(voice)
         if not newest and not (self._has_room(feeds.newest) and self._has_room(feeds.standing)):
@@ -221,7 +226,7 @@ class _Reader:
                 self._latest_day[voice] = day
         # `witness.mjs` refuses a stale cache's old head. A node refuses only on evidence.
         elif current and (whole or not behind) and line.accuses:
-            feeds.standing[voice] = line
+            feeds.standing[voice] = line, f"line {place[1]} of {place[0]}"
             self._latest_day[voice] = day
 
     def _chain(self, line: _Whole, key: str, text: str, place: tuple[str, int]) -> None:

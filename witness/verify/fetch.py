@@ -1,17 +1,18 @@
 """Filling a bundle. Only the registry and the witness sources that the caller named are contacted."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from witness.core.errors import Outage
 from witness.f916.dossier import EVENTS
 from witness.system.urls import origin_of
-from witness.verify.bundle import Bundle, require_room
-from witness.verify.remote import Remote
+from witness.verify.bundle import Bundle, page_name, proof_name, require_room
+from witness.verify.remote import Remote, is_final
 from witness.verify.report import Report, Verdict
-from witness.verify.run import examine, verify
-from witness.verify.sources import explained, gather
+from witness.verify.run import page_heads, verify
+from witness.verify.sources import explained, gather, given_names
 from witness.verify.testimony import Testimony
 from witness.verify.trust import Trust
 
@@ -21,36 +22,38 @@ class Fetcher:
         self.remote = remote
         self.bundle = bundle
         self.problems: list[str] = []  # what could not be had. The verdict shows whether it matters
+        self.unanswered = False  # whether a proof is missing that the registry may yet give
 
-    async def dossier(self, handle: str) -> None:
-        """Raises `Outage`."""
-        number = 0
-        async for page in self.remote.pages(f"/api/record/{handle}", {}, "events_since"):
+    async def dossier(self, handle: str, number: int = 0, since: int = 0) -> None:
+        """Its pages after the first `number`, which end with the event `since`. Raises `Outage`."""
+        async for page in self.remote.pages(f"/api/record/{handle}", {}, "events_since", since):
             number += 1
-            self.bundle.write(f"record-{number:04}.json", page)
+            self.bundle.write(page_name(number), page)
 
     async def witnesses(self, sources: Sequence[str]) -> None:
         """Each source is a file, a folder or a URL."""
         remote, bundle = self.remote, self.bundle
         failed = await gather(remote.http, sources, bundle.witnesses, remote.clock.now(), [bundle.origin()])
-        self.problems += explained(failed)
+        self.problems += explained(failed, sources)
 
-    async def bridges(self, trust: Trust) -> None:
-        """Link each page's head, and each witness's newest head, to the dossier's newest."""
+    async def bridges(self, trust: Trust) -> set[int]:
+        """Link each page's head to the next, and each witness's newest to the last. Gives the witnesses' sizes."""
         files = self.bundle.files()
-        run = examine(files, trust)
-        if not run.heads or not run.record or not run.record.heads:
-            return
-        *others, top = run.record.heads
-        others += Testimony(files.witnesses, trust, run.heads, run.report).newest(EVENTS).values()
-        for size in sorted({head.size for head in others} - {0, top.size}):
-            old, new = sorted((size, top.size))
-            if not (self.bundle.folder / (name := f"consistency-{old}-{new}.json")).exists():
+        heads, sizes = page_heads(files, trust)
+        if not heads or not sizes:
+            return set()
+        newest = Testimony(files.witnesses, trust, heads, Report()).newest(EVENTS)
+        witnessed = {head.size for head in newest.values()}
+        for ends in (*pairwise(sizes), *((size, sizes[-1]) for size in sorted(witnessed))):
+            old, new = sorted(ends)
+            if 0 < old < new and not (self.bundle.folder / (name := proof_name(old, new))).exists():
                 try:
                     query = {"log": EVENTS, "from": old, "to": new}
                     self.bundle.write(name, await self.remote.get("/api/checkpoint/consistency", query))
                 except Outage as error:
                     self.problems.append(f"no proof from size {old} to {new}: {error}")
+                    self.unanswered |= not is_final(error)
+        return witnessed
 
 
 async def fetch_bundle(
@@ -69,7 +72,7 @@ async def fetch_bundle(
             if report.verdict is not Verdict.WITNESS_UNUSABLE:
                 break
         fetcher.bundle.save_as(folder)
-    report.within(fetcher.bundle.folder)
+    report.within(fetcher.bundle.folder, given_names(fetcher.bundle.witnesses, witnesses))
     report.missing(fetcher.problems)
     if (served := report.facts.get("dossier")) and served["handle"].lower() != handle.lower():
         report.unusable(f"the registry served the dossier of {served['handle']!r}, not of {handle}")

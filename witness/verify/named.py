@@ -10,7 +10,7 @@ from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN
 from witness.verify.bundle import Bundle
 from witness.verify.report import Report
 from witness.verify.run import Files, verify
-from witness.verify.sources import downloaded, is_url
+from witness.verify.sources import downloaded, explained, given_names, is_url
 from witness.verify.trust import Trust
 
 
@@ -27,8 +27,8 @@ def verify_named(
             witnesses=[*paths, *saved.witnesses, *[folder] * bool(urls)],
         )
         report = verify(files, trust, log)
-    report.within(folder.parent)
-    report.missing([f"--witness URL {number}: {cause}" for number, cause in failed.items()])
+    report.within(folder.parent, given_names(folder, urls))
+    report.missing(explained(failed, urls))
     if bundle and not saved.dossiers:
         report.unusable(f"{bundle} is not a bundle: it holds no record-*.json")
     elif bundle and (dossier := report.facts.get("dossier")) and not dossier["complete"]:

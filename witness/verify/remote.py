@@ -17,6 +17,11 @@ _RETRIES = 3
 _WORTH_WAITING = 30.0
 
 
+def is_final(outage: Outage) -> bool:
+    """Whether the registry answered, and would refuse the same request again."""
+    return isinstance(outage, Refused) and outage.final
+
+
 class Remote(RegistryClient):
     polls = False
 

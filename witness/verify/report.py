@@ -1,6 +1,7 @@
 """What a run has found. A verdict only ever gets weaker as checks come in."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -52,7 +53,7 @@ class Report:
     evidence: list[Evidence] = field(default_factory=list)
     not_proved: list[str] = field(default_factory=list)
     facts: Json = field(default_factory=dict)  # more members for the JSON
-    _folder: str = ""
+    _names: dict[str, str] = field(default_factory=dict)  # what to call a temporary path
     _whole: Verdict = Verdict.WITNESSED
     _logs: dict[str, Verdict] = field(default_factory=dict)
 
@@ -72,7 +73,9 @@ class Report:
             self._logs[log] = weakest([self._logs.get(log, verdict), verdict])
 
     def add(self, mark: Mark, text: str) -> None:
-        self.checks[Check(mark, printable(text.replace(self._folder, ""), 2000))] = None
+        if self._names:
+            text = re.sub("|".join(map(re.escape, self._names)), lambda found: self._names[found[0]], text)
+        self.checks[Check(mark, printable(text, 2000))] = None
 
     def passed(self, text: str) -> None:
         self.add(Mark.PASS, text)
@@ -102,9 +105,14 @@ class Report:
         if all({*heads_of(seen)} != {*heads} for seen in self.evidence):
             self.evidence.append(evidence)
 
-    def within(self, folder: Path) -> None:
-        """Name files from inside this folder, in the checks so far and in those to come."""
-        self._folder, checks, self.checks = f"{folder}/", self.checks, {}
+    def sum_up(self, text: str) -> None:
+        """Put one line in the place of all that has passed so far."""
+        rest = [check for check in self.checks if check.mark is not Mark.PASS]
+        self.checks = dict.fromkeys([Check(Mark.PASS, text), *rest])
+
+    def within(self, folder: Path, names: Mapping[str, str] | None = None) -> None:
+        """Call files by `names`, or else from inside this folder, in the checks so far and in those to come."""
+        self._names, checks, self.checks = {**(names or {}), f"{folder}/": ""}, self.checks, {}
         for check in checks:
             self.add(*check)
 

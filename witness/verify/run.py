@@ -1,6 +1,7 @@
 """One offline run: from saved files and the caller's keys to a verdict for each log."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -111,6 +112,19 @@ def examine(files: Files, trust: Trust, log: str | None = None) -> Examined:
     if not subjects and not record and report.verdict is Verdict.WITNESSED:
         report.unusable(f"the files hold no head of {log!r}" if log else "the files hold no head")
     return Examined(report, heads, record, list(dict.fromkeys(subjects)))
+
+
+def page_heads(files: Files, trust: Trust) -> tuple[Heads | None, list[int]]:
+    """The sizes of the signed heads that a dossier's pages rest on, smallest first. Nothing else is checked."""
+    pages = []
+    for path in files.dossiers:
+        with suppress(Invalid):
+            name, document = read_saved(path, "a dossier", DOSSIER)
+            pages.append(Saved(name, document | {"events": []}))
+    if not (heads := _heads(pages, trust, Report())):
+        return None, []
+    rows = (row for page in pages if isinstance(row := page.document.get("checkpoint"), dict))
+    return heads, sorted({head.size for row in rows if (head := heads.signed(row))})
 
 
 def _heads(files: list[Saved], trust: Trust, report: Report) -> Heads | None:

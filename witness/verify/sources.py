@@ -26,7 +26,10 @@ def is_url(source: str) -> bool:
 
 def shown(source: str) -> str:
     """Without what may be a secret."""
-    return origin_of(source) if is_url(source) and set(source) & set("?@") else source
+    try:
+        return origin_of(source) if is_url(source) and set(source) & set("?@") else source
+    except Invalid:
+        return "a malformed URL"
 
 
 def files_in(source: Path) -> list[Path]:
@@ -81,8 +84,23 @@ async def gather(
     return problems
 
 
-def explained(problems: dict[int, str]) -> list[str]:
-    return [f"witness source {number}: {text}" for number, text in problems.items()]
+def explained(problems: dict[int, str], sources: Sequence[str]) -> list[str]:
+    return [f"witness {shown(sources[number - 1]).strip()}: {text}" for number, text in problems.items()]
+
+
+def given_names(folder: Path, sources: Sequence[str]) -> dict[str, str]:
+    """What to call the copies that `gather` made in `folder`: what the caller did. The longer come first."""
+    names: dict[str, str] = {}
+    for number, source in enumerate(sources, 1):
+        place, path = folder / str(number), Path(source)
+        if is_url(source):
+            url = shown(source).strip()
+            names |= {f"{place}/feed.jsonl": url, f"{place}/": f"{url}, "}
+        elif path.is_dir():
+            names[f"{place}/"] = f"{path}/"
+        else:
+            names |= {str(place / _copy_name(path)): str(path), f"{place}/": f"{path.parent}/"}
+    return names
 
 
 @contextmanager
@@ -113,16 +131,17 @@ def _below(folder: Path) -> Iterator[Path]:
         yield from (path for name in names if wanted(name) and (path := Path(parent, name)).is_file())
 
 
+def _copy_name(file: Path) -> str:
+    name = f"{file.stem.lstrip('.')}.jsonl"
+    return "feed.jsonl" if name in _NO_LINES else name
+
+
 def _copy(source: Path, folder: Path) -> None:
     for path in (*files_in(source), *evidence_near(source)):
         if source.is_dir():
             copy = folder / path.relative_to(source)
-        elif path != source:
-            copy = folder / path.name
-        elif (name := f"{path.stem.lstrip('.')}.jsonl") in _NO_LINES:
-            copy = folder / "feed.jsonl"
         else:
-            copy = folder / name
+            copy = folder / (_copy_name(path) if path == source else path.name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         try:
             original = path.open("rb")

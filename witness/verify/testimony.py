@@ -60,8 +60,9 @@ class Testimony:
     def standing_refusals(self, log: str | None = None) -> list[str]:
         """Registry-signed heads that a witness refused, and has countersigned nothing since."""
         return [
-            f"a witness refuses {line.log} size={line.tree_size} ({line.status}) and has signed nothing since"
-            for voice, line in self._feeds.standing.items()
+            f"{_witness(voice.key)} refuses {line.log} size={line.tree_size} ({line.status}) "
+            f"and has signed nothing since, in {place}"
+            for voice, (line, place) in self._feeds.standing.items()
             if log in (None, voice.log) and (voice.key is None or self._heard(voice))
             if self._signed(line) and not self._signs_under_a_later_key(voice)
         ]
@@ -174,7 +175,7 @@ class Testimony:
         elif self._elsewhere(line, same):
             report.note(f"lines about another registry, {line.registry}, are ignored")
         elif line.accuses:
-            report.fail(f"a witness refused {what} ({line.status}), in {place}", head.log.name)
+            report.fail(f"{_witness(key)} refused {what} ({line.status}), in {place}", head.log.name)
         elif line.refused:
             report.note(f"a witness could not get a proof for {what}: an outage, which accuses nobody")
         elif line.countersigned and self._pinned and key not in self._pinned:
@@ -237,6 +238,10 @@ def _canonical(origin: str) -> str:
 
 def _name(head: Head) -> str:
     return f"{head.log.name} size={head.size}"
+
+
+def _witness(key: str | None) -> str:
+    return f"witness {_short(key)}" if key else "a witness"
 
 
 def _short(key: str) -> str:
