@@ -1,6 +1,6 @@
 """C2SP logs: `[[log]]` and `[[log_list]]`."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import msgspec
 
@@ -8,6 +8,8 @@ from witness.c2sp.heads import LogPin
 from witness.c2sp.keys import VerifierKey
 from witness.config.values import BaseUrl, Duration, Section, Url, text_of
 from witness.core.errors import Invalid
+
+Api = Literal["tiles", "sumdb", "static-ct", "sigsum", "rekor-v1"]
 
 
 class Vkey:
@@ -26,7 +28,8 @@ class LogSection(Section, frozen=True, kw_only=True):
 
     vkey: Vkey
     origin: str | None = None  # the default is the key's name
-    url: BaseUrl | None = None  # its tlog-tiles prefix; without one, the log only pushes
+    url: BaseUrl | None = None  # the prefix of its paths; without one, the log only pushes
+    api: Api = "tiles"  # which paths those are
     poll: Duration = Duration(60)
     max_silence: Duration | None = None
     qpd: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] | None = None
