@@ -214,7 +214,12 @@ def test_policy_that_breaks_a_rule_is_refused(old, new, cause):
 
 
 def test_one_unusable_list_entry_costs_only_itself():
-    entries = [(A.vkey, "", 5), (LOG.vkey, "", 0), (LOG.vkey, "origin an origin\n", 24), ("junk", "", 1)]
+    entries = [
+        (LOG.vkey[:-4], "", 5),
+        (LOG.vkey, "", 0),
+        (LOG.vkey, "origin an origin\n", 24),
+        ("junk", "", 1),
+    ]
     text = "".join(f" vkey {vkey}\n{origin}qpd {qpd}\r\ncontact me\n\n" for vkey, origin, qpd in entries)
     found = LogList.parse(f"# list\nlogs/v0\n{text}")
     assert [(log.pin.origin, log.qpd) for log in found.logs] == [("an origin", 24)]

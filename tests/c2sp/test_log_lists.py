@@ -1,6 +1,13 @@
-import pytest
+from types import SimpleNamespace
 
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from witness.c2sp.keys import KeyType, VerifierKey
 from witness.runtime.jobs import Stage
+from witness.sim.nodes import key_of
 from witness.sim.tlog import SimLog
 from witness.store.sqlite import SqliteConnection
 from witness.system.http import Response
@@ -82,3 +89,26 @@ async def test_list_is_fetched_only_when_due(world, serve, publish, log):
     assert await statuses(node, log) == [404]
     world.clock.advance(3000)
     assert await statuses(node, log) == [200]
+
+
+async def test_list_carries_every_key_type_and_one_ct_key_only_once(serve, publish):
+    from_curve = ec.generate_private_key(ec.SECP256R1()).public_key()
+    spki = from_curve.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+    other = ec.generate_private_key(ec.SECP256R1()).public_key()
+    raws = {
+        KeyType.ED25519: key_of("a log").public_key.raw,
+        KeyType.ECDSA: other.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo),
+        KeyType.ED25519_COSIGNATURE: key_of("a log").public_key.raw,
+        KeyType.RFC6962: spki,
+        KeyType.ML_DSA_44: MLDSA44PrivateKey.generate().public_key().public_bytes_raw(),
+    }
+    keys = [VerifierKey.of(f"log-{type.value}", type, raws[type]) for type in KeyType]
+    twin, last = VerifierKey.of("a-twin", KeyType.RFC6962, spki), SimLog("last")
+    node = await serve(FOLLOW)
+    publish(*(SimpleNamespace(vkey=key, origin=key.name) for key in (*keys, twin)), last)
+    for _ in range(2):
+        assert await statuses(node, last) == [200]
+        assert {origin: pinned for origin, pinned in node.ctx.pins.logs.items() if origin != "last"} == {
+            key.name: (key,) for key in keys
+        }
+        await node.start()

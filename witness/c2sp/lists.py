@@ -6,7 +6,7 @@ from typing import Self
 
 from witness.c2sp.fields import read_decimal
 from witness.c2sp.heads import LogPin
-from witness.c2sp.keys import KeyType, VerifierKey
+from witness.c2sp.keys import VerifierKey
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 
@@ -58,8 +58,6 @@ def _take(lines: _Lines, name: str) -> str:
 
 def _entry(vkey: str, origin: str | None, qpd: str) -> ListedLog:
     key = VerifierKey.parse(vkey)
-    if key.type is not KeyType.ED25519:
-        raise Invalid("a listed log's key must be of type 0x01")
     if not (per_day := read_decimal(qpd, "qpd", MAX_QPD)):
         raise Invalid("qpd must be above 0")
     return ListedLog(LogPin(origin or key.name, key), per_day)

@@ -15,6 +15,7 @@ from witness.config.logs import LogListSection
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Kind
+from witness.evidence.pins import Pins
 from witness.intake.pushes import Pushes
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
@@ -110,9 +111,11 @@ class LogLists:
         ctx, left_out, before = self._ctx, found.unusable, len(self._ctx.pins.logs)
         for start in range(0, len(found.logs), _AT_ONCE):
             new: dict[str, ListedLog] = {}
+            together = Pins()  # they must also stand beside each other
             for log in found.logs[start : start + _AT_ONCE]:
                 try:
                     if self._is_new(log.pin, room=MAX_LOGS - len(ctx.pins.logs) - len(new)):
+                        together.add(log.pin)
                         new.setdefault(log.pin.origin, log)
                 except Invalid as error:
                     left_out.append(str(error))
