@@ -1,5 +1,6 @@
 """How heads, evidence and latest lines travel between honest nodes."""
 
+import dataclasses
 import random
 import shutil
 
@@ -13,7 +14,7 @@ from witness.core.ed25519 import PrivateKey
 from witness.keys.sources import Keyring
 from witness.runtime.jobs import Stage
 from witness.sim.nodes import World, key_of
-from witness.sim.registry import CONSISTENCY, LEDGER, error
+from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, error
 from witness.store.sqlite import SqliteConnection
 
 
@@ -129,7 +130,7 @@ async def test_a_head_from_a_peer_is_compared_but_never_countersigned(world, reg
     await rounds(world, 3)
     assert {line["tree_size"] for line in alice.lines()} == {5}
     await rounds(world, seconds=3600)
-    assert "frozen" in await alice.kinds()
+    assert await alice.kinds() == ["proof-withheld"]
 
 
 async def test_lag_is_the_age_of_the_oldest_newer_head_and_a_quiet_log_has_none(world, registry):
@@ -240,3 +241,26 @@ async def test_a_node_is_not_its_own_peer(world, registry):
     alice = await world.node("alice", ["alice"])
     await rounds(world)
     assert (await rows(alice), await alice.kinds()) == ({}, [])
+
+
+@pytest.mark.parametrize("proofs", ["never", "at first"])
+async def test_a_head_that_is_neither_shown_nor_linked_is_one_suspicion(world, registry, proofs):
+    alice = await world.node("alice", ["bob"], registry="mirror = false")
+    await world.node("bob", ["alice"])
+    await rounds(world)
+    registry.fork("held")
+    registry.show("held", "alice")
+    registry.grow()
+    registry.fork("later")
+    registry.grow(2)
+    if proofs == "at first":
+        honest = registry.routes[f"GET {CONSISTENCY}"]
+        whole = {EVENTS: registry.history()}
+        registry.faults[CONSISTENCY] = lambda call, _: honest(dataclasses.replace(call, logs=whole))
+        await rounds(world, 4, seconds=3600)
+        assert await alice.kinds() == ["frozen"]
+        del registry.faults[CONSISTENCY]
+        registry.show("later", "alice")
+    await rounds(world, 5, seconds=3600)
+    suspect = [i["kind"] for i in (await alice.status())["incidents"] if i["level"] == "suspect"]
+    assert suspect == ["frozen" if proofs == "at first" else "proof-withheld"]

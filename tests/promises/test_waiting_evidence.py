@@ -50,7 +50,7 @@ async def test_evidence_that_cannot_be_decided_reaches_the_operator(world):
     world.registry.faults[CONSISTENCY] = lambda *_: error(404, "no")
     await tell(node, "bob", evidence=[evidence_json(evidence)])
     await hours_pass(world, node)
-    assert set(await node.kinds()) == {"proof-withheld", "frozen"}
+    assert await node.kinds() == ["proof-withheld"]
 
 
 @pytest.mark.parametrize("quota", [256, 0])

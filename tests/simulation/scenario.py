@@ -86,7 +86,8 @@ class Scenario:
 
     async def _take_alert(self, request):
         alert = json.loads(request.body)
-        self.alerts.add((alert["node"], alert["id"], alert["kind"]))
+        for told in alert["summary"]["incidents"] if alert["summary"] else [alert]:
+            self.alerts.add((alert["node"], told["id"], alert["kind"]))
         return Response(200)
 
     def keeper_of(self, log):

@@ -1,10 +1,17 @@
 """A status snapshot, for a terminal."""
 
+from collections import defaultdict
+
 from witness.cli._output import say, say_json, say_table
-from witness.core.findings import Level
+from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
+from witness.incidents.summaries import FEWEST
+from witness.incidents.wording import about as about
+from witness.incidents.wording import causes, some
 from witness.report.wording import compared
 from witness.system.clock import read_iso, span
+
+_PEERS_LISTED = 10  # with one result; more are summed up
 
 
 def ago(time: str | None, now: str) -> str:
@@ -12,10 +19,6 @@ def ago(time: str | None, now: str) -> str:
         return "never"
     seconds = (read_iso(now, "now") - read_iso(time, "a time")) // 1000
     return f"{span(seconds)} ago" if seconds > 0 else "just now"
-
-
-def about(incident: Json) -> str:
-    return incident["subject"] or "/".join(filter(None, (incident["registry"], incident["log"])))
 
 
 def seqs(stretches: list[list[int]]) -> str:
@@ -47,7 +50,7 @@ def say_verdict(snapshot: Json) -> None:
 
 
 def _print(snapshot: Json) -> None:
-    now, why = snapshot["at"], snapshot["signing"]["why"]
+    now = snapshot["at"]
     logs = [log for log in snapshot["logs"] if log["watched"]]
     say_verdict(snapshot)
     if snapshot["watch_only"]:
@@ -71,19 +74,46 @@ def _print(snapshot: Json) -> None:
         say(f"Logs that have left the configuration, and are no longer watched: {left:,}")
     say()
     if snapshot["peers"]:
-        rows = [(peer["name"], ago(peer["heard_at"], now), _comparison(peer)) for peer in snapshot["peers"]]
-        say_table(("PEER", "HEARD", "COMPARISON"), rows)
+        _print_peers(snapshot["peers"], now)
     else:
         say("No peers: a history shown only to others would go unnoticed here.")
-    for incident in snapshot["incidents"]:
-        say()
-        heading = f"{incident['level']} {incident['kind']}: {about(incident) or 'this node'}"
-        say(f"{heading}, opened {ago(incident['opened_at'], now)}", level=incident["level"])
-        if incident["detail"] != why:
-            say(f"  {incident['detail']}")
-        say(f"  More: witness incidents show {incident['id']}")
+    _print_incidents(snapshot)
     for channel, count in snapshot["alerts_owed"].items():
         say(f"Alerts not yet delivered to {channel}: {count}")
+
+
+def _print_incidents(snapshot: Json) -> None:
+    now, why = snapshot["at"], snapshot["signing"]["why"]
+    for kind, count in snapshot["incident_kinds"].items():
+        listed, level = [i for i in snapshot["incidents"] if i["kind"] == kind], Kind(kind).level
+        if count > len(listed) or (count >= FEWEST and level is not Level.DIVERGED):
+            say()
+            since = f", the first opened {ago(listed[0]['opened_at'], now)}" if listed else ""
+            say(f"{level} {kind}: {count:,} incident{'s' * (count > 1)}{since}", level=level)
+            for cause in causes(listed):
+                say(f"  {cause}")
+            say("  All of them: witness incidents")
+            continue
+        for incident in listed:
+            say()
+            heading = f"{level} {kind}: {about(incident) or 'this node'}"
+            say(f"{heading}, opened {ago(incident['opened_at'], now)}", level=level)
+            if incident["detail"] != why:
+                say(f"  {incident['detail']}")
+            say(f"  More: witness incidents show {incident['id']}")
+
+
+def _print_peers(peers: list[Json], now: str) -> None:
+    alike = defaultdict(list)
+    for peer in peers:
+        alike[peer["agreement"]].append(peer["name"])
+    many = {agreement: names for agreement, names in alike.items() if len(names) > _PEERS_LISTED}
+    listed = [peer for peer in peers if peer["agreement"] not in many]
+    if listed:
+        rows = [(peer["name"], ago(peer["heard_at"], now), _comparison(peer)) for peer in listed]
+        say_table(("PEER", "HEARD", "COMPARISON"), rows)
+    for agreement, names in many.items():
+        say(f"{len(names):,} peers and feeds, {agreement}: {some(names)}. Each of them: witness peers")
 
 
 def _comparison(peer: Json) -> str:

@@ -4,6 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from witness.core.encoding import printable
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Level
 from witness.core.jsontext import Json, dumps
-from witness.incidents.wording import as_text
+from witness.incidents.wording import ENDS, as_text, shorter_texts
 from witness.keys import secret_variables
 from witness.system.http import Http, Request
 from witness.system.process import Launcher
@@ -121,12 +122,16 @@ class Apprise(Channel):
 
     async def send(self, alert: Json) -> None:
         tone = {Level.OK: "info", Level.OUTAGE: "warning"}.get(alert["level"], "failure")
+        ends = alert["event"] in ENDS
         message = {
             "title": _inert(alert["title"]),
-            "body": _inert(as_text(alert)),
-            "notify_type": "success" if alert["event"] in ("recovered", "resolved") else tone,
+            "bodies": [*map(_inert, shorter_texts(alert))],
+            "notify_type": "success" if ends else tone,
+            "keys": _keys(alert),
+            "only_to_close": alert["event"] == "superseded",
+            "evidence": [alert] if alert.get("drill") else alert.get("evidence") or [],
         }
-        await self._run({"message": message, "evidence": alert.get("evidence") or []})
+        await self._run({"message": message})
 
     async def check(self) -> None:
         await super().check()
@@ -137,6 +142,23 @@ class Apprise(Channel):
         done = await self._launcher.run(words, dumps(job | {"url": self._url}))
         if done.code:
             raise Outage(printable(done.output.strip()) or f"Apprise ended with status {done.code}")
+
+
+def _keys(alert: Json) -> list[str]:
+    """What a service such as PagerDuty calls the incident that this alert opens, or those that it closes.
+
+    Each level has its own, so that an escalation pages again.
+    """
+    summary, levels = alert.get("summary"), [alert["level"]]
+    if alert["event"] in ENDS:
+        if summary and summary["still_open"]:
+            return []
+        if alert["level"] != Level.DIVERGED:
+            levels = [Level.SUSPECT, Level.OUTAGE] if summary or alert["level"] == Level.SUSPECT else levels
+    node = sha256(alert["node"].encode()).hexdigest()[:8]
+    id = summary["id"] if summary else alert["id"]
+    id += alert["opened_at"] if alert.get("drill") else ""  # each drill pages
+    return [f"witness-{node}-{id}-{level}" for level in levels]
 
 
 def _inert(text: str) -> str:

@@ -44,7 +44,8 @@ def note(ctx: Context, tx: Tx, finding: Finding) -> None:
     if before is None and (lately := _lately_closed(ctx, tx, finding)):
         return _reopen(ctx, tx, replace(lately, detail=detail))
     incident = replace(before, detail=detail) if before else begin(tx, finding.kind, finding.log, detail)
-    if finding.becomes and tx.now - (finding.since or incident.opened_at) >= ctx.config.node.patience * 1000:
+    overdue = tx.now - (finding.since or incident.opened_at) >= ctx.config.node.patience * 1000
+    if finding.becomes and overdue and not _is_reported_as_frozen(tx, finding, current):
         incident = replace(incident, kind=finding.becomes)
     incident = replace(incident, subject=finding.subject)
 
@@ -55,6 +56,14 @@ def note(ctx: Context, tx: Tx, finding: Finding) -> None:
     elif incident != before:
         tx.incidents.save(incident)
     return None
+
+
+def _is_reported_as_frozen(tx: Tx, finding: Finding, current: Iterable[Incident]) -> bool:
+    """A registry that keeps a newer head from us is not accused again for giving no proof of that head."""
+    if finding.kind is not Kind.UNRECONCILED or all(incident.kind is not Kind.FROZEN for incident in current):
+        return False
+    unlinked = [q for q in tx.questions.of_log(finding.log) if q.failures and not q.hearsay]
+    return all(question.unseen_since is not None for question in unlinked)
 
 
 def _lately_closed(ctx: Context, tx: Tx, finding: Finding) -> Incident | None:
@@ -126,11 +135,17 @@ def begin(tx: Tx, kind: Kind, log: LogId, detail: str) -> Incident:
 
 
 def close(ctx: Context, tx: Tx, incident: Incident, event: str | None) -> None:
-    """`event` goes to the channels that heard of it. None: a graver incident takes its place."""
+    """`event` goes to the channels that heard of it.
+
+    None: a graver incident takes its place. Only a service that keeps incidents open hears of that.
+    """
     closed = replace(_withdraw_unsent(tx, incident), closed_at=tx.now)
     wait = round(ctx.config.node.outage_grace * 1000) if event == "recovered" and incident.repeats else 0
     for channel in closed.told if event else ():
         _owe(ctx, tx, channel, closed, str(event), tx.now + wait)
+    for channel, section in zip(names_of(ctx.config.alert), ctx.config.alert, strict=True):
+        if not event and section.kind == "apprise" and channel in closed.told:
+            _owe(ctx, tx, channel, closed, "superseded", tx.now)
     _save(ctx, tx, closed, event or "superseded")
 
 

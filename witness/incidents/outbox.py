@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Level
+from witness.incidents import summaries
+from witness.incidents.summaries import Batch, Summaries
 from witness.runtime.context import AlertChannel, Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.store.outbox import Owed
@@ -35,7 +37,7 @@ class Courier:
         self._ctx = ctx
         self._channel = channel
         self._tried: set[int] = set()  # by this process; it owes an earlier one's failures no wait
-        self._delivered: dict[int, Owed] = {}  # which the store has not let go of
+        self._delivered: list[Batch] = []  # which the store has not let go of
         self._backoff = Backoff(ctx.clock, _RETRY)
 
     async def deliver(self) -> None:
@@ -48,69 +50,87 @@ class Courier:
             raise
 
     async def _strike_off(self) -> None:
-        for owed in list(self._delivered.values()):
-            await self._ctx.store.write(partial(_remove, owed))
-            del self._delivered[owed.id]
-            self._tried.discard(owed.id)
+        for batch in list(self._delivered):
+            await self._ctx.store.write(partial(_remove, batch))
+            self._delivered.remove(batch)
+            self._tried -= {owed.id for owed in batch.owed}
 
     async def _deliver_unrecorded(self) -> None:
         """A full disk can still be read, and what it owes must not wait for room."""
-        while self._backoff.due and (owed := await self._ctx.store.read(self._next)):
+        while self._backoff.due and (batch := await self._ctx.store.read(self._next)):
             try:
-                await self._channel.send(owed.alert)
+                await self._channel.send(batch.alert)
             except Outage as outage:
                 self._failed(outage)
                 self._backoff.record(worked=False)
                 return
             self._backoff.record(worked=True)
-            self._delivered[owed.id] = owed
+            self._delivered.append(batch)
 
     def _failed(self, outage: Outage) -> None:
         logger.warning("alert not delivered; it stays owed", channel=self._channel.name, cause=str(outage))
 
     async def _deliver_in_turn(self) -> None:
         failures = 0
-        while failures < _FAILURES_PER_ROUND and (owed := await self._ctx.store.read(self._next)):
-            failures += not await self._send(owed)
+        while failures < _FAILURES_PER_ROUND and (batch := await self._ctx.store.read(self._next)):
+            failures += not await self._send(batch)
 
-    def _next(self, tx: Tx) -> Owed | None:
-        left = [owed for owed in tx.outbox.of_channel(self._channel.name) if owed.id not in self._delivered]
-        first = {owed.incident: owed for owed in reversed(left)}
-        due = [owed for owed in first.values() if self._is_due(owed, tx.now)]
-        return min(
-            due, key=lambda owed: (owed.attempts, -Level(owed.alert["level"]).rank, owed.id), default=None
+    def _next(self, tx: Tx) -> Batch | None:
+        delivered = {owed.id for batch in self._delivered for owed in batch.owed}
+        left = [owed for owed in tx.outbox.of_channel(self._channel.name) if owed.id not in delivered]
+        if not left:
+            return None
+        first = {owed.incident: owed for owed in reversed(left)}.values()
+        summed = Summaries(tx, self._channel.name, left)
+        due = min(
+            (owed for owed in first if self._is_due(owed, tx.now, summed)),
+            key=lambda owed: (owed.attempts, -Level(owed.alert["level"]).rank, owed.id),
+            default=None,
         )
+        return summed.batch(due, first) if due else None
 
-    def _is_due(self, owed: Owed, now: int) -> bool:
-        if owed.attempts and owed.id not in self._tried:
-            return True
+    def _is_due(self, owed: Owed, now: int, summed: Summaries) -> bool:
+        if owed.attempts:
+            return owed.id not in self._tried or not 0 < owed.due_at - now <= _LONGEST_WAIT
+        grace = self._ctx.config.node.outage_grace * 1000
+        held = grace * summed.waits_for_others(owed)
         waits = owed.alert["level"] == Level.OUTAGE or owed.alert["event"] == "recovered"
-        longest = _LONGEST_WAIT if owed.attempts else self._ctx.config.node.outage_grace * 1000 * waits
-        return not 0 < owed.due_at - now <= longest  # further off than that, the clock has jumped
+        # Further off than that, the clock has jumped.
+        return not 0 < owed.due_at + held - now <= grace * waits + held
 
-    async def _send(self, owed: Owed) -> bool:
+    async def _send(self, batch: Batch) -> bool:
         store = self._ctx.store
-        wait = min(1000 << min(owed.attempts, 10), _LONGEST_WAIT)
-        self._tried.add(owed.id)
-        if not await store.write(lambda tx: tx.outbox.claim(owed, tx.now + wait)):
+        self._tried |= {owed.id for owed in batch.owed}
+        if not await store.write(partial(_claim, batch)):
             return True
         try:
-            await self._channel.send(owed.alert)
+            await self._channel.send(batch.alert)
         except Outage as outage:
             self._failed(outage)
-            await store.write(partial(_record_failure, owed, str(outage)))
+            await store.write(partial(_record_failure, batch, str(outage)))
             return False
-        self._delivered[owed.id] = owed
+        self._delivered.append(batch)
         await self._strike_off()
         return True
 
 
-def _remove(owed: Owed, tx: Tx) -> None:
-    tx.outbox.remove(owed)
+def _claim(batch: Batch, tx: Tx) -> bool:
+    """All of it, unless one was withdrawn or another process got there first."""
+    current = {(owed.id, owed.attempts) for owed in tx.outbox.of_channel(batch.owed[0].channel)}
+    wait = min(1000 << min(max(owed.attempts for owed in batch.owed), 10), _LONGEST_WAIT)
+    unchanged = all((owed.id, owed.attempts) in current for owed in batch.owed)
+    return unchanged and all(tx.outbox.claim(owed, tx.now + wait) for owed in batch.owed)
 
 
-def _record_failure(owed: Owed, error: str, tx: Tx) -> None:
-    tx.outbox.failed(owed, error)
+def _remove(batch: Batch, tx: Tx) -> None:
+    summaries.remember(tx, batch)
+    for owed in batch.owed:
+        tx.outbox.remove(owed)
+
+
+def _record_failure(batch: Batch, error: str, tx: Tx) -> None:
+    for owed in batch.owed:
+        tx.outbox.failed(owed, error)
 
 
 def owe_pings(ctx: Context, tx: Tx) -> None:
@@ -138,6 +158,7 @@ def forget_removed_channels(ctx: Context, tx: Tx) -> None:
 
 
 def trim(tx: Tx) -> None:
+    summaries.forget_finished(tx)
     for channel, count in tx.outbox.counts().items():
         if count > _MAX_OWED:
             owed = tx.outbox.of_channel(channel)

@@ -1,10 +1,20 @@
 """What an alert says: what happened, what that proves and does not prove, and what to do next."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from witness.core.encoding import printable
 from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
+
+ENDS = ("recovered", "resolved", "superseded")  # the events after which an incident is over
+
+_LONGEST_FIELD = 2000
+_PADDING = "A drill is padded, so that it is no shorter than a real alert with its evidence. " * 100
+_PLACE = ("registry", "log", "subject")
+_LISTED = 200  # incidents in one summary
+_NAMED = 3  # of the subjects, and of the causes, of several incidents
 
 
 class Meaning(NamedTuple):
@@ -216,6 +226,12 @@ _ENDINGS = {
         "That the log is honest again. This node accepts only heads that extend its own last head.",
         "Check with `witness status` that the registry is on this node's branch.",
     ),
+    "superseded": Meaning(
+        "A graver incident has taken this one's place.",
+        "Nothing new.",
+        "That its cause has gone.",
+        "See the graver incident.",
+    ),
     "repeated": Meaning(
         "More evidence has arrived of misbehaviour that the operator has already resolved.",
         "The same misbehaviour again. Somebody still holds or serves the conflicting heads.",
@@ -244,7 +260,7 @@ def meaning_of(incident: Json) -> Meaning:
 
 
 def compose(event: str, incident: Json, node_name: str, public_url: str | None) -> Json:
-    """`event` is opened, escalated, recovered, resolved, repeated, former-key or notice."""
+    """`event` is opened, escalated, recovered, resolved, superseded, repeated, former-key or notice."""
     kind = Kind(incident["kind"])
     where = " ".join(
         printable(incident[key], 80) for key in ("registry", "log", "subject") if incident.get(key)
@@ -256,10 +272,57 @@ def compose(event: str, incident: Json, node_name: str, public_url: str | None) 
     return incident | _words(event, title, meaning, node_name, public_url)
 
 
+def summary(id: str, alerts: Sequence[Json], still_open: int) -> Json:
+    """One alert in the place of these, which have one event and one kind."""
+    first, count = alerts[0], len(alerts)
+    shared = {key: first[key] if all(a[key] == first[key] for a in alerts) else None for key in _PLACE}
+    label = first["title"].partition(" ")[0]
+    rest = f", {still_open:,} still open" if first["event"] in ENDS and still_open else ""
+    counted = f"{count:,} incident{'s' * (count > 1)}{rest}"
+    members = [{key: alert[key] for key in ("id", *_PLACE, "detail")} for alert in alerts[:_LISTED]]
+    return (
+        first
+        | shared
+        | {
+            "title": f"{label} {first['kind']}: {counted} (seen by {first['node']})",
+            "detail": printable("; ".join(causes(alerts)), _LONGEST_FIELD),
+            "summary": {"id": id, "count": count, "still_open": still_open, "incidents": members},
+        }
+    )
+
+
+def causes(incidents: Sequence[Json]) -> list[str]:
+    """The commonest details of several incidents, each after those that it is about."""
+    by_detail = defaultdict(list)
+    for incident in incidents:
+        by_detail[incident["detail"]].append(about(incident) or "this node")
+    ranked = sorted(by_detail.items(), key=lambda item: -len(item[1]))
+    lines = [f"{some(names)}: {printable(detail, 200)}" for detail, names in ranked[:_NAMED]]
+    others = [name for _, names in ranked[_NAMED:] for name in names]
+    return [*lines, f"{some(others)}: other details"] if others else lines
+
+
+def about(incident: Json) -> str:
+    return incident["subject"] or "/".join(filter(None, (incident["registry"], incident["log"])))
+
+
+def some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED
+    return ", ".join(printable(name, 80) for name in names[:_NAMED]) + (
+        f" and {more:,} more" if more > 0 else ""
+    )
+
+
 def drill(at: str, node_name: str, public_url: str | None) -> Json:
     """It has an alert's shape, but a level and a kind on which no program would act."""
     incident: Json = dict.fromkeys(("registry", "log", "subject", "closed_at", "resolution"))
-    incident |= {"id": "drill", "level": Level.OK, "kind": "drill", "detail": "", "opened_at": at}
+    incident |= {
+        "id": "drill",
+        "level": Level.OK,
+        "kind": "drill",
+        "detail": _PADDING.strip(),
+        "opened_at": at,
+    }
     title = f"[DRILL] a test alert from {node_name}; nothing is wrong"
     return incident | {"repeats": 0, "evidence": []} | _words("drill", title, _DRILL, node_name, public_url)
 
@@ -271,19 +334,47 @@ def _words(event: str, title: str, meaning: Meaning, node_name: str, public_url:
         "node": node_name,
         "url": public_url,
         "title": title,
+        "summary": None,
         **meaning._asdict(),
     }
+
+
+_PARAGRAPHS = (
+    {"What happened": "happened", "Detail": "detail", "Resolution": "resolution"},
+    {"What it proves": "proves", "What it does not prove": "does_not_prove"},
+    {"What to do next": "next"},
+    {"Incident": "id", "Opened": "opened_at", "Closed": "closed_at", "Status page": "url"},
+)
+# For a service with a limit: each step cuts more fields, to so many characters.
+_CUTS: tuple[dict[str, int], ...] = (
+    {"detail": 600},
+    {"detail": 300, "resolution": 300},
+    {"opened_at": 0, "closed_at": 0, "proves": 0},
+    {"detail": 120, "resolution": 120, "url": 0},
+    {"next": 0},
+    {"detail": 0, "resolution": 0},
+    {"does_not_prove": 0},
+    {"happened": 0},
+)
 
 
 def as_text(alert: Json) -> str:
     """The body of an alert, for people. Each field is one line, so none can pose as another."""
     paragraphs = (
-        {"What happened": "happened", "Detail": "detail", "Resolution": "resolution"},
-        {"What it proves": "proves", "What it does not prove": "does_not_prove"},
-        {"What to do next": "next"},
-        {"Incident": "id", "Opened": "opened_at", "Closed": "closed_at", "Status page": "url"},
+        "\n".join(
+            f"{label}: {printable(alert[key], _LONGEST_FIELD)}"
+            for label, key in fields.items()
+            if alert.get(key)
+        )
+        for fields in _PARAGRAPHS
     )
-    return "\n\n".join(
-        "\n".join(f"{label}: {printable(alert[key], 600)}" for label, key in fields.items() if alert.get(key))
-        for fields in paragraphs
-    )
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def shorter_texts(alert: Json) -> list[str]:
+    """`as_text`, and then ever shorter forms. The last still names the incident."""
+    texts = [as_text(alert)]
+    for cuts in _CUTS:
+        alert = alert | {key: most and printable(alert.get(key) or "", most) for key, most in cuts.items()}
+        texts.append(as_text(alert))
+    return texts

@@ -22,8 +22,16 @@ def frozen(ctx: Context, tx: Tx, origin: str, shown: dict[LogId, Head]) -> list[
         elif question.unseen_since is None:
             tx.questions.set_unseen(head, tx.now)
         elif tx.now - question.unseen_since >= ctx.config.node.patience * 1000:
+            if not (last and question.extends(last.head)) and _is_reported_as_unlinked(tx, head.log):
+                continue
             seen = f"size {ours.size}" if ours else "nothing of this log"
             holder = "it has shown us" if shown_to_us else f"{question.asker} holds"
             detail = f"it shows us {seen}, although {holder} a signed head of size {head.size}"
             findings[head.log] = Finding(Kind.FROZEN, detail, head.log, offered=head_row(ours or head))
     return list(findings.values())
+
+
+def _is_reported_as_unlinked(tx: Tx, log: LogId) -> bool:
+    """A head that is neither shown nor linked is one fault. The incident that came first stands for it."""
+    topics = {incident.topic for incident in tx.incidents.open_of(log)}
+    return Kind.UNRECONCILED in topics and Kind.FROZEN not in topics

@@ -12,6 +12,7 @@ from witness.config.schema import Config
 from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
 from witness.f916.rows import has_rows
+from witness.incidents.wording import some
 from witness.report.comparison import Comparison
 from witness.report.history import LONGEST_PAUSE
 from witness.report.watched import Polled, Watched, polls, watched
@@ -76,7 +77,6 @@ _FORMER_KEY = (
     "There is evidence against a key that a registry has given up. "
     "A thief of that key could have made it, so it halts nothing."
 )
-_NAMED = 3  # logs or peers in one concern
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,16 +153,16 @@ class Health:
         if not self.watched.logs:
             yield Concern.NOTHING_WITNESSED, "This node holds no head of any log in its configuration"
         if differing := self.comparison.differing:
-            yield Concern.PEER_DIFFERS, f"Another history than ours is held by {_some(differing)}"
+            yield Concern.PEER_DIFFERS, f"Another history than ours is held by {some(differing)}"
         if alone := self.comparison.uncompared:
-            names = _some(sorted(log.name or log.origin for log in alone))
+            names = some(sorted(log.name or log.origin for log in alone))
             yield Concern.NOT_COMPARED, f"A history shown only to others would go unnoticed in {names}"
         named = {
             *(str(entry.origin) for entry in config.registry),
             *(entry.pin.origin for entry in config.log),
         }
         if self.watched.logs and (unseen := named - {log.origin for log in self.watched.logs}):
-            yield Concern.NOT_WITNESSED, f"This node holds no head of {_some(sorted(unseen))}"
+            yield Concern.NOT_WITNESSED, f"This node holds no head of {some(sorted(unseen))}"
         if not serving and _awaits_pushes(config):
             yield Concern.PUSHES_UNANSWERED, "No daemon is running, so logs that only push are not witnessed"
         mirrored = {str(section.origin) for section in config.registry if section.mirror}
@@ -173,9 +173,9 @@ class Health:
             if tx.values.get(f"mirror/{log}", {"trouble": "not begun"})["trouble"]
         ]
         if unread:
-            yield Concern.ROWS_UNCHECKED, f"The mirror has not checked all rows of {_some(sorted(unread))}"
+            yield Concern.ROWS_UNCHECKED, f"The mirror has not checked all rows of {some(sorted(unread))}"
         if owed := sorted({alert.channel for alert in tx.outbox.all() if alert.error}):
-            yield Concern.ALERTS_UNDELIVERED, f"Delivery to {_some(owed)} is failing"
+            yield Concern.ALERTS_UNDELIVERED, f"Delivery to {some(owed)} is failing"
 
 
 def _presence(config: Config, tx: Tx, process: Process, polled: Sequence[Polled]) -> tuple[bool, str | None]:
@@ -209,7 +209,7 @@ def _not_polling(polled: Sequence[Polled], incidents: Sequence[Incident]) -> str
         for poll in polled
         if poll.overdue and poll.origin not in asked
     ]
-    return f"Is the node running? It is not polling {_some(late)}" if late else None
+    return f"Is the node running? It is not polling {some(late)}" if late else None
 
 
 def _not_countersigning(config: Config, tx: Tx, found: Watched) -> str | None:
@@ -219,9 +219,4 @@ def _not_countersigning(config: Config, tx: Tx, found: Watched) -> str | None:
         line = furthest_countersigned(tx, log) if log.name and log.origin in intervals else None
         if line and tx.now - line[1] > LONGEST_PAUSE + (node.patience + intervals[log.origin]) * 1000:
             late.append(log.name)
-    return f"The day files have no recent line for {_some(sorted(late))}" if late else None
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return f"The day files have no recent line for {some(sorted(late))}" if late else None
