@@ -5,13 +5,30 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from witness.admin import inspection
+import click
+
+from witness.admin import in_force, inspection
 from witness.cli._logging import start_logging
+from witness.cli._options import config_path, load_config
 from witness.config.schema import Config
+from witness.core.encoding import printable
+from witness.core.errors import LocalError
 from witness.runtime.context import Context
 from witness.store.store import Store, Tx
 
 T = TypeVar("T")
+
+
+def running_config() -> Config:
+    """The file's configuration or, where that does not load, the one that the daemon goes on with."""
+    try:
+        return load_config()
+    except LocalError as error:
+        if not (config := in_force.of_daemon(config_path())):
+            raise
+        click.echo(f"witness: {printable(error, 2000)}", err=True)
+        click.echo("witness: going by the configuration that the daemon still uses.", err=True)
+        return config
 
 
 def with_node(config: Config, work: Callable[[Context], Awaitable[T]], *, on_duty: bool = False) -> T:

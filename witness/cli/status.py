@@ -1,6 +1,6 @@
 import click
 
-from witness.cli._options import json_option, load_config
+from witness.cli._options import json_option
 
 
 @click.command("status")
@@ -11,13 +11,13 @@ def command(as_json: bool) -> int:
     Exits 0 if all is well, 1 for diverged, 4 for suspect and 3 for an outage.
     """
     from witness.admin.inspection import at_rest
-    from witness.cli._node import with_store
+    from witness.cli._node import running_config, with_store
     from witness.cli._report import report
     from witness.core.jsontext import Json
     from witness.report.status import snapshot
     from witness.store.store import Store
 
-    config = load_config()
+    config = running_config()
 
     async def work(store: Store) -> Json:
         process = await at_rest(config, store)
