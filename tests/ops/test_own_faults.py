@@ -156,3 +156,22 @@ def test_a_refused_reload_is_an_incident_until_one_is_taken(witnesses):
     node.config.write_text(sound)
     node.process.send_signal(signal.SIGHUP)
     wait_for(lambda: hook.events[1:] == [("recovered", "reload-refused")] and node("status").code == 0)
+
+
+@pytest.mark.parametrize(
+    ("sound", "typo"),
+    [("poll =", "pol ="), ("[node]", "[node"), ("state_dir =", "state_dri ="), ('kept"', "kept")],
+)
+def test_status_and_incidents_go_by_the_daemon_while_the_file_has_a_typo(witnesses, sound, typo):
+    node, hook = with_hook(witnesses, node='alert_after = "100ms"\nstate_dir = "kept"')
+    text = node.start().config.read_text()
+    node.config.write_text(text.replace(sound, typo))
+    node.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: hook.events == [("opened", "reload-refused")])
+    status = node("status")
+    assert (status.code, "reload-refused" in status.out, "witness.toml" in status.err) == (3, True, True)
+    (incident,) = node("incidents", "--json").json["incidents"]
+    assert "refused to reload" in node("incidents", "show", incident["id"]).out
+    assert [path.stat().st_mode & 0o777 for path in (node.folder / "kept").glob("*.toml")] == [0o600]
+    node.stop()
+    assert node("status").code == 2

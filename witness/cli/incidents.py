@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import PATH, json_option, load_config
+from witness.cli._options import PATH, json_option
 from witness.cli._output import say, say_json, say_table
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
@@ -33,7 +33,7 @@ def command(ctx: click.Context, closed_too: bool, as_json: bool) -> None:
 @json_option
 def list_incidents(closed_too: bool, as_json: bool) -> None:
     """List the open incidents, gravest first."""
-    from witness.cli._node import read_store
+    from witness.cli._node import read_store, running_config
     from witness.cli._report import about
     from witness.incidents import incident_json
     from witness.report.health import Health
@@ -44,7 +44,7 @@ def list_incidents(closed_too: bool, as_json: bool) -> None:
             incident_json(tx, found) for found in {i.id: i for i in (*tx.incidents.open(), *closed)}.values()
         ]
 
-    found = read_store(config := load_config(), collect)
+    found = read_store(config := running_config(), collect)
     if as_json:
         say_json({"incidents": found})
     elif not found:
@@ -68,14 +68,14 @@ def _ending(incident: Json) -> str:
 def show(id: str, save: Path | None, as_json: bool) -> None:
     """Show one incident: what happened, what it proves, and what to do."""
 
-    from witness.cli._node import read_store
+    from witness.cli._node import read_store, running_config
     from witness.cli._report import about
     from witness.incidents import incident_json
     from witness.incidents.wording import meaning_of
     from witness.system.files import write_atomic
 
     incident = read_store(
-        load_config(), lambda tx: (found := tx.incidents.get(id)) and incident_json(tx, found)
+        running_config(), lambda tx: (found := tx.incidents.get(id)) and incident_json(tx, found)
     )
     if not incident:
         raise LocalError(f"there is no incident {printable(id)}. See `witness incidents list --all`.")
@@ -111,7 +111,7 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
 @json_option
 def resolve(id: str, words: str, as_json: bool) -> None:
     """End a diverged incident. The node then signs again, but only what extends its own last head."""
-    from witness.cli._node import with_node
+    from witness.cli._node import running_config, with_node
     from witness.compare import forks, resolutions
     from witness.incidents import incident_json
     from witness.publish.publishing import Publishing
@@ -129,7 +129,7 @@ def resolve(id: str, words: str, as_json: bool) -> None:
             )
         )
 
-    incident, others, fence = with_node(load_config(), work)
+    incident, others, fence = with_node(running_config(), work)
     if as_json:
         return say_json(incident)
     if incident["covers_size"]:

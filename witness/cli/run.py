@@ -17,6 +17,7 @@ def command() -> None:
 
     import uvloop
 
+    from witness.admin import in_force
     from witness.cli._logging import start_logging
     from witness.cli._progress import progress_bars
     from witness.config.load import load
@@ -26,7 +27,7 @@ def command() -> None:
     path = config_path()
 
     async def main() -> None:
-        daemon = Daemon(lambda: load(path))
+        daemon = Daemon(lambda: load(path), lambda config: in_force.keep(path, config))
         for number in handled:
             asyncio.get_running_loop().add_signal_handler(number, daemon.order, number)
         for order in orders:

@@ -25,8 +25,11 @@ _FIXED = ("listen", "state_dir", "public_dir", "store", "timeout", "contact")  #
 
 
 class Daemon:
-    def __init__(self, load: Callable[[], Config]) -> None:
+    def __init__(
+        self, load: Callable[[], Config], taken: Callable[[Config], None] = lambda config: None
+    ) -> None:
         self._load = load
+        self._taken = taken
         self._orders: asyncio.Queue[signal.Signals] = asyncio.Queue()
 
     def order(self, order: signal.Signals) -> None:
@@ -42,6 +45,7 @@ class Daemon:
                 with presence.as_daemon(ctx.config):
                     while schedule:
                         site.ctx, site.ready = schedule.ctx, schedule.ready
+                        self._taken(site.ctx.config)
                         await reloads.in_force(site.ctx)
                         schedule = await self._serve(site, schedule)
                 notify("STOPPING=1")
