@@ -39,6 +39,17 @@ def arguments_of(number):
     return {"query": f"tide tables for harbour {number}", "limit": 10}
 
 
+def memory(scratch, folder, count):
+    """Every event so far led to this write."""
+    (notes := scratch / "notes.md").write_text("six")
+    write = {"kind": "memory_write", "actor": "agent", "parents": [count - 1], "payload": {"content": "six"}}
+    (source := scratch / "write.jsonl").write_text(json.dumps(write))
+    with source.open() as stdin:
+        run("record", folder, "--quiet", stdin=stdin)
+    seconds, peak, out = run("memory", folder, notes, "--allow-unanchored")
+    show(f"memory, printing {len(out) // 1000} KB", count, seconds, peak)
+
+
 def commands(scratch, count):
     folder, source = scratch / f"trail-{count}", scratch / "input.jsonl"
     with source.open("w") as file:
@@ -52,6 +63,7 @@ def commands(scratch, count):
     source.unlink()
     seconds, peak, out = run("verify", folder, "--allow-unanchored", "--json")
     show("verify", json.loads(out)["events"], seconds, peak)
+    memory(scratch, folder, count)
     show("redact every payload", count, *run("redact", folder, f"0-{count - 1}")[:2])
     seconds, peak, out = run("verify", folder, "--allow-unanchored", "--json")
     show("verify, redacted", json.loads(out)["redacted"], seconds, peak)

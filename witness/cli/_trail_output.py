@@ -15,7 +15,7 @@ from witness.trail.chain import Fault
 from witness.trail.event import Event
 from witness.trail.memory import Provenance
 from witness.trail.report import CAVEAT, Anchoring, Report
-from witness.trail.runs import events
+from witness.trail.runs import Runs, events
 from witness.trail.timeline import Graph, describe
 
 if TYPE_CHECKING:
@@ -102,32 +102,38 @@ def _say_event(event: Event, full: bool = False, graph: str = "", width: int = 5
     click.echo(printable(line, len(line)))  # not `say`, which would cut a whole payload short
 
 
-def show_timeline(timeline: Iterable[Event], report: Report, graph: Graph, full: bool) -> None:
-    width = len(str(max(report.events - 1, 0)))
+def show_timeline(timeline: Iterable[Event], report: Report, graph: Graph, full: bool, chosen: Runs) -> None:
+    width, last = len(str(max(report.events - 1, 0))), -1
     for event in timeline:
-        if event.seq == report.anchored:
+        lanes = graph.draw(event)  # those that are not shown hold lanes too
+        if event.seq not in chosen:
+            continue
+        if last < report.anchored <= event.seq:
             say("-- not anchored from here on --", level="outage")
-        elif event.seq == report.covered and report.intact:
+        elif last < report.covered <= event.seq and report.intact:
             say("-- anchored only under keys from the folder --", level="outage")
-        _say_event(event, full, f"{graph.draw(event):<5}  ", width)
+        _say_event(event, full, f"{lanes:<5}  ", width)
+        last = event.seq
     say()
     show_report(report)
 
 
-def show_timeline_json(timeline: Iterable[Event], report: Report) -> None:
+def show_timeline_json(timeline: Iterable[Event], report: Report, chosen: Runs) -> None:
     """One document, written as it is read."""
     click.echo(f'{{"report": {json.dumps(report.json())},\n"events": [')
-    for event in timeline:
-        click.echo("," * (event.seq > 0) + json.dumps(event.json()))
+    for place, event in enumerate(event for event in timeline if event.seq in chosen):
+        click.echo("," * (place > 0) + json.dumps(event.json()))
     click.echo("]}")
 
 
 def show_provenance(found: Provenance, file: Path, as_json: bool) -> int:
     if as_json:
         one = {name: (event := getattr(found, name)) and event.json() for name in ("write", "latest")}
-        many = {name: [event.json() for event in getattr(found, name)] for name in ("sources", "steps")}
+        causes = {"sources": found.sources, "steps": found.steps}
+        many = {name: [event.json() for event in each.nearest[::-1]] for name, each in causes.items()}
+        left_out = {name: each.left_out for name, each in causes.items()}
         facts = {name: getattr(found, name) for name in ("verdict", "proved", "sha256", "unreadable")}
-        say_json(facts | one | many | {"report": found.report.json()})
+        say_json(facts | one | many | {"left_out": left_out, "report": found.report.json()})
     else:
         _say_provenance(found, file)
         show_report(found.report)
@@ -160,15 +166,17 @@ def _say_provenance(found: Provenance, file: Path) -> None:
         _say_event(found.latest)
     if found.unreadable:
         say(f"Writes that are redacted or name no digest were not compared: {found.unreadable:,}.")
-    if found.write and not found.sources:
+    if found.write and not found.sources.nearest:
         say("Its parents lead to no input, tool result or memory read.")
     for title, causes in (
         ("Inputs, tool results and memory that led to it:", found.sources),
         ("By way of:", found.steps),
     ):
-        if causes:
+        if causes.nearest:
             say(title, bold=True)
-        for event in causes:
+        if causes.left_out:
+            say(f"    … {causes.left_out:,} earlier, which a larger --limit shows")
+        for event in reversed(causes.nearest):
             _say_event(event)
     say()
 

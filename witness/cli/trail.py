@@ -258,6 +258,7 @@ def verify(
 @command.command()
 @trust_options
 @click.option("--full", is_flag=True, help="Show whole payloads.")
+@click.option("--events", "words", metavar="LIST", help="Show only these, like 7,10-19. All are checked.")
 @unanchored_option
 @json_option
 def replay(
@@ -265,6 +266,7 @@ def replay(
     trust: "Trust",
     answers: "Answers | None",
     full: bool,
+    words: str | None,
     allow_unanchored: bool,
     as_json: bool,
 ) -> int:
@@ -276,20 +278,36 @@ def replay(
 
     from witness.cli._trail_output import exit_code, show_timeline, show_timeline_json
     from witness.trail.event import read_line
+    from witness.trail.redact import require_events
+    from witness.trail.runs import Runs
     from witness.trail.timeline import Graph
     from witness.trail.verify import examined
 
-    graph = Graph()
+    graph, asked = Graph(), _runs([words or ""])
     with examined(folder, trust, answers, None if as_json else graph.learn) as (report, lines):
         sound = report.events if not report.fault or report.fault.event is None else report.fault.event
-        events = map(read_line, islice(lines.forward() if lines else (), sound))
-        show_timeline_json(events, report) if as_json else show_timeline(events, report, graph, full)
+        if report.intact:
+            require_events(asked, report.events)
+        chosen = asked if asked.spans else Runs([(0, sound)])
+        events = map(read_line, islice(lines.forward() if lines else (), min(sound, chosen.spans[-1][1] + 1)))
+        if as_json:
+            show_timeline_json(events, report, chosen)
+        else:
+            show_timeline(events, report, graph, full, chosen)
     return exit_code(report, report.proved or allow_unanchored)
 
 
 @command.command()
 @trust_options
 @click.argument("file", type=PATH)
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    default=100,
+    show_default=True,
+    metavar="N",
+    help="List this many of the nearest sources, and of the nearest steps.",
+)
 @unanchored_option
 @anchored_option
 @json_option
@@ -298,6 +316,7 @@ def memory(
     trust: "Trust",
     answers: "Answers | None",
     file: Path,
+    limit: int,
     allow_unanchored: bool,
     anchored: bool,
     as_json: bool,
@@ -311,7 +330,7 @@ def memory(
     from witness.cli._trail_output import exit_code, show_provenance
     from witness.trail.memory import trace
 
-    found = trace(folder, file, trust, answers)
+    found = trace(folder, file, trust, answers, limit)
     allowed = allow_unanchored and (not anchored or found.rests_on <= found.report.anchored)
     return show_provenance(found, file, as_json) or exit_code(found.report, found.proved or allowed)
 

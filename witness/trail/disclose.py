@@ -47,11 +47,14 @@ def disclose(folder: Folder, chosen: Runs) -> tuple[jsontext.Json, bool]:
     head = note.checkpoint
     require_events(chosen, head.size)
     tree, shown = Prover(Runs([*chosen.spans, (head.size - 1, head.size - 1)])), []
+    held = 0
 
     def visit(event: Event) -> None:
+        nonlocal held
         tree.append(event.hash)
         if event.seq in chosen:
             shown.append(event)
+            _require_room(held := held + len(event.line))
 
     with sound(folder, visit):
         assert root_at(tree, head.size) == head.root
@@ -64,9 +67,13 @@ def disclose(folder: Folder, chosen: Runs) -> tuple[jsontext.Json, bool]:
         for event in shown
     ]
     document = {"format": FORMAT, "note": str(note), "events": events}
-    if len(jsontext.dumps(document)) > MAX_DISCLOSURE * 0.9:
-        raise Invalid(f"these events do not fit in a disclosure of {MAX_DISCLOSURE >> 20} MiB. Make several")
+    _require_room(len(jsontext.dumps(document)))
     return document, len(note.signatures) > 1
+
+
+def _require_room(size: int) -> None:
+    if size > MAX_DISCLOSURE * 0.9:
+        raise Invalid(f"these events do not fit in a disclosure of {MAX_DISCLOSURE >> 20} MiB. Make several")
 
 
 def _best_anchor(folder: Folder, seq: int) -> SignedNote | None:

@@ -18,6 +18,7 @@ from witness.trail.memory import digest_in
 
 FIELDS = ("kind", "actor", "parents", "payload")
 _READ = 256 << 10
+_MAX_KINDS = 100  # that are checked for a misspelling
 
 
 class Intake:
@@ -93,7 +94,7 @@ class Intake:
 
     def _advise(self, kind: str, payload: object, number: int) -> None:
         """These are recorded all the same: a doubtful event is worth more than none."""
-        if kind not in self._kinds:
+        if kind not in self._kinds and len(self._kinds) < _MAX_KINDS:
             self._kinds.add(kind)
             for near in difflib.get_close_matches(kind.lower(), KINDS, 1, 0.8):
                 self._warn(f"line {number}: {kind!r} is recorded as a kind of your own; is it {near!r}?")

@@ -2,7 +2,9 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -15,12 +17,31 @@ from witness.trail.journal import Lines
 from witness.trail.report import Report
 from witness.trail.trust import Answers, Trust
 from witness.trail.verify import examined
+from witness.trail.writes import Match, Writes, temporary_writes
 
+_BYTES_EACH = 64 << 10  # of a listed cause, on average
 _DIGEST = re.compile(r"(?:sha256:)?([0-9a-f]{64})")
 _OWN_STEPS = {
     step.kind
     for step in (kinds.ModelCall, kinds.ModelResult, kinds.ToolCall, kinds.SideEffect, kinds.Permission)
 } | {kinds.MemoryWrite.kind, kinds.Environment.kind}
+
+
+@dataclass(slots=True)
+class Causes:
+    """The events nearest to a write, latest first, and how many more there are."""
+
+    limit: int = 0
+    nearest: list[Event] = field(default_factory=list)
+    left_out: int = 0
+    _bytes: int = 0
+
+    def add(self, event: Event) -> None:
+        if len(self.nearest) < self.limit and self._bytes < self.limit * _BYTES_EACH:
+            self.nearest.append(event)
+            self._bytes += len(event.line)
+        else:
+            self.left_out += 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +56,8 @@ class Provenance:
     report: Report
     write: Event | None = None  # the latest event that wrote these bytes
     latest: Event | None = None  # a write of other bytes that this file should hold instead
-    sources: tuple[Event, ...] = ()  # what led to the write from outside: inputs, tool results, memory
-    steps: tuple[Event, ...] = ()  # the agent's own steps in between
+    sources: Causes = field(default_factory=Causes)  # from outside: inputs, tool results, memory
+    steps: Causes = field(default_factory=Causes)  # the agent's own steps in between
     unreadable: int = 0  # writes that are redacted or name no digest, so that any might be the one
     rests_on: int = 0  # this many events, from the first, decide the verdict
 
@@ -62,12 +83,12 @@ def _parts(path: object) -> tuple[str, ...]:
 
 
 class _Search:
-    def __init__(self, file: Path, sha256: str) -> None:
+    def __init__(self, file: Path, sha256: str, writes: Writes) -> None:
         self._file = file.absolute().parts
         self._sha256 = sha256
-        self._by_path: dict[tuple[str, ...], tuple[Event, Event | None]] = {}  # a match, and what replaced it
+        self._writes = writes
         self._named: tuple[str, ...] = ()  # the longest recorded path that the file's own ends with
-        self._last_named: Event | None = None
+        self._last_named: int | None = None
         self.unreadable = 0
         self.hidden = False  # a redacted write is later than any that is known to be of this file
         self.cleared_by = 0  # the last event that was found to be later than a redacted write
@@ -81,66 +102,67 @@ class _Search:
             self.unreadable += 1
             return
         path = _parts(payload.get("path"))
-        if written == self._sha256:
-            self._by_path[path] = event, None
-        elif path and path in self._by_path:
-            self._by_path[path] = self._by_path[path][0], event
+        self._writes.add(event.seq, "/".join(path), written, matches=written == self._sha256)
         if path and len(path) >= len(self._named) and self._file[-len(path) :] == path:
-            self._named, self._last_named = path, event
+            self._named, self._last_named = path, event.seq
         elif path or written != self._sha256:
             return
         if self.hidden:
             self.hidden, self.cleared_by = False, event.seq
 
-    def result(self) -> tuple[Event | None, Event | None]:
+    def result(self) -> Match | tuple[None, int | None]:
         """The write of these bytes, and the write that the file should hold if that is another."""
-        if self._last_named and self._named in self._by_path:
-            return self._by_path[self._named]
-        if not self._by_path:
+        if self._named and (match := self._writes.match_at("/".join(self._named))):
+            return match
+        if not (match := self._writes.best_match()):
             return None, self._last_named
-        write, later = max(self._by_path.values(), key=lambda pair: (pair[1] is None, pair[0].seq))
-        return write, self._last_named or later
+        return match[0], self._last_named if self._named else match[1]
 
 
-def trace(folder: Folder, file: Path, trust: Trust, answers: Answers | None = None) -> Provenance:
+def trace(folder: Folder, file: Path, trust: Trust, answers: Answers | None, limit: int) -> Provenance:
+    """It lists at most `limit` sources, and as many steps."""
     try:
         with file.open("rb") as content:
             sha256 = hashlib.file_digest(content, "sha256").hexdigest()
     except OSError as error:
         raise Invalid(f"cannot read {cause(error)}") from None
-    search = _Search(file, sha256)
-    with examined(folder, trust, answers, search.visit) as (report, lines):
-        if report.fault or not lines:
-            return Provenance("broken", sha256, report)
-        write, latest = search.result()
-        causes = _causes(lines, write) if write else []
+    sources, steps = Causes(limit), Causes(limit)
+    with temporary_writes() as writes:
+        search = _Search(file, sha256, writes)
+        with examined(folder, trust, answers, search.visit) as (report, lines):
+            if report.fault or not lines:
+                return Provenance("broken", sha256, report)
+            write, latest = (None if seq is None else _event_at(lines, seq) for seq in search.result())
+            for event in _ancestors(lines, report.events, write, writes) if write else ():
+                (steps if event.kind in _OWN_STEPS else sources).add(event)
     return Provenance(
         "unknown" if search.hidden else "unrecorded" if not write else "superseded" if latest else "written",
         sha256,
         report,
         write,
         latest,
-        tuple(event for event in causes if event.kind not in _OWN_STEPS),
-        tuple(event for event in causes if event.kind in _OWN_STEPS),
+        sources,
+        steps,
         search.unreadable,
         max(write.seq, search.cleared_by) + 1 if write else 0,
     )
 
 
-def _causes(lines: Lines, write: Event) -> list[Event]:
-    """Its ancestors. A memory read also leads back to the write of what it read, even in an earlier run."""
-    wanted, found = set(write.parents), []
-    read: set[str | None] = set()
-    for _, line in lines.backward():
-        if not wanted and not read:
-            break
-        event = read_line(line)
-        written = digest_in(event.payload) if read and event.kind == kinds.MemoryWrite.kind else None
-        if event.seq in wanted or written in read:
-            found.append(event)
-            read.discard(written)
-            wanted.discard(event.seq)
-            wanted.update(event.parents)
-            if event.kind == kinds.MemoryRead.kind and (digest := digest_in(event.payload)):
-                read.add(digest)
-    return found[::-1]
+def _event_at(lines: Lines, seq: int) -> Event:
+    return read_line(next(islice(lines.forward(), seq, None)))
+
+
+def _ancestors(lines: Lines, size: int, write: Event, writes: Writes) -> Iterator[Event]:
+    """Latest first. A memory read also leads back to the write of what it read, even in an earlier run."""
+    wanted = bytearray(size)
+    for parent in write.parents:
+        wanted[parent] = True
+    for seq, (_, line) in zip(reversed(range(size)), lines.backward(), strict=True):
+        if not wanted[seq]:
+            continue
+        yield (event := read_line(line))
+        for parent in event.parents:
+            wanted[parent] = True
+        read = digest_in(event.payload) if event.kind == kinds.MemoryRead.kind else None
+        if read and (written := writes.last_of(read, before=seq)) is not None:
+            wanted[written] = True
