@@ -6,12 +6,13 @@ import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from types import MappingProxyType
 
 import pytest
 
 from tests.support.command import WITNESS, witness
-from tests.trail.parties import contents, lines_of, put_lines, record_input, verdict
+from tests.trail.parties import contents, edit_settings, lines_of, put_lines, record_input, verdict
 from witness.trail import Entry, Input, Payload, ToolCall, Trail, WitnessError
 from witness.trail.event import MAX_PAYLOAD
 
@@ -240,3 +241,23 @@ def test_nothing_is_chained_to_an_edited_last_event(trail, path):
     put_lines(path, [b"".join(lines_of(path)).replace(b"secret-9", b"public-9").rstrip()])
     assert record_input(path, LINE).code == 2
     assert verdict(path) == (1, 9, "edited")
+
+
+def test_entry_prints_the_silence_that_the_trail_was_made_with(path, notary):
+    made = witness("trail", "init", path, "--max-silence", "10m")
+    assert witness("trail", "anchor", path, *notary.option).code == 0  # which writes the settings again
+    assert witness("trail", "entry", path).out == made.out
+    assert 'max_silence = "2h"' in witness("trail", "entry", path, "--max-silence", "2h").out
+    assert witness("trail", "entry", path).out == made.out
+
+
+def test_entry_says_when_the_trail_kept_no_silence(path):
+    result = witness("trail", "entry", Path(__file__).with_name("v1") / "trail")
+    assert 'max_silence = "1h"' in result.out
+    assert "does not say which max_silence" in result.err
+
+
+def test_a_kept_silence_that_is_no_duration_does_not_reach_the_entry(empty, path):
+    edit_settings(path, max_silence='1h"\n[[log]]')
+    result = witness("trail", "entry", path)
+    assert (result.code, result.out, "max_silence" in result.err) == (2, "", True)

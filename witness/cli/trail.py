@@ -16,7 +16,7 @@ from witness.cli._options import DURATION, PATH, Parsed, json_option
 from witness.cli._output import say, say_json
 from witness.core.encoding import printable, quoted
 from witness.core.errors import Invalid
-from witness.system.clock import Clock, read_duration
+from witness.system.clock import Clock
 
 if TYPE_CHECKING:
     from witness.trail.folder import Folder, Witness
@@ -30,18 +30,17 @@ folder_argument = click.argument("path", metavar="DIR", type=PATH)
 
 
 def _read_silence(text: str) -> str:
-    if not read_duration(text):
-        raise Invalid("a duration must be longer than zero")
-    return text.strip()
+    from witness.trail.folder import read_silence
+
+    return read_silence(text)
 
 
-silence_option = click.option(
-    "--max-silence",
-    type=Parsed("duration", _read_silence),
-    default="1h",
-    show_default=True,
-    help="How long the witness waits for new events before it raises log-silent.",
-)
+def silence_option(default: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--max-silence",
+        type=Parsed("duration", _read_silence),
+        help=f"How long the witness waits for new events before it raises log-silent. Default: {default}.",
+    )
 
 
 unanchored_option = click.option(
@@ -128,7 +127,14 @@ def _note(text: str) -> None:
     click.echo(printable(text, 2000), err=True)
 
 
-def _show_entry(folder: "Folder", max_silence: str, as_json: bool) -> None:
+def _show_entry(folder: "Folder", max_silence: str | None, as_json: bool) -> None:
+    from witness.trail.folder import MAX_SILENCE
+
+    if not (max_silence := max_silence or folder.settings().max_silence):
+        max_silence = MAX_SILENCE
+        _note(
+            "witness: warning: this trail does not say which max_silence it was made with. Give --max-silence."
+        )
     vkey = str(folder.key)
     entry = ["[[log]]", f"vkey = {json.dumps(vkey, ensure_ascii=False)}", f'max_silence = "{max_silence}"']
     if as_json:
@@ -152,22 +158,22 @@ def command() -> None:
     "--origin", metavar="NAME", help="A unique name, like example.com/agent-7. Default: a random one."
 )
 @witness_option("A witness to anchor at. Repeatable; `anchor` can add one later.")
-@silence_option
+@silence_option("1h")
 @json_option
-def init(path: Path, origin: str | None, pairs: Pairs, max_silence: str, as_json: bool) -> None:
+def init(path: Path, origin: str | None, pairs: Pairs, max_silence: str | None, as_json: bool) -> None:
     """Make a trail, and print the [[log]] entry for the witness's operator."""
-    from witness.trail.folder import Folder
+    from witness.trail.folder import MAX_SILENCE, Folder
 
-    folder = Folder.create(path, origin, _witnesses(pairs))
+    folder = Folder.create(path, origin, _witnesses(pairs), max_silence or MAX_SILENCE)
     _note(f"Made a trail in {path}. The witness's operator adds this entry to witness.toml:")
-    _show_entry(folder, max_silence, as_json)
+    _show_entry(folder, None, as_json)
 
 
 @command.command()
 @folder_argument
-@silence_option
+@silence_option("what the trail was made with")
 @json_option
-def entry(path: Path, max_silence: str, as_json: bool) -> None:
+def entry(path: Path, max_silence: str | None, as_json: bool) -> None:
     """Print the [[log]] entry again."""
     _show_entry(_open(path), max_silence, as_json)
 

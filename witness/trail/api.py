@@ -11,7 +11,7 @@ from witness.core.errors import Invalid
 from witness.system.clock import Clock
 from witness.trail.chain import Broken, Chain, earliest
 from witness.trail.event import Draft, Event, draft
-from witness.trail.folder import Folder, Witness
+from witness.trail.folder import MAX_SILENCE, Folder, Witness
 from witness.trail.kinds import Payload, fields_of
 from witness.trail.redact import redact
 from witness.trail.report import Anchoring, Report
@@ -39,10 +39,15 @@ class Trail:
 
     @classmethod
     def create(
-        cls, path: str | os.PathLike[str], *, origin: str | None = None, witnesses: Iterable[Witness] = ()
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        origin: str | None = None,
+        witnesses: Iterable[Witness] = (),
+        max_silence: str = MAX_SILENCE,
     ) -> Self:
         """Make a key and an empty trail. It never overwrites."""
-        Folder.create(Path(path), origin, witnesses)
+        Folder.create(Path(path), origin, witnesses, max_silence)
         return cls(path)
 
     @property

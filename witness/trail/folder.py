@@ -4,7 +4,7 @@ import os
 import secrets
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
@@ -14,12 +14,14 @@ from witness.core import jsontext
 from witness.core.ed25519 import PrivateKey
 from witness.core.encoding import printable, quoted
 from witness.core.errors import Invalid, LocalError
+from witness.system.clock import read_duration
 from witness.system.files import cause, read_text, sync_folder, write_atomic
 from witness.system.keytext import key_text, read_key_file
 from witness.system.urls import base_url
 from witness.trail.journal import EVENTS, Journal, holding
 
 FORMAT = "witness-node.trail.v1"
+MAX_SILENCE = "1h"
 SETTINGS, KEY, HEAD, ANCHORS = "trail.json", "private.key", "head.json", "anchors.jsonl"
 
 
@@ -55,20 +57,42 @@ def check_format(document: jsontext.Json, expected: str, path: Path) -> None:
     raise Invalid(f"its format must be {expected!r}, not {quoted(found)}")
 
 
+def read_silence(value: object) -> str:
+    if not read_duration(value):
+        raise Invalid("a duration must be longer than zero")
+    return str(value).strip()
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """What `trail.json` holds."""
+
+    key: VerifierKey
+    witnesses: tuple[Witness, ...]
+    max_silence: str | None  # None in a trail from before it was kept
+
+    def __bytes__(self) -> bytes:
+        listed = {witness.vkey: {"url": witness.url, "vkey": witness.vkey} for witness in self.witnesses}
+        settings = {"format": FORMAT, "vkey": str(self.key), "witnesses": list(listed.values())}
+        return jsontext.indented(settings | ({"max_silence": self.max_silence} if self.max_silence else {}))
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.key, _ = self._settings()
+        self.key = self.settings().key
         # The chain starts from the key, so its events fit no other trail.
         self.journal = Journal(path, sha256(f"{FORMAT}\n{self.key}\n".encode()).hexdigest())
 
     @classmethod
-    def create(cls, path: Path, origin: str | None, witnesses: Iterable[Witness]) -> Self:
+    def create(
+        cls, path: Path, origin: str | None, witnesses: Iterable[Witness], max_silence: str = MAX_SILENCE
+    ) -> Self:
         private = PrivateKey()
         name = f"trail/{secrets.token_hex(8)}" if origin is None else origin
         if not name.isprintable() or len(name.encode()) > MAX_NAME:
             raise Invalid(f"the origin must be printable text of at most {MAX_NAME} bytes")
-        settings = _settings_text(NoteSigner(name, private).key, witnesses)
+        settings = bytes(Settings(NoteSigner(name, private).key, tuple(witnesses), read_silence(max_silence)))
         for file in (SETTINGS, KEY, EVENTS, ANCHORS, HEAD):
             if (path / file).exists():
                 raise LocalError(
@@ -85,7 +109,7 @@ class Folder:
         return cls(path)
 
     def witnesses(self) -> list[Witness]:
-        return self._settings()[1]
+        return list(self.settings().witnesses)
 
     def require_witnesses(self) -> list[Witness]:
         if not (witnesses := self.witnesses()):
@@ -95,7 +119,8 @@ class Folder:
     def add_witnesses(self, witnesses: Iterable[Witness]) -> None:
         """A witness that is listed already takes the new URL."""
         with self.upkeep():
-            write_atomic(self.path / SETTINGS, _settings_text(self.key, [*self.witnesses(), *witnesses]))
+            kept = self.settings()
+            write_atomic(self.path / SETTINGS, bytes(replace(kept, witnesses=(*kept.witnesses, *witnesses))))
 
     def upkeep(self) -> AbstractContextManager[None]:
         """Held while signing, anchoring or redacting. Recording never waits for it."""
@@ -109,7 +134,7 @@ class Folder:
             )
         return signer
 
-    def _settings(self) -> tuple[VerifierKey, list[Witness]]:
+    def settings(self) -> Settings:
         path = self.path / SETTINGS
         if not path.is_file():
             raise LocalError(
@@ -120,7 +145,8 @@ class Folder:
             check_format(settings, FORMAT, path)
             match settings:
                 case {"vkey": str(vkey), "witnesses": list(listed)}:
-                    return VerifierKey.parse(vkey), [_read_witness(entry) for entry in listed]
+                    witnesses = tuple(map(_read_witness, listed))
+                    return Settings(VerifierKey.parse(vkey), witnesses, _kept_silence(settings))
             raise Invalid("it must hold a vkey and a list of witnesses")
         except Invalid as error:
             raise LocalError(f"{printable(path)} is damaged: {error}. Restore it from a backup") from None
@@ -133,7 +159,8 @@ def _read_witness(entry: object) -> Witness:
     raise Invalid("each witness must have a url and a vkey")
 
 
-def _settings_text(key: VerifierKey, witnesses: Iterable[Witness]) -> bytes:
-    listed = {witness.vkey: {"url": witness.url, "vkey": witness.vkey} for witness in witnesses}
-    settings = {"format": FORMAT, "vkey": str(key), "witnesses": list(listed.values())}
-    return jsontext.indented(settings)
+def _kept_silence(settings: jsontext.Json) -> str | None:
+    try:
+        return read_silence(settings["max_silence"]) if "max_silence" in settings else None
+    except Invalid as error:
+        raise Invalid(f"max_silence: {error}") from None
