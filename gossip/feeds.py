@@ -3,24 +3,28 @@
 A URL names one growing file, or day files: with `{date}` in it, or as their copy `latest.jsonl`.
 Nothing in a feed is believed but registry-signed heads, and whatever is wrong with it is the feed's fault.
 A gap note that the feed's witness signed explains missing lines, and the steps back of a clock that was ahead.
+A cache may serve an older copy, which looks like a cut until the newer one is back.
 """
 
+import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 
 from gossip.sightings import Sightings, seq_of, time_of
-from gossip.tail import Changed, Missing, Position, follow
+from gossip.tail import DEFAULT_TIMEOUTS, Changed, End, Missing, Position, Shorter, Timeouts, end_of, follow
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, Outage
-from witness.core.jsontext import Json
+from witness.core.jsontext import Json, load_object
 from witness.f916.lines import CLOCK, LOST, line_hash, line_signed_by, missing_in, unexplained
-from witness.system.clock import DAY, day_of, iso
+from witness.system.clock import DAY, HOUR, day_of, iso
 from witness.system.http import Http
 
-MAX_HEADS = 20_000  # of one reading; the next goes on from there
+MAX_HEADS = 10_000  # of one reading; the next goes on from there
 MAX_LINES = 200_000
+LEAST_LINES = 1000  # that a reading takes although its time is up
 CATCH_UP_DAYS = 7
 
 _DISORDER = 600_000  # overlapping runs of an honest witness append a little out of order
@@ -36,12 +40,15 @@ class FileCursor(Position, omit_defaults=True):
     first_seq: int = 0
     seq: int = 0  # of that last line
     key: str = ""  # that it names
+    last: str = ""  # the hash of its last line, of any shape
+    dated: int = 0  # the latest `at`, even if that was still to come
+    older_since: int = 0  # since when each answer has been an older copy
 
 
 class Cursor(msgspec.Struct, omit_defaults=True):
     """All that is remembered of a feed between readings. `msgspec.to_builtins` makes it JSON."""
 
-    files: dict[str, FileCursor] = {}  # by day, or "" for the one file
+    files: dict[str, FileCursor] = {}  # by day, and "" for the one file or `latest.jsonl`
     holes: list[tuple[int, int]] = []  # missing seqs, whose note may be in what a limit left unread
 
 
@@ -55,9 +62,32 @@ class Reading:
     more: bool  # a limit was reached, so read again
 
 
-async def read_feed(http: Http, url: str, cursor: Cursor, seen: Sightings, now: int) -> Reading:
+@dataclass(frozen=True, slots=True)
+class Limits:
+    timeouts: Timeouts = DEFAULT_TIMEOUTS
+    patience: float = HOUR / 1000  # an older copy that is served for longer is a cut
+    time_is_up: Callable[[], bool] = lambda: False
+
+
+_DEFAULT_LIMITS = Limits()
+
+
+async def read_newest(http: Http, url: str, seen: Sightings, now: int, timeouts: Timeouts) -> int | None:
+    """Read a feed's last lines into `seen`. Gives its size, if it is one file. Raises `Outage`."""
+    for name in dict.fromkeys(url.replace("{date}", day_of(day)) for day in (now, now - DAY)):
+        if end := await end_of(http, name, timeouts):
+            for text in end.lines[-LEAST_LINES:]:
+                seen.take(text)
+                await asyncio.sleep(0)
+            return end.size if name == url and not url.endswith(_LATEST) else None
+    return None
+
+
+async def read_feed(
+    http: Http, url: str, cursor: Cursor, seen: Sightings, now: int, limits: Limits = _DEFAULT_LIMITS
+) -> Reading:
     """Read what has been added since `cursor` into `seen`."""
-    reader = _Reader(http, seen, now, cursor.holes)
+    reader = _Reader(http, seen, now, cursor.holes, limits)
     files = {day: msgspec.structs.replace(file) for day, file in cursor.files.items()}
     problem = None
     try:
@@ -73,12 +103,16 @@ async def read_feed(http: Http, url: str, cursor: Cursor, seen: Sightings, now: 
 
 
 class _Reader:
-    def __init__(self, http: Http, seen: Sightings, now: int, holes: list[tuple[int, int]]) -> None:
+    def __init__(
+        self, http: Http, seen: Sightings, now: int, holes: list[tuple[int, int]], limits: Limits
+    ) -> None:
+        self._limits = limits
+        self._may_pause = True
         self._http = http
         self._seen = seen
         self._now = now
         self._lines = 0
-        self._most_heads = len(seen.heads) + MAX_HEADS
+        self._most_heads = seen.head_count + MAX_HEADS
         self._elsewhere: list[tuple[int, int]] = []  # what this reading's clock notes name
         self.holes = list(holes)
         self.rewritten: str | None = None
@@ -111,14 +145,15 @@ class _Reader:
                 self.rewritten = None
         if not before or not url.endswith(_LATEST):
             return
-        if anew:
-            await self._catch_up(url, before, files[""].day)
-        elif (
-            _was_ahead(before) and "" < files[""].day < before.day
-        ):  # the note may be in a day that we missed
-            change, self.rewritten = self.rewritten, None
-            await self._catch_up(url, before, files[""].day)
+        if not anew and _was_ahead(before) and "" < files[""].day < before.day:
+            # The note may be in a day that we missed, and the step back is judged in this reading.
+            change, self.rewritten, self._may_pause = self.rewritten, None, False
+            await self._catch_up(url, self._missed(before, files[""].day))
             self.rewritten = self.rewritten or (None if self._is_left(before) else change)
+        elif anew:
+            files |= self._missed(before, files[""].day)
+        if not self.more:
+            await self._catch_up(url, files)
 
     def _moved_on(self, before: FileCursor, after: FileCursor) -> bool:
         """Whether `latest.jsonl` has become another day's file: at midnight, or with its witness's clock."""
@@ -133,54 +168,89 @@ class _Reader:
         """Whether a note says that the witness has gone on from this file in another."""
         return not unexplained((file.seq, file.seq), self._elsewhere)
 
-    async def _catch_up(self, url: str, before: FileCursor, until: str) -> None:
-        """The day files beside `latest.jsonl` hold what we missed, if they are published."""
+    def _missed(self, before: FileCursor, until: str) -> dict[str, FileCursor]:
         since = day_of(before.newest) if _was_ahead(before) else before.day
         known = {before.day: msgspec.structs.replace(before, etag="")}
-        for day in self._days_since(since):
-            if since <= day < until:
-                with suppress(Outage):
-                    await self._file(f"{url.removesuffix(_LATEST)}/{day}.jsonl", known, day)
+        return {day: known.get(day, FileCursor()) for day in self._days_since(since) if since <= day < until}
+
+    async def _catch_up(self, url: str, files: dict[str, FileCursor]) -> None:
+        """The day files beside `latest.jsonl` hold what we missed, if they are published."""
+        for day in sorted(files.keys() - {""}):
+            with suppress(Outage):
+                if not await self._file(f"{url.removesuffix(_LATEST)}/{day}.jsonl", files, day):
+                    return
+            del files[day]
 
     def _days_since(self, first: str) -> list[str]:
         days = [day_of(self._now - ago * DAY) for ago in range(CATCH_UP_DAYS, -1, -1)]
         return [day for day in days if day >= min(first, days[-2])]
 
-    async def _file(self, url: str, files: dict[str, FileCursor], name: str) -> None:
+    async def _file(self, url: str, files: dict[str, FileCursor], name: str) -> bool:
+        """False if a limit stopped it."""
         change = None
         if name in files:
             try:
-                await self._follow(url, files[name])
-                return
+                return await self._go_on(url, files[name])
             except Changed as error:
                 change = str(error)
         fresh = FileCursor()
         try:
-            await self._follow(url, fresh)
+            ended = await self._follow(url, fresh)
         except Outage:
             if fresh.day:  # real lines came before the connection failed
                 files[name], self.rewritten = fresh, change or self.rewritten
             raise
         files[name], self.rewritten = fresh, change or self.rewritten
+        return ended
 
-    async def _follow(self, url: str, file: FileCursor) -> None:
+    async def _go_on(self, url: str, file: FileCursor) -> bool:
+        """As `_follow`, but an older copy leaves our place as it is, until `patience` has run out."""
+        try:
+            ended = await self._follow(url, file)
+        except Changed as change:
+            if not (shorter := isinstance(change, Shorter)) and not url.endswith(_LATEST):
+                raise
+            end = await end_of(self._http, url, self._limits.timeouts) or End([], 0)
+            since = min(file.older_since or self._now, self._now)
+            overdue = self._now - since > self._limits.patience * 1000
+            if shorter and end.size >= file.offset and file.checked:  # another copy: look at all of it
+                file.checked, file.etag = 0, ""
+                return await self._go_on(url, file)
+            lines = _objects_in(end)
+            flapping = shorter and end.size >= file.offset
+            if overdue or not (flapping or _is_older(end, lines, file, shorter=shorter)):
+                raise
+            for line in lines:
+                self._seen.take_again(line)
+                await asyncio.sleep(0)
+            file.older_since = since
+            return True
+        file.older_since = 0
+        return ended
+
+    async def _follow(self, url: str, file: FileCursor) -> bool:
         seen, start = self._seen, file.offset
         lines, objects, newest = seen.lines, seen.objects, file.newest
 
         def take(text: bytes | None, whole: bool) -> bool:
             nonlocal newest
+            if text == b"":
+                return True
             self._lines += 1
             if text and not start and seen.lines == lines and text.lstrip(b"\xef\xbb\xbf").startswith(b"<"):
                 raise Outage("it serves a web page, not lines of JSON")
-            if whole and text != b"":
+            if whole:
                 newest = self._check(file, text or b"", seen.take(text), newest)
             elif text and (text.endswith(b"}") or not text.startswith(b"{")):
                 seen.take(text)  # only its newline is missing; a torn line waits for its end
-            return len(seen.heads) < self._most_heads and self._lines < MAX_LINES
+            paused = self._may_pause and self._lines >= LEAST_LINES and self._limits.time_is_up()
+            return seen.head_count < self._most_heads and self._lines < MAX_LINES and not paused
 
-        self.more |= not await follow(self._http, url, file, self._now, take)
+        ended = await follow(self._http, url, file, self._now, take, self._limits.timeouts)
+        self.more |= not ended
         if not start and seen.lines > lines and seen.objects == objects:
             raise Outage("it serves something other than lines of JSON")
+        return ended
 
     def _check(self, file: FileCursor, text: bytes, line: Json, newest_before: int) -> int:
         """Gives the time that the lines after this one may not be much older than."""
@@ -188,12 +258,13 @@ class _Reader:
         if missing and reason == CLOCK:
             self._elsewhere.append(missing)
             file.newest, newest_before = (min(each, time_of(line)) for each in (file.newest, newest_before))
-        if at := min(time_of(line), self._now + _DISORDER):
+        file.last, file.dated = line_hash(text), max(file.dated, dated := time_of(line))
+        if at := min(dated, self._now + _DISORDER):
             if at < newest_before - _DISORDER:
                 self.rewritten = (
                     f"it was backfilled: a line dated {iso(at)} follows one of {iso(newest_before)}"
                 )
-            file.day = file.day or day_of(time_of(line) if "line_sig" in line else at)
+            file.day = file.day or day_of(dated if "line_sig" in line else at)
             file.newest = max(file.newest, min(at, self._now))
         if "line_sig" in line:
             self._link(file, text, line, missing if reason == CLOCK else None)
@@ -211,7 +282,7 @@ class _Reader:
             else:
                 self.rewritten = _UNLINKED
         file.first_seq = file.first_seq if file.tip else seq
-        file.tip, file.seq, file.key = line_hash(text), seq, str(line.get("witness_public_key"))[:64]
+        file.tip, file.seq, file.key = file.last, seq, str(line.get("witness_public_key"))[:64]
 
     def _note_in(self, file: FileCursor, line: Json) -> tuple[object, tuple[int, int] | None]:
         """The reason and the seqs of a gap note that comes in its turn, under the key of the feed's witness."""
@@ -221,6 +292,26 @@ class _Reader:
                 if line_signed_by(line, key) and (line.get("reason") != CLOCK or seq == missing[1] + 1):
                     return line.get("reason"), missing
         return None, None
+
+
+def _objects_in(end: End) -> list[Json]:
+    found = []
+    for text in end.lines[-LEAST_LINES:]:
+        with suppress(Invalid):
+            found.append(load_object(text, "a line"))
+    return found
+
+
+def _is_older(end: End, lines: list[Json], file: FileCursor, *, shorter: bool) -> bool:
+    """Whether the file may once have ended like this: before our last line, and with none that is newer."""
+    if not lines:
+        return not end.size
+    newest = max(map(time_of, lines))
+    if newest > max(file.dated, file.newest) or 0 < file.seq <= max(map(seq_of, lines)):
+        return False
+    if file.last in map(line_hash, end.lines):
+        return False
+    return shorter or day_of(newest) < file.day  # `latest.jsonl` was another day's file then
 
 
 def _was_ahead(file: FileCursor) -> bool:

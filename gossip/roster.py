@@ -67,6 +67,17 @@ class Discovery(msgspec.Struct, frozen=True, omit_defaults=True):
     offered_url: str | None = None
 
 
+class CatchingUp(msgspec.Struct, frozen=True):
+    """How much of a feed has been read, while that is not all."""
+
+    lines: int
+    percent: int | None  # of its bytes, where it is one file
+
+    def __str__(self) -> str:
+        share = "" if self.percent is None else f" ({self.percent}%)"
+        return f"we are catching up with it: {self.lines:,} lines read{share}"
+
+
 class FeedRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     """What we remember of one feed."""
 
@@ -79,6 +90,8 @@ class FeedRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     pins: str = ""  # the registries' keys under which it was read: with others, other lines count
     refusals: dict[str, Refusal] = {}  # by log, until its witness countersigns that log again
     trouble: str | None = None  # why its last reading is no agreement
+    catching_up: CatchingUp | None = None
+    evidence_page: int = 0  # the last that was taken in, of a look beside the feed that has not ended
 
 
 def discovery(tx: Tx, domain: str) -> Discovery | None:
@@ -163,8 +176,12 @@ def notices(config: Config, tx: Tx) -> dict[str, str]:
         if keys.last and tx.now - keys.last.followed_at < _NEWS:
             found[name] = [f"followed its rotation of {iso(keys.last.starts_at)} to the key {keys.key}"]
     for feed in feeds(config):
-        if feed.section.optional and (at := feed_record(tx, feed).rewritten_at) and tx.now - at < _NEWS:
+        record = feed_record(tx, feed)
+        if feed.section.optional and (at := record.rewritten_at) and tx.now - at < _NEWS:
             found.setdefault(feed.name, []).append(f"it was found rewritten at {iso(at)}")
+        if since := max((file.older_since for file in record.cursor.files.values()), default=0):
+            text = f"since {iso(since)} it has served an older copy than we have read, as a cache may"
+            found.setdefault(feed.name, []).append(text)
     return {name: "; ".join(texts) for name, texts in found.items()}
 
 

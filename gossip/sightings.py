@@ -1,6 +1,8 @@
 """What the lines of a feed show: registry-signed heads, and which of them its witness countersigned."""
 
+from collections import defaultdict, deque
 from contextlib import suppress
+from functools import lru_cache, partial
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ from witness.system.urls import canonical_origin
 from witness.verify.feeds import Line
 
 _REMEMBERED = 4096
+_CREDITED = 64  # the last lines of each log: a countersignature counts only as its witness's newest word
+_COUNTERSIGNATURE = ("at", "registry", "log", "tree_size", "root", "witness_sig", "witness_public_key")
 
 Moment = tuple[int, int]  # a line's time and its seq. Files are not read in the order of their lines
 
@@ -35,9 +39,12 @@ class Sightings:
         self.keys_held = Lineage(key, {}) if isinstance(key, PublicKey) else key
         self._signed_at = 0  # the time of `last_signer`'s line
         self._opened: dict[bytes, Head] = {}
-        self.heads: dict[
-            Head, bool
-        ] = {}  # in order of appearance; true if the pinned witness countersigned it
+        self._heads: dict[Head, bool] = {}
+        self._last_signer: PublicKey | None = None
+        self._unchecked: dict[LogId, deque[tuple[int, Head, Json]]] = defaultdict(
+            partial(deque, maxlen=_CREDITED)
+        )
+        self.earlier: list[Head] = []  # of lines that were read before, or should have been
         self.refused: set[Head] = set()  # those that its witness, at its last word, would not sign
         self.refusals: dict[Head, Refusal] = {}  # the latest of each head, short of mere outages
         self.countersigned_at: dict[LogId, Moment] = {}
@@ -46,7 +53,22 @@ class Sightings:
         self.objects = 0  # lines that are JSON objects
         self.newest = 0  # the latest `at` of a line with such a head
         self.registry: str | None = None  # the origin that those lines name
-        self.last_signer: PublicKey | None = None  # where a key is pinned: whose countersignature came last
+
+    @property
+    def heads(self) -> dict[Head, bool]:
+        """In order of appearance; true if one of the last lines is the pinned witness's countersignature."""
+        self._check_countersignatures()
+        return self._heads
+
+    @property
+    def head_count(self) -> int:
+        return len(self._heads)
+
+    @property
+    def last_signer(self) -> PublicKey | None:
+        """Where a key is pinned: whose countersignature came last."""
+        self._check_countersignatures()
+        return self._last_signer
 
     def take(self, text: bytes | str | None) -> Json:
         """Take one line, or None for one that is too long. Gives its fields, if it has any."""
@@ -61,11 +83,11 @@ class Sightings:
         if not heads:
             self.unused += 1
             return line
-        self.newest = max(self.newest, time_of(line))
+        moment = time_of(line), seq_of(line)
+        self.newest = max(self.newest, moment[0])
         self.registry = self.registry or _origin_in(line)
         for head in heads:
-            self.heads.setdefault(head, False)
-        moment = time_of(line), seq_of(line)
+            self._heads.setdefault(head, False)
         if str(line.get("status")).startswith("refused"):
             self.refused.update(heads)
             if Line(status=str(line["status"]), consistency=str(line.get("consistency"))).accuses:
@@ -78,8 +100,14 @@ class Sightings:
                     moment, self.countersigned_at.get(heads[0].log, moment)
                 )
         if self.keys_held and "witness_sig" in line:
-            self._credit(heads[0], line, self.keys_held)
+            self._unchecked[heads[0].log].append(
+                (self.lines, heads[0], {name: line.get(name) for name in _COUNTERSIGNATURE})
+            )
         return line
+
+    def take_again(self, line: Json) -> None:
+        """A line of an older copy. Its heads count, but it says nothing of where its witness stands now."""
+        self.earlier += [head for row in heads_in(line) if (head := self._open(row, line))]
 
     def key_of(self, line: Json) -> PublicKey | None:
         """Where a witness is pinned, the key of its that may have signed this line."""
@@ -101,6 +129,13 @@ class Sightings:
                 return None
         return self._opened[name]
 
+    def _check_countersignatures(self) -> None:
+        waiting = sorted(item for lines in self._unchecked.values() for item in lines)
+        self._unchecked.clear()
+        for _, head, line in waiting:
+            assert self.keys_held
+            self._credit(head, line, self.keys_held)
+
     def _credit(self, head: Head, line: Json, keys: Lineage) -> None:
         signer, at = keys.key, time_of(line)
         with suppress(Invalid):
@@ -108,18 +143,23 @@ class Sightings:
         # A former key's thief can backdate a line, but not the head that the registry signed.
         held = keys.held(signer, max(at, head.signed.created_at if isinstance(head.signed, Stamp) else 0))
         counts_as = keys.key if held else signer
-        known = counts_as == self.last_signer and (self.heads[head] or not held)
+        known = counts_as == self._last_signer and (self._heads[head] or not held)
         # The status is unsigned, and the origin is whatever its operator typed: an alias too.
         if known or countersigned_by(line | {"status": COUNTERSIGNED}, signer):
-            self.heads[head] |= held
+            self._heads[head] |= held
             if at >= self._signed_at or not at:
-                self.last_signer, self._signed_at = counts_as, at
+                self._last_signer, self._signed_at = counts_as, at
 
 
 def time_of(line: Json) -> int:
     """When a line says that it was written, or 0."""
+    return _instant(at) if isinstance(at := line.get("at"), str) and len(at) <= 64 else 0
+
+
+@lru_cache(maxsize=64)  # the lines of one run share their time, and each is asked for it more than once
+def _instant(text: str) -> int:
     try:
-        return max(0, read_iso(line.get("at"), "at"))
+        return max(0, read_iso(text, "at"))
     except Invalid:
         return 0
 

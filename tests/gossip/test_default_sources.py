@@ -53,7 +53,7 @@ async def test_a_dead_optional_feed_is_shown_but_only_the_last_is_an_incident(wo
         ["no-live-source"],
         "not compared",
     )
-    cron.files["/feed"] = content.splitlines(True)[0]
+    cron.files["/feed"] = content.splitlines(True)[1]
     await rounds(world)
     assert (await alice.kinds(), "rewritten" in (await rows(alice))["feed"]["notice"]) == ([], True)
 

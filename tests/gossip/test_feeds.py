@@ -21,7 +21,7 @@ from witness.sim.registry import SimRegistry
 from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.client import Client
 from witness.system.clock import day_of, iso
-from witness.system.http import Http, Stream
+from witness.system.http import Http, Response, Stream
 
 DAY = 86400
 FEED = "/feed.jsonl"
@@ -145,14 +145,85 @@ async def test_bad_lines_are_counted_and_the_rest_is_used(feed):
 
 
 @pytest.mark.parametrize("keep", [0, 1, 3])
-async def test_a_cut_feed_is_reported_once(feed, keep):
+async def test_a_cut_that_lasts_is_reported_once(feed, keep):
     feed.add(feed.lines(4))
     await feed.read_well()
     feed.files[FEED] = b"".join(feed.files[FEED].splitlines(keepends=True)[:keep])
+    await feed.read_well()
+    feed.clock.advance(3601)
     await feed.read()
     assert "cut" in feed.reading.rewritten
     feed.add(feed.lines())
     assert await feed.read_well() == [5]
+
+
+@pytest.mark.parametrize("keep", [0, 1, 3])
+async def test_a_cache_that_serves_an_older_copy_is_no_rewrite(feed, keep):
+    feed.add(whole := feed.lines(4))
+    await feed.read_well()
+    for _ in range(3):
+        feed.files[FEED] = b"".join(whole.splitlines(keepends=True)[:keep])
+        assert await feed.read_well() == []
+        feed.clock.advance(3000)
+        feed.files[FEED] = whole
+        assert await feed.read_well() == []
+    feed.add(feed.lines())
+    assert await feed.read_well() == [5]
+
+
+@pytest.mark.parametrize("refusals", [1, 2])
+async def test_a_416_between_two_equal_answers_is_no_rewrite(refusals):
+    feed, left = Follower(), [Response(416)] * refusals
+
+    async def flapping(request):
+        return left.pop() if left and "Range" in request.headers else await feed.host.handle(request)
+
+    feed.http.hosts["https://feed.example"] = flapping
+    feed.add(feed.lines(4))
+    assert [await feed.read_well() for _ in range(3)] == [[1, 2, 3, 4], [], []]
+    assert not left
+
+
+@pytest.mark.parametrize("change", ["a line is dropped", "it goes on from an older copy", "it grows back"])
+async def test_a_shorter_file_that_is_no_older_copy_is_a_rewrite_at_once(feed, change):
+    feed.add(whole := feed.lines(4))
+    await feed.read_well()
+    first, _, *rest = whole.splitlines(keepends=True)
+    feed.clock.advance(60)
+    if change == "it grows back":
+        feed.files[FEED] = first
+        await feed.read_well()
+    added = (
+        b"".join(rest) if change == "a line is dropped" else feed.lines(4 if change == "it grows back" else 1)
+    )
+    feed.files[FEED] = first + added
+    await feed.read()
+    assert feed.reading.rewritten
+
+
+async def test_yesterdays_latest_from_a_cache_is_no_rewrite():
+    feed = Follower("/r/latest.jsonl")
+    feed.files["/r/latest.jsonl"] = yesterday = feed.lines(3)
+    await feed.read_well()
+    feed.clock.advance(DAY)
+    today = feed.lines()
+    for copy, sizes in ((today, [4]), (yesterday, []), (today + feed.lines(), [5])):
+        feed.files["/r/latest.jsonl"] = copy
+        assert await feed.read_well() == sizes
+
+
+async def test_days_missed_beside_latest_are_read_to_their_end_over_several_readings(monkeypatch):
+    feed = Follower("/r/latest.jsonl")
+    feed.files["/r/latest.jsonl"] = first = feed.lines()
+    sizes = await feed.read_well()
+    for earlier in (first, b""):
+        feed.files[f"/r/{day_of(feed.clock.now())}.jsonl"] = earlier + feed.lines(4)
+        feed.clock.advance(DAY)
+    feed.files["/r/latest.jsonl"] = feed.lines()
+    monkeypatch.setattr(feeds, "MAX_LINES", 3)
+    for _ in range(4):
+        sizes += await feed.read_well()
+    assert (sorted(sizes), feed.reading.more) == (list(range(1, 11)), False)
 
 
 async def test_a_line_put_in_the_middle_is_reported_and_used(feed):

@@ -107,7 +107,10 @@ async def test_a_cut_feed_is_held_against_the_feed_for_long_enough_to_alert(worl
     cron.publish(registry.grow(), registry.grow())
     await rounds(world)
     cron.files["/feed"] = cron.files["/feed"].splitlines(keepends=True)[0]
-    await rounds(world, 2, seconds=900)
+    await rounds(world)
+    assert (await alice.kinds(), "older copy" in (await rows(alice))[NAME]["notice"]) == ([], True)
+    await rounds(world, seconds=3601)
+    await rounds(world, seconds=900)
     [incident] = (await alice.status())["incidents"]
     assert (incident["kind"], incident["subject"], incident["registry"]) == ("feed-rewritten", NAME, None)
     assert {line["status"] for line in alice.lines()} == {"countersigned"}

@@ -39,7 +39,8 @@ class FileHost:
             return Response(304, b"", headers)
         if not self.ranges or "range" not in asked:
             return Response(200, body, headers)
-        start = int(re.fullmatch(r"bytes=(\d+)-", asked["range"])[1])
+        first, last = re.fullmatch(r"bytes=(\d*)-(\d*)", asked["range"]).groups()
+        start = int(first) if first else max(0, len(body) - int(last))
         if start >= len(body):
             return Response(416)
         return Response(

@@ -33,7 +33,13 @@ _NOT_COSIGNED = "its checkpoint lacks a valid cosignature of the key that we pin
 def jobs(ctx: Context) -> list[Job]:
     interval = ctx.config.gossip.interval
     return [
-        Job(f"feed {feed.name}", Stage.FEEDS, feed.section.poll or interval, Monitor(ctx, feed).read)
+        Job(
+            f"feed {feed.name}",
+            Stage.FEEDS,
+            feed.section.poll or interval,
+            Monitor(ctx, feed).read,
+            side=True,
+        )
         for feed in roster.feeds(ctx.config)
         if feed.section.is_monitoring_route
     ]
@@ -68,8 +74,12 @@ class Monitor:
     async def _read_all(self, key: PublicKey | None) -> _Reading:
         ctx, reading = self._ctx, _Reading(key)
         urls, reading.whole = await ctx.store.read(self._urls)
+        until = ctx.clock.monotonic() + ctx.workers.budget / 4  # leaves time for a request that hangs
         try:
             for url in urls:
+                if ctx.clock.monotonic() > until:
+                    reading.whole = False
+                    break
                 await self._read_one(url, reading)
                 reading.asked += 1
         except Outage as outage:

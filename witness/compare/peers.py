@@ -38,7 +38,13 @@ _ROSTER_INTERVALS = 10  # gossip intervals between two look-ups of a domain
 def jobs(ctx: Context) -> list[Job]:
     interval, peers = ctx.config.gossip.interval, ctx.part(Peers)
     return [
-        Job("discover", Stage.PREPARE, interval * _ROSTER_INTERVALS, partial(discovery.keep_roster, ctx)),
+        Job(
+            "discover",
+            Stage.PREPARE,
+            interval * _ROSTER_INTERVALS,
+            partial(discovery.keep_roster, ctx),
+            side=True,
+        ),
         Job("gossip", Stage.GOSSIP, interval, peers.call_all, (Cue.NEWS,)),
         *feeds.jobs(ctx),
     ]
@@ -54,7 +60,7 @@ class Peers:
 
     async def call_all(self) -> None:
         for peer in await self.all():
-            self._ctx.workers.start(f"gossip {peer.key}", partial(self._call, peer))
+            self._ctx.workers.start(f"gossip {peer.key}", partial(self._call, peer), side=True)
 
     async def all(self) -> list[Peer]:
         await self._refresh()

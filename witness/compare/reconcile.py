@@ -65,7 +65,7 @@ class Reconciler:
         for hearsay in (False, True):
             if due := _in_turn([item for item in unproven if item[0].hearsay is hearsay]):
                 name = f"ask {origin} for {'strangers' if hearsay else 'peers'}"
-                ctx.workers.start(name, partial(self._request, origin, prover, hearsay, due))
+                ctx.workers.start(name, partial(self._request, origin, prover, hearsay, due), side=True)
 
     def _is_due(self, prover: Prover, question: Question, last: Head) -> bool:
         if question.head.size > last.size and prover.polled_at < question.asked_at <= self._ctx.clock.now():

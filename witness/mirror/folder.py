@@ -7,7 +7,7 @@ here is believed: the cursor has a checksum, and every proof is verified before 
 import errno
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -25,6 +25,7 @@ from witness.mirror import treefile
 from witness.mirror.branch import Branch
 from witness.mirror.reading import Flaw, Stretch
 from witness.mirror.rest import Rest
+from witness.mirror.verified import Damaged, VerifiedTree
 from witness.system.files import locked
 
 RESERVED_DISK = 16 << 20  # left free, so that the store can go on
@@ -124,6 +125,15 @@ class MirrorFolder:
             root, hashes = tree.root_at(subtrees, size), tree.consistency_proof(subtrees, size, head.size)
             if verify_consistency(size, root, head.size, head.root, hashes):
                 return Proof(hashes, root)
+            self.drop(branch)
+        return None
+
+    def prefixes(self, branch: Branch, heads: Sequence[Head], larger: Head) -> list[Head] | None:
+        """From a branch that holds `larger`. One that turns out to be damaged is dropped."""
+        with suppress(OSError), treefile.opened(self._tree(branch)) as stored:
+            with suppress(Damaged):
+                subtrees = VerifiedTree(stored, larger)
+                return [h for h in heads if h.size < larger.size and tree.root_at(subtrees, h.size) == h.root]
             self.drop(branch)
         return None
 

@@ -6,7 +6,7 @@ Invariants:
 """
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from witness.f916.client import RegistryClient
 from witness.f916.rows import has_rows
 from witness.mirror.branch import Branch, Doubt
 from witness.mirror.folder import MirrorFolder
-from witness.mirror.outcomes import Broken, Mismatch, Outcome, Reproduced, Unavailable
+from witness.mirror.outcomes import Broken, CatchingUp, Mismatch, Outcome, Reproduced, Unavailable
 from witness.mirror.reading import Flaw, OtherBranch, Position, read
 from witness.system.clock import Clock, iso
 from witness.system.files import cause
@@ -58,10 +58,23 @@ class Mirror:
         branch = self._holder(head) if 0 <= size <= head.size else None
         return self._folder.proof(branch, size, head) if branch else None
 
-    async def follow(self, head: Head, keep: Head | None = None, resolved: Collection[int] = ()) -> Outcome:
+    def prefixes(self, heads: Sequence[Head], larger: Head) -> list[Head] | None:
+        """Those that are proper prefixes of `larger`, if a branch that we hold reproduces it."""
+        self._folder.load()
+        branch = self._holder(larger)
+        return self._folder.prefixes(branch, heads, larger) if branch else None
+
+    async def follow(
+        self,
+        head: Head,
+        keep: Head | None = None,
+        resolved: Collection[int] = (),
+        seconds: float | None = None,
+    ) -> Outcome:
         """Read rows until a branch reproduces `head`. It may be cancelled, and then resumes next time.
 
         `keep` is the head that we last signed. `resolved` names leaves whose break is known.
+        After `seconds` it stops, and says how far it has come.
         """
         if not has_rows(self._log.name):
             return Unavailable("the registry has no known route for this log's rows")
@@ -74,12 +87,15 @@ class Mirror:
             branch = self._holder(head)
             if branch and not branch.doubt and (outcome := self._verdict(branch, head, resolved)):
                 return outcome
-            async with self._turn:
+            async with asyncio.timeout(seconds), self._turn:
                 with self._folder.writing():
                     for _ in range(2):  # a branch that turns out to be damaged is dropped and read anew
                         if outcome := await self._follow(head, keep, resolved):
                             return outcome
             return Unavailable("the disk does not give back what was written to it")
+        except TimeoutError:
+            read = max((b.read.size for b in self._folder.branches if b.read.size <= head.size), default=0)
+            return CatchingUp(f"it is catching up: {read:,} of {head.size:,} rows read")
         except BlockingIOError:
             return Unavailable("another process is reading the rows")
         except OSError as error:

@@ -32,4 +32,9 @@ class Unavailable:
     detail: str
 
 
+@dataclass(frozen=True, slots=True)
+class CatchingUp(Unavailable):
+    """Nothing failed, but the time for this reading is up."""
+
+
 Outcome = Reproduced | Broken | Mismatch | Unavailable

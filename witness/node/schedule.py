@@ -83,7 +83,7 @@ class Schedule:
 
     def _start(self, job: Job) -> bool:
         self._started[job.name] = self._clock.monotonic()
-        return self._workers.start(job.name, job.work)
+        return self._workers.start(job.name, job.work, side=job.side)
 
     def _on_cue(self, cue: Cue) -> None:
         for job in self._duties.values():
@@ -96,7 +96,7 @@ class Schedule:
         overran = self._clock.monotonic() - self._started[job.name] > job.interval / 2
         if self._start(job):
             self._late.discard(job.name)
-        elif overran and job.name not in self._late:
+        elif overran and not job.side and job.name not in self._late:
             self._late.add(job.name)
             logger.warning(
                 "a job is taking longer than its interval; it runs again when it ends", job=job.name

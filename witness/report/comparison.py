@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import msgspec
+
 from gossip import roster
 from gossip.exchange import contact
 from witness.config.schema import Config
@@ -37,6 +39,7 @@ class Source:
     trouble: str | None = None
     notice: str | None = None
     optional: bool = False
+    catching_up: roster.CatchingUp | None = None
     counts: Json = field(default_factory=dict)
 
 
@@ -150,6 +153,8 @@ class Comparison:
             why_not = "this node is not running"
         elif source.trouble:
             why_not = "it is silent, or cannot be read"
+        elif source.catching_up:
+            why_not = "not all of it has been read"
         elif lag > source.max_lag:
             why_not = "it has not kept up with us"
         else:
@@ -158,6 +163,7 @@ class Comparison:
 
     def _row(self, results: _Results, listed: Sequence[LogId]) -> Json:
         source, found = results.source, results.all()
+        why_not = source.catching_up or next((result.why_not for result in found if result.why_not), None)
         return source.counts | {
             "kind": source.kind,
             "name": source.name,
@@ -168,7 +174,7 @@ class Comparison:
             "trouble": source.trouble,
             "notice": source.notice,
             "agreement": Agreement.overall(result.agreement for result in found).value,
-            "why_not": next((result.why_not for result in found if result.why_not), None),
+            "why_not": str(why_not) if why_not else None,
             "lag_seconds": max((result.lag for result in found if result.lag is not None), default=None),
             "logs": [
                 log.json()
@@ -224,5 +230,10 @@ def _feeds(config: Config, tx: Tx) -> Iterator[Source]:
             section.max_silence,
             section.max_silence,
             optional=section.optional,
-            counts={"lines": record.lines, "unused_lines": record.unused},
+            catching_up=record.catching_up,
+            counts={
+                "lines": record.lines,
+                "unused_lines": record.unused,
+                "catching_up": msgspec.to_builtins(record.catching_up),
+            },
         )

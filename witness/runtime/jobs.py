@@ -1,4 +1,8 @@
-"""Running the node's work side by side, so that nothing slow holds up anything else."""
+"""Running the node's work side by side, so that nothing slow holds up anything else.
+
+Side work is all that others can make long, and that a signature does not need: feeds, gossip, lists, the mirror.
+Each run of it has a budget. It keeps its place in the store or on the disk, so its next run goes on from there.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable
@@ -11,11 +15,13 @@ from witness.core.errors import WitnessError
 
 logger = structlog.get_logger()
 
+BUDGET = 60.0
+
 Work = Callable[[], Awaitable[object]]
 
 
 class Stage(Enum):
-    """Where a job stands in one whole round. See `Node.once`."""
+    """Where a job stands in one whole round. See `witness.node.round`."""
 
     PREPARE = auto()  # learn which logs and peers there are
     GOSSIP = auto()
@@ -47,6 +53,7 @@ class Job:
     work: Work
     cues: tuple[Cue, ...] = ()
     local: bool = False  # it keeps this process's own memory or files current
+    side: bool = False
 
     @property
     def on_every_node(self) -> bool:
@@ -62,19 +69,23 @@ def kinds_of(workers: Iterable[str]) -> list[str]:
 class Workers:
     """Work of one name never overlaps itself. Started while it runs, it runs once more afterwards."""
 
-    def __init__(self) -> None:
+    def __init__(self, budget: float = BUDGET) -> None:
+        self.budget = budget  # seconds, for one run of side work
         self.faults: dict[str, Exception] = {}  # how each worker's last run failed, if it did
         self.tried: set[str] = set()  # those that have ended a run
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._next: dict[str, Work] = {}
+        self._side: set[str] = set()
         self._stopped = False
 
     @property
     def failing(self) -> list[str]:
         return kinds_of(self.faults)
 
-    def start(self, name: str, work: Work) -> bool:
+    def start(self, name: str, work: Work, *, side: bool = False) -> bool:
         """False if it has to wait for the run before."""
+        if side:
+            self._side.add(name)
         self._next[name] = work
         if name in self._tasks or self._stopped:
             return False
@@ -85,7 +96,7 @@ class Workers:
         try:
             while work := self._next.pop(name, None):
                 try:
-                    await work()
+                    await (self._within_budget(name, work) if name in self._side else work())
                     self.faults.pop(name, None)
                 except Exception as error:
                     if str(error) != str(self.faults.get(name)):
@@ -96,9 +107,33 @@ class Workers:
         finally:
             del self._tasks[name]
 
+    async def _within_budget(self, name: str, work: Work) -> None:
+        try:
+            async with asyncio.timeout(self.budget) as budget:
+                await work()
+        except TimeoutError:
+            if not budget.expired():
+                raise
+            logger.info("side work has used its budget, and goes on in the next round", job=name)
+
     @property
     def busy(self) -> set[str]:
         return set(self._tasks)
+
+    @property
+    def side_work(self) -> set[str]:
+        """The workers that are busy with it."""
+        return self._side & self._tasks.keys()
+
+    def run_no_more(self, names: Collection[str]) -> None:
+        """Let these end the run that they are in, without one more afterwards."""
+        for name in names:
+            self._next.pop(name, None)
+
+    async def wait(self, names: Collection[str], seconds: float | None = None) -> None:
+        """For these workers, but no longer than that."""
+        if tasks := [self._tasks[name] for name in names if name in self._tasks]:
+            await asyncio.wait(tasks, timeout=seconds)
 
     async def idle(self, apart_from: Collection[str] = ()) -> None:
         while tasks := [task for name, task in self._tasks.items() if name not in apart_from]:
@@ -108,10 +143,10 @@ class Workers:
         self._stopped = True
         await self.cancel()
 
-    async def cancel(self) -> None:
-        """End all that runs or waits to."""
-        self._next.clear()
-        tasks = dict(self._tasks)
+    async def cancel(self, names: Collection[str] | None = None) -> None:
+        """End these, or all that runs or waits to."""
+        self.run_no_more([*self._next] if names is None else names)
+        tasks = {name: task for name, task in self._tasks.items() if names is None or name in names}
         for task in tasks.values():
             task.cancel()
         await asyncio.gather(*tasks.values(), return_exceptions=True)
