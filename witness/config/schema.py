@@ -28,6 +28,7 @@ class NodeSection(Section, frozen=True, kw_only=True):
     patience: Duration = Duration(3600)
     alert_after: Duration | None = None
     timeout: Duration = Duration(DEADLINE)
+    budget: Duration | None = None
     public_url: BaseUrl | None = None
     contact: Contact | None = None
     trusted_proxies: tuple[Network, ...] = ()
@@ -41,10 +42,17 @@ class NodeSection(Section, frozen=True, kw_only=True):
             raise ValueError("name must be 1 to 255 bytes of printable text")
         if not self.cosign:
             raise ValueError("cosign must name a signature; to sign nothing, set watch_only = true")
+        if self.budget and self.budget < 2 * self.timeout:
+            raise ValueError("budget must be at least twice timeout, or a host that hangs is never reported")
         if self.state_dir.resolve().is_relative_to(self.public_dir.resolve()):
             raise ValueError(
                 "state_dir is inside public_dir, which would publish the private key; keep them apart"
             )
+
+    @property
+    def side_budget(self) -> float:
+        """For one run of side work, such as reading a feed."""
+        return self.budget or max(60.0, 2 * self.timeout)
 
     @property
     def outage_grace(self) -> float:

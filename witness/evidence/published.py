@@ -55,9 +55,11 @@ def paginate(pieces: Iterable[Json]) -> list[bytes]:
     ]
 
 
-async def fetch_pages(http: Http, feed_url: str) -> AsyncIterator[list[object]]:
+async def fetch_pages(
+    http: Http, feed_url: str, numbers: Iterable[int] = range(1, MAX_PAGES + 1)
+) -> AsyncIterator[list[object]]:
     """The pieces of each page beside a feed. Raises `Outage` where the server may be holding one back."""
-    for number in range(1, MAX_PAGES + 1):
+    for number in numbers:
         name, page = page_name(number), None
         answer = await http.fetch(Request(beside(feed_url, name)), MAX_FILE)
         if answer.status == 429 or answer.status >= 500:

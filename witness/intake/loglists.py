@@ -1,6 +1,7 @@
 """Following log lists. A list can only add a log: the first key that it names for an origin stays."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
@@ -21,7 +22,7 @@ from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
 from witness.store.store import Tx
 from witness.system.files import decode_text
-from witness.system.http import Request
+from witness.system.http import Request, Response
 from witness.system.urls import origin_of
 
 logger = structlog.get_logger()
@@ -40,7 +41,7 @@ def jobs(ctx: Context) -> list[Job]:
     if not ctx.config.log_list:
         return []
     interval = min([_RETRY, *(section.refresh for section in ctx.config.log_list)])
-    return [Job("lists", Stage.PREPARE, interval, ctx.part(LogLists).follow)]
+    return [Job("lists", Stage.PREPARE, interval, ctx.part(LogLists).follow, side=True)]
 
 
 def subject_of(section: LogListSection) -> str:
@@ -61,9 +62,17 @@ class LogLists:
         starting, self._starting = self._starting, False
         if starting and self._loaded and self._ctx.daemon:
             return  # a daemon runs this again at once; a slow list must not keep the known logs waiting
-        for section in self._ctx.config.log_list:
-            if self._ctx.clock.monotonic() >= self._due.get(section.url, 0):
-                await self._refresh(section)
+        ctx, now = self._ctx, self._ctx.clock.monotonic()
+        due = [section for section in ctx.config.log_list if now >= self._due.get(section.url, 0)]
+        # Fetched together, so that lists which hang cannot use up the budget of those after them.
+        answers = [asyncio.ensure_future(ctx.http.fetch(Request(each.url), MAX_LIST)) for each in due]
+        try:
+            for section, answer in zip(due, answers, strict=True):
+                await self._refresh(section, answer, now)
+        finally:
+            for answer in answers:
+                answer.cancel()
+            await asyncio.gather(*answers, return_exceptions=True)
 
     async def load(self) -> None:
         """Pin what the store holds. Nothing is pinned that is not durable."""
@@ -89,10 +98,10 @@ class LogLists:
         if self._ctx.config.node.name in (pin.origin, pin.key.name):
             raise Invalid(f"the log {printable(pin.origin)} has this witness's own name")
 
-    async def _refresh(self, section: LogListSection) -> None:
-        ctx, subject, started = self._ctx, subject_of(section), self._ctx.clock.monotonic()
+    async def _refresh(self, section: LogListSection, fetching: Awaitable[Response], started: float) -> None:
+        ctx, subject = self._ctx, subject_of(section)
         try:
-            answer = await ctx.http.fetch(Request(section.url), MAX_LIST)
+            answer = await fetching
             if answer.status != 200:
                 raise Outage(f"it answered HTTP {answer.status}")
             if (digest := sha256(answer.body).digest()) != self._digests.get(section.url):

@@ -1,7 +1,7 @@
 """Keeping a registry's mirrors up with its heads, and reporting what they find."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from witness.core.judge import Proof
 from witness.f916.client import RegistryClient
 from witness.f916.heads import head_row
 from witness.f916.rows import has_rows
-from witness.mirror import Broken, Mirror, Mismatch, Outcome, Progress, Reproduced, Unavailable
+from witness.mirror import Broken, CatchingUp, Mirror, Mismatch, Outcome, Progress, Reproduced, Unavailable
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
 from witness.store.store import Tx
@@ -54,6 +54,10 @@ class Mirrors:
     def proof(self, size: int, head: Head) -> Proof | None:
         mirror = self._of(head.log)
         return mirror.proof(size, head) if mirror else None
+
+    def prefixes(self, heads: Sequence[Head], larger: Head) -> list[Head] | None:
+        mirror = self._of(larger.log)
+        return mirror.prefixes(heads, larger) if mirror else None
 
     async def proof_beside(self, asking: Awaitable[Proof], last: Head, offered: Head) -> Proof:
         """The registry's proof of growth; or ours from a quick reading, if that one fails or is slow."""
@@ -95,14 +99,15 @@ class Mirrors:
             return False
         # Only our own, larger head can place a smaller one. The smaller's branch can place earlier ones.
         heads = (last, shown) if shown.size < last.size else (shown,)
+        seconds = 0.9 * ctx.workers.budget / len(heads)  # the rest is for saying how far it has come
         for head in heads:
             held = _holds(mirror, head)
-            outcomes[head] = await mirror.follow(head, last, resolved)
+            outcomes[head] = await mirror.follow(head, last, resolved, seconds)
             if not held and _holds(mirror, head):
                 learned = True
                 ctx.cue(Cue.QUESTIONS)
         outcome = outcomes[heads[0]]
-        backoff.record(worked=not isinstance(outcome, Unavailable))
+        backoff.record(worked=isinstance(outcome, CatchingUp) or not isinstance(outcome, Unavailable))
         self._tried[log] = shown, backoff
         report: Json = {"size": mirror.size, "trouble": None}
         if isinstance(outcome, Mismatch | Unavailable) and not _holds(mirror, heads[0]):

@@ -1,7 +1,7 @@
 """Polling a 1F916 registry: reading its answer row by row, and handing each log's head on."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -77,6 +77,9 @@ class RegistryWatch:
     def local_proof(self, size: int, larger: Head) -> Proof | None:
         return self.mirrors.proof(size, larger) if self.mirrors else None
 
+    def prefixes(self, heads: Sequence[Head], larger: Head) -> list[Head] | None:
+        return self.mirrors.prefixes(heads, larger) if self.mirrors else None
+
     async def fetch_proof(self, smaller: Head, larger: Head, *, spare: bool = False) -> Proof:
         asking = self._ask(smaller, larger, spare)
         if self.mirrors and not spare and larger == self.shown.get(larger.log):
@@ -142,7 +145,7 @@ class RegistryWatch:
             if self.mirrors and head and self.reachable and await self.mirrors.follow(head):
                 self._offer(log)
 
-        self._ctx.workers.start(f"mirror {log}", follow)
+        self._ctx.workers.start(f"mirror {log}", follow, side=True)
 
     async def _read(self, answer: Checkpoint, known: dict[LogId, LogState]) -> _Reading:
         reading, registry = _Reading(), LogId(self.origin)

@@ -1,6 +1,5 @@
 """A whole node: opening one from its configuration, and running its jobs."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -11,14 +10,14 @@ from witness.core.errors import Invalid, LocalError
 from witness.evidence.pins import Pins
 from witness.incidents import outbox
 from witness.incidents.channels import channels
-from witness.incidents.faults import Faults
 from witness.incidents.unstored import Unstored
 from witness.intake import registry_poll, tlogs
 from witness.keys import Identity, load_identity
 from witness.node import upkeep
+from witness.node.round import Round
 from witness.publish import pagefile, publishing, receipts, records, subscribers
 from witness.runtime.context import Context
-from witness.runtime.jobs import Cue, Job, Stage
+from witness.runtime.jobs import Cue, Job, Stage, Workers
 from witness.signer import journal
 from witness.signer.signer import Signer
 from witness.store.connect import open_store, store_exists, store_name
@@ -41,14 +40,6 @@ _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     subscribers.jobs,
 )
 
-# Peers come first, since one may know of a twin. Publishing comes before anything else leaves, and again at
-# the end, to record what was learned and delivered.
-_ROUND = (
-    *(Stage.PREPARE, Stage.GOSSIP, Stage.FEEDS, Stage.POLL, Stage.MIRROR, Stage.COMPARE, Stage.UPKEEP),
-    *(Stage.PUBLISH, Stage.GOSSIP, Stage.COMPARE, Stage.DELIVER, Stage.PUBLISH),
-)
-_PUBLISH_AFTER = 2.0
-
 
 class Node:
     def __init__(self, ctx: Context) -> None:
@@ -59,33 +50,15 @@ class Node:
         """Run these stages to their end, one after another."""
         for stage in stages:
             self.start(stage)
-            # A mirror can take minutes to catch up, and what is signed must not wait for that.
-            loop = asyncio.get_running_loop()
-            early = (
-                loop.call_later(_PUBLISH_AFTER, self.start, Stage.PUBLISH) if stage is Stage.MIRROR else None
-            )
-            try:
-                await self.ctx.workers.idle()
-            finally:
-                if early:
-                    early.cancel()
+            await self.ctx.workers.idle()
 
     def start(self, stage: Stage) -> None:
         for job in self.jobs:
             if job.stage is stage:
-                self.ctx.workers.start(job.name, job.work)
+                self.ctx.workers.start(job.name, job.work, side=job.side)
 
     async def once(self) -> None:
-        """One whole round. A local fault is raised at its end, so that all that can be published is."""
-        faults: list[Exception] = []
-        for stage in _ROUND:
-            if stage in (Stage.PUBLISH, Stage.DELIVER):
-                await self.ctx.part(Faults).review(settled=stage is Stage.DELIVER)
-            await self.run(stage)
-            faults += self.ctx.workers.faults.values()
-        await self.ctx.part(Faults).review()
-        if faults:
-            raise faults[0]
+        await Round(self.ctx, self.start).run()
 
 
 def pins_of(config: Config) -> Pins:
@@ -105,6 +78,7 @@ def context(
     ctx = Context(
         config, store, identity, signer, pins, clock, http, channels(config, http), blocking, threads=threads
     )
+    ctx.workers = Workers(config.node.side_budget)
 
     def on_line() -> None:
         ctx.cue(Cue.LINES)

@@ -1,5 +1,6 @@
 """Every head whose place we know: on our history, or against it."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from witness.core.head import Head, LogId
@@ -23,6 +24,24 @@ class Heads(Table):
     def add(self, head: Head, standing: Standing) -> None:
         sql = f"INSERT INTO heads ({HEAD}, standing, seen_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         self._db.change(f"{sql} ON CONFLICT DO NOTHING", (*head_values(head), standing.value, self._now))
+
+    def add_all(self, heads: Sequence[Head], standing: Standing) -> None:
+        """Up to a few hundred, in one statement."""
+        if heads:
+            rows = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?)"] * len(heads))
+            sql = f"INSERT INTO heads ({HEAD}, standing, seen_at) VALUES {rows} ON CONFLICT DO NOTHING"
+            self._db.change(
+                sql, [v for head in heads for v in (*head_values(head), standing.value, self._now)]
+            )
+
+    def known_at(self, log: LogId, sizes: Sequence[int]) -> dict[int, dict[bytes, bool]]:
+        """By size, the roots that the log is known to have signed. False for an open question's."""
+        where = f"WHERE {OF_LOG} AND size IN ({', '.join('?' * len(sizes))})"
+        known: dict[int, dict[bytes, bool]] = {}
+        for table in ("questions", "heads"):
+            for size, root in self._db.rows(f"SELECT size, root FROM {table} {where}", (*log, *sizes)):
+                known.setdefault(size, {})[bytes(root)] = table == "heads"
+        return known
 
     def replace_signature(self, head: Head) -> None:
         sql = f"UPDATE heads SET created_at = ?, signed = ? WHERE {OF_HEAD}"

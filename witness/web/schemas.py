@@ -148,7 +148,14 @@ _PEER = record(
         **_COMPARISON,
         "logs": listed(record(_NAMES | {"tree_size": _or_null(COUNT)} | _COMPARISON)),
     },
-    {"lines": COUNT, "unused_lines": COUNT},
+    {
+        "lines": COUNT,
+        "unused_lines": COUNT,
+        "catching_up": _said(
+            _or_null(record({"lines": COUNT, "percent": _or_null(COUNT)})),
+            "How much of a feed has been read, while that is not all",
+        ),
+    },
 )
 
 _STATUS = record(
