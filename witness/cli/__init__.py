@@ -29,8 +29,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
-        return command
+        from witness.cli._options import require_text
+
+        return require_text(importlib.import_module(f"{__name__}.{cmd_name}").command)
 
     def invoke(self, ctx: click.Context) -> object:
         try:

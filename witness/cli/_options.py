@@ -1,5 +1,6 @@
 """What several commands take."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ from witness.system.urls import base_url, canonical_origin
 if TYPE_CHECKING:
     from witness.config.schema import Config, RegistrySection
 
+_UNDECODED = re.compile("[\ud800-\udfff]")  # how Python hands over the bytes of an argument that are not text
+
 
 class Parsed(click.ParamType[object]):
     """An option whose text one of our own readers turns into a value."""
@@ -23,6 +26,8 @@ class Parsed(click.ParamType[object]):
         self._read = read
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and _UNDECODED.search(value):
+            self.fail("it is not UTF-8 text", param, ctx)
         try:
             return self._read(value) if isinstance(value, str) else value
         except Invalid as error:
@@ -36,6 +41,16 @@ URL = Parsed("url", base_url)
 PATH = click.Path(path_type=Path, readable=False)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def require_text(command: click.Command) -> click.Command:
+    """Have it refuse arguments that are not text. Only the name of a file may be any bytes."""
+    for param in command.params:
+        if param.type is click.STRING and "FILE" not in (param.metavar or ""):
+            param.type = Parsed("text", str)
+    for inner in command.commands.values() if isinstance(command, click.Group) else ():
+        require_text(inner)
+    return command
 
 
 def config_path() -> Path:
