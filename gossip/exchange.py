@@ -172,6 +172,9 @@ class Exchange:
             await self._listener.hear_reminder(message.reminder)
             self._reminded[peer.key] = self._clock.monotonic()
 
+    def want_reminder(self, peer: Peer) -> None:
+        self._reminded.pop(peer.key, None)
+
     def _wants_reminder(self, peer: Peer) -> bool:
         last = self._reminded.get(peer.key)
         return last is None or self._clock.monotonic() - last >= self._remind_after

@@ -71,7 +71,7 @@ async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
 async def _ask_peers(ctx: Context) -> list[Asked]:
     peers = ctx.part(Peers)
     return await asyncio.gather(
-        *(_ask(f"the peer {peer.name}", peers.ask(peer)) for peer in await peers.all())
+        *(_ask(f"the peer {peer.name}", peers.recall(peer)) for peer in await peers.all())
     )
 
 

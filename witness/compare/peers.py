@@ -66,6 +66,11 @@ class Peers:
         await self._refresh()
         return [*self.known.values()]
 
+    async def recall(self, peer: Peer) -> None:
+        """As `ask`, and for what it holds of ours, however lately it has told us."""
+        self._exchange.want_reminder(peer)
+        await self.ask(peer)
+
     async def ask(self, peer: Peer) -> None:
         """One conversation. Raises `Outage`."""
         if not peer.url:
