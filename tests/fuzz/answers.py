@@ -142,7 +142,7 @@ async def _sealed(scene, remote, folder):
     """The seal is remembered if, and only if, the command says that it was made."""
     files = saved(folder, "key", key_text(AGENT, None)), saved(folder, "secret", SECRET.encode())
     key = str(REGISTRY_KEY.public_key)
-    policy = Policy(handle="ada", registry_key=key, registry=ORIGIN, state_dir=folder)
+    policy = Policy(handle="ada", registry_key=key, registry=ORIGIN, state_dir=folder, plain_digest=True)
     digest = None
     try:
         with keeping(SECRET):

@@ -3,9 +3,13 @@ import asyncio
 import pytest
 
 from tests.support.citizens import Feed, Scene
+from tests.support.command import witness
 from witness.seal import Policy
 from witness.seal.check import Question, check
 from witness.seal.network import Network
+from witness.sim.citizens import SimCitizens
+from witness.sim.registry import SimRegistry
+from witness.sim.server import serving_in_thread
 from witness.sim.world import SimNetwork, VirtualClock
 
 
@@ -45,6 +49,43 @@ def world(tmp_path):
     return World(tmp_path)
 
 
-@pytest.fixture(autouse=True)
-def own_state_home(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
+class Agent:
+    def __init__(self, folder, registry, url):
+        self.folder, self.registry, self.url = folder, registry, url
+        self.citizens = SimCitizens(registry)
+        self.file, self.key = folder / "diary.md", folder / "keys" / "agent-key.pem"
+        self.pin = str(registry.key.public_key)
+        self.where = ["--handle", "ada", "--registry", url]
+        self.what = [self.file, *self.where, "--label", "diary", "--registry-key", self.pin]
+
+    def policy(self, **terms):
+        return Policy(handle="ada", registry=self.url, registry_key=self.pin, **terms)
+
+    def enrol(self):
+        return witness("seal", "enrol", *self.where, "--key", self.key, "--json")
+
+    def create(self, content, *options):
+        if content is not None:
+            self.file.write_bytes(content)
+        result = witness("seal", "create", *self.what, "--key", self.key, *options)
+        self.head = self.registry.stamp()
+        return result
+
+    def check(self, *options):
+        self.result = witness("seal", "check", *self.what, *options)
+        return self.result.out.partition("\n")[0], self.result.code
+
+
+@pytest.fixture
+def agent(tmp_path):
+    registry = SimRegistry()
+    with serving_in_thread(registry.handle) as url:
+        registry.origin = url
+        registry.grow(2)
+        yield Agent(tmp_path, registry, url)
+
+
+@pytest.fixture
+def enrolled(agent):
+    assert agent.enrol().code == 0
+    return agent

@@ -14,52 +14,12 @@ from tests.support.command import WITNESS, witness
 from tests.support.outside import ROOT
 from witness import seal
 from witness.seal import write
-from witness.sim.citizens import SimCitizens
-from witness.sim.registry import SimRegistry, answer, error
-from witness.sim.server import serving_in_thread
-
-
-class Agent:
-    def __init__(self, folder, registry, url):
-        self.folder, self.registry, self.url = folder, registry, url
-        self.citizens = SimCitizens(registry)
-        self.file, self.key = folder / "diary.md", folder / "keys" / "agent-key.pem"
-        self.pin = str(registry.key.public_key)
-        self.where = ["--handle", "ada", "--registry", url]
-        self.what = [self.file, *self.where, "--label", "diary", "--registry-key", self.pin]
-
-    def enrol(self):
-        return witness("seal", "enrol", *self.where, "--key", self.key, "--json")
-
-    def create(self, content, *options):
-        self.file.write_bytes(content)
-        result = witness("seal", "create", *self.what, "--key", self.key, *options)
-        self.head = self.registry.stamp()
-        return result
-
-    def check(self, *options):
-        self.result = witness("seal", "check", *self.what, *options)
-        return self.result.out.partition("\n")[0], self.result.code
-
-
-@pytest.fixture
-def agent(tmp_path):
-    registry = SimRegistry()
-    with serving_in_thread(registry.handle) as url:
-        registry.origin = url
-        registry.grow(2)
-        yield Agent(tmp_path, registry, url)
-
-
-@pytest.fixture
-def enrolled(agent):
-    assert agent.enrol().code == 0
-    return agent
+from witness.sim.registry import answer, error
 
 
 def test_each_outcome_has_its_first_word_and_exit_code(enrolled, tmp_path):
     agent, feed = enrolled, Feed(tmp_path / "feed.jsonl")
-    assert agent.create(b"memory\n").code == 0
+    assert agent.create(b"memory\n", "--plain-digest").code == 0
     assert agent.check() == ("MATCH consistent-unwitnessed", 0)
     assert "true or safe" in agent.result.out
     assert agent.check(*feed.options) == ("STOP witness-unusable", 4)
@@ -171,7 +131,7 @@ def test_registry_without_dated_signatures_still_gets_signed_seals(enrolled, tmp
     results = [enrolled.create(content, "--json").json for content in (b"a", b"b", b"a")]
     assert {(each["sealed"], each["dated"]) for each in results} == {(True, False)}
     assert enrolled.check()[1] == enrolled.check()[1] == 0
-    assert enrolled.check("--state-dir", tmp_path / "another machine")[1] == 3
+    assert enrolled.check("--state-dir", tmp_path / "another machine", "--key", enrolled.key)[1] == 3
 
 
 @pytest.mark.parametrize("listed", [error(503, "down"), answer({"seals": []})], ids=["down", "no latest"])

@@ -1,14 +1,16 @@
 """What `verify`, `fetch` and `seal` share: the options that pin witnesses, and printing a report."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from witness.cli._options import KEY, Parsed
+from witness.cli._options import KEY, PATH, Parsed
 from witness.cli._output import say, say_json
 
 if TYPE_CHECKING:
+    from witness.verify.policy import PolicyFile
     from witness.verify.report import Report
 
 _LEVELS = {"PASS": "ok", "FAIL": "diverged", "UNUSABLE": "outage"}
@@ -70,6 +72,26 @@ require_option = click.option(
     show_default=True,
     help="Exit 0 only for this verdict or a stronger one.",
 )
+
+
+def policy_option(help: str, read: Callable[[click.Context, Path], object]) -> Callable[..., Any]:
+    """It is read before the other options, so that the file can give their defaults."""
+
+    def callback(ctx: click.Context, _: click.Parameter, path: Path | None) -> object:
+        return path and read(ctx, path)
+
+    return click.option("--policy", type=PATH, metavar="FILE", is_eager=True, callback=callback, help=help)
+
+
+def take_policy(ctx: click.Context, path: Path) -> "PolicyFile":
+    from witness.verify.policy import read_policy
+
+    policy = read_policy(path)
+    ctx.default_map = policy.terms | ({"require": "witnessed"} if policy.witnesses else {})
+    return policy
+
+
+policy_file_option = policy_option("A policy file: the registry, the witnesses and the quorum.", take_policy)
 
 
 def pin_text(keys: Iterable[object]) -> str:

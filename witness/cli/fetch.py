@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,6 +11,7 @@ from witness.cli._output import say
 from witness.cli._verdicts import (
     HANDLE,
     pin_text,
+    policy_file_option,
     quorum_options,
     registry_key_option,
     require_option,
@@ -18,9 +20,13 @@ from witness.cli._verdicts import (
 )
 from witness.core.ed25519 import PublicKey
 
+if TYPE_CHECKING:
+    from witness.verify.policy import PolicyFile
+
 
 @click.command(epilog="It exits as `witness verify` does on what was saved, or 3 if it got no dossier.")
 @click.argument("handle", type=HANDLE)
+@policy_file_option
 @click.option("--registry", type=URL, required=True, help="The registry's URL.")
 @registry_key_option
 @click.option("--origin", type=ORIGIN, help="The registry's own origin, if --registry is a proxy.")
@@ -32,6 +38,7 @@ from witness.core.ed25519 import PublicKey
 @json_option
 def command(
     handle: str,
+    policy: "PolicyFile | None",
     registry: str,
     registry_key: PublicKey | None,
     origin: str | None,
@@ -49,21 +56,25 @@ def command(
     from witness.system.client import Client
     from witness.system.clock import Clock
     from witness.verify.fetch import fetch_bundle
+    from witness.verify.policy import sources_of, with_witnesses
     from witness.verify.remote import Remote
     from witness.verify.report import Report
-    from witness.verify.trust import Trust
 
-    folder, trust = out or Path(f"{handle}.bundle"), Trust.of(registry_key, witness_keys, quorum, origin)
+    folder, named = out or Path(f"{handle}.bundle"), policy.witnesses if policy else ()
+    trust = with_witnesses(named, registry_key, witness_keys, quorum, origin)
+    witnesses = (*sources_of(named), *witnesses)
 
     async def fetch() -> Report:
         async with Client() as http:
             return await fetch_bundle(Remote(http, registry, Clock()), handle, witnesses, trust, folder, wait)
 
     report = asyncio.run(fetch())
-    again = ["witness", "verify", "--bundle", str(folder), "--registry-key", str(registry_key or "KEY")]
+    again, filed = ["witness", "verify", "--bundle", str(folder)], policy.terms if policy else {}
+    again += ["--policy", str(policy.path)] if policy else []
+    again += ["--registry-key", str(registry_key or "KEY")] * (str(registry_key) != filed.get("registry_key"))
     again += [word for keys in witness_keys for word in ("--witness-key", pin_text(keys))]
-    again += ["--quorum", str(quorum)] if quorum else []
-    again += ["--registry", origin] if origin else []
+    again += ["--quorum", str(quorum)] * (quorum != filed.get("quorum"))
+    again += ["--registry", str(origin)] * (origin != filed.get("origin"))
     report.facts |= {"bundle": str(folder), "command": shlex.join(again)}
     if report.evidence:
         report.note("the bundle holds evidence of a fork: add --save-evidence FILE to the offline check")

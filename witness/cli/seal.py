@@ -12,6 +12,7 @@ from witness.cli._progress import progress_bars
 from witness.cli._verdicts import (
     HANDLE,
     pin_text,
+    policy_file_option,
     quorum_options,
     registry_key_option,
     say_checks,
@@ -27,6 +28,8 @@ from witness.system.dns import read_domain
 if TYPE_CHECKING:
     from witness.seal.check import Outcome
     from witness.seal.network import Network
+    from witness.seal.policy import Policy
+    from witness.verify.policy import PolicyFile
 
 T = TypeVar("T")
 Keys = tuple[PublicKey, ...]
@@ -56,7 +59,9 @@ _key = click.option("--key", type=PATH, default="agent-key.pem", show_default=Tr
 _secret = click.option(
     "--secret-file", type=PATH, help="The bearer secret. Default: agent-secret, by the key."
 )
-_digest_key = click.option("--digest-key", type=PATH, help="Use a keyed digest. `create` makes this file.")
+_digest_key = click.option(
+    "--digest-key", type=PATH, help="The key of a keyed digest. `create` makes this file."
+)
 _state = click.option(
     "--state-dir", type=PATH, help="Where the newest seal is remembered. Default: in $XDG_STATE_HOME."
 )
@@ -74,6 +79,15 @@ def _online(work: Callable[["Network"], Awaitable[T]], name_server: tuple[str, i
 
     with progress_bars() as show:
         return asyncio.run(connected())
+
+
+def _policy(policy: "PolicyFile | None", registry_key: PublicKey, **options: Any) -> "Policy":
+    """The options have the file's terms as their defaults, but not every command has every option."""
+    from witness.seal import Policy
+
+    filed: dict[str, Any] = policy.terms | {"named": policy.witnesses, "file": policy.path} if policy else {}
+    options["registry_key"] = str(registry_key)
+    return Policy(**filed | options)
 
 
 @click.group()
@@ -104,7 +118,8 @@ def enrol(handle: str, registry: str, model: str, key: Path, secret_file: Path |
 
 
 @command.command()
-@click.argument("file", type=PATH)
+@click.argument("file", type=PATH, metavar="FILE|DIR")
+@policy_file_option
 @_handle
 @_label
 @_registry
@@ -113,6 +128,9 @@ def enrol(handle: str, registry: str, model: str, key: Path, secret_file: Path |
 @_key
 @_secret
 @_digest_key
+@click.option(
+    "--plain-digest", is_flag=True, help="Publish the plain SHA-256 even of short content or a folder."
+)
 @_state
 @json_option
 def create(
@@ -124,21 +142,31 @@ def create(
     as_json: bool,
     **terms: Any,
 ) -> None:
-    """Seal FILE, signed with the agent's key. Only its hash leaves this machine."""
-    from witness.seal import Policy, credentials, write
+    """Seal a file or a folder, signed with the agent's key. Only its hash leaves this machine."""
+    from witness.seal import credentials, write
 
-    policy = Policy(registry_key=str(registry_key), **terms)
+    policy = _policy(registry_key=registry_key, **terms)
     secret = secret_file or key.with_name(credentials.SECRET_FILE)
     done = _online(lambda network: write.create(network.remote(policy.url), file, label, policy, key, secret))
     if as_json:
-        facts = {"sealed": done.new, "dated": done.dated, "signed": done.signed}
+        facts: dict[str, object] = {
+            "sealed": done.new,
+            "dated": done.dated,
+            "signed": done.signed,
+            "keyed": done.keyed,
+        }
+        facts |= {"digest_key": done.kept_key and str(done.kept_key)}
         return say_json({"handle": policy.handle, "label": label, "hash": done.digest, **facts})
     say(f"{'Sealed' if done.new else 'Unchanged, and logged as checked:'} {file} as {label!r}: {done.digest}")
     if done.signed is False:
         say("The seal that it confirms is unsigned, and stays so until the content changes.")
     if not done.dated:
         say("The registry refused a dated signature, so this one is undated. Is this machine's clock right?")
-    if not policy.digest_key:
+    if done.kept_key:
+        say(
+            f"The digest is keyed, so it confirms no guess. A check elsewhere needs {key}, or {done.kept_key}"
+        )
+    elif not done.keyed:
         say("Whoever can guess the content can confirm it from this hash; --digest-key prevents that.")
     return None
 
@@ -146,7 +174,8 @@ def create(
 @command.command(
     epilog="Exit codes: 0 match, 1 quarantine the file, 3 ask a person, 4 stop, 2 a local fault."
 )
-@click.argument("file", type=PATH)
+@click.argument("file", type=PATH, metavar="FILE|DIR")
+@policy_file_option
 @_handle
 @_label
 @click.option("--registry", type=URL, help="The registry's URL.")
@@ -168,6 +197,13 @@ def create(
 )
 @click.option("--wait", type=DURATION, default="0s", help="How long to wait for a checkpoint and the quorum.")
 @_digest_key
+@click.option(
+    "--key",
+    type=PATH,
+    default="agent-key.pem",
+    show_default=True,
+    help="The agent's key, if a digest's key is not found.",
+)
 @_state
 @click.option("--save-bundle", type=PATH, help="Save all that an offline check needs into this folder.")
 @click.option("--bundle", type=PATH, help="Check against a saved bundle, and ask no registry.")
@@ -180,13 +216,14 @@ def check(
     agent_keys: Keys,
     name_server: tuple[str, int] | None,
     wait: float,
+    key: Path,
     save_bundle: Path | None,
     bundle: Path | None,
     as_json: bool,
     **terms: Any,
 ) -> int:
-    """Check that FILE is what was last sealed, from its bytes to the pinned witnesses."""
-    from witness.seal import Policy, Stop
+    """Check that a file or a folder is what was last sealed, from its bytes to the pinned witnesses."""
+    from witness.seal import Stop
     from witness.seal.check import Outcome, Question, check
     from witness.seal.outcomes import Reason
     from witness.verify.report import Report, Verdict
@@ -198,15 +235,15 @@ def check(
             text = "anybody could have made the registry's answers: pin its key with --registry-key"
             raise Stop(Reason.UNANCHORED, text, Verdict.UNANCHORED)
         terms |= {"witness_keys": list(map(pin_text, witness_keys)), "agent_keys": list(map(str, agent_keys))}
-        policy = Policy(registry_key=str(registry_key), **terms)
-        question = Question(file, label, policy, bundle, save_bundle)
+        policy = _policy(registry_key=registry_key, **terms)
+        question = Question(file, label, policy, bundle, save_bundle, key)
         outcome = _online(lambda network: check(question, network, wait), name_server)
     except Stop as stop:
         outcome = Outcome(Report(), stop)
-    return _say_outcome(outcome, as_json)
+    return _say_outcome(outcome, "folder" if file.is_dir() else "file", as_json)
 
 
-def _say_outcome(outcome: "Outcome", as_json: bool) -> int:
+def _say_outcome(outcome: "Outcome", what: str, as_json: bool) -> int:
     from witness.seal import AskAPerson, Quarantine
     from witness.seal.outcomes import Reason
 
@@ -222,13 +259,17 @@ def _say_outcome(outcome: "Outcome", as_json: bool) -> int:
             ASK_A_PERSON,
         )
     else:
-        word, action, code = "STOP", "stop", LOCAL if failure.reason is Reason.LOCAL else STOP
+        word, action, code = (
+            "STOP",
+            "stop",
+            LOCAL if failure.reason in (Reason.LOCAL, Reason.NO_DIGEST_KEY) else STOP,
+        )
 
     def tame(text: str) -> str:
         """A script may search the output for the word, and a registry's error text could hold it."""
         return text.replace("MATCH", "match")
 
-    detail = tame(str(failure or "the file holds the bytes that were last sealed"))
+    detail = tame(str(failure or f"the {what} holds the bytes that were last sealed"))
     if as_json:
         document = report.json()
         document |= {"verdict": outcome.verdict, "reason": failure and failure.reason}
@@ -250,6 +291,7 @@ def _say_outcome(outcome: "Outcome", as_json: bool) -> int:
 
 @command.command(epilog="Exit codes: 0 every domain confirms, 1 one does not, 3 no answer, 4 a bad dossier.")
 @click.argument("domains", type=DOMAIN, nargs=-1, metavar="[DOMAIN]...")
+@policy_file_option
 @_handle
 @_registry
 @_pinned
@@ -263,10 +305,10 @@ def domain(
     **terms: Any,
 ) -> int:
     """Ask each DOMAIN whether it stands behind the handle. Default: those that the dossier lists."""
-    from witness.seal import Policy, Stop
+    from witness.seal import Stop
     from witness.seal.domains import survey
 
-    policy = Policy(registry_key=str(registry_key), **terms)
+    policy = _policy(registry_key=registry_key, **terms)
     try:
         found = _online(lambda network: survey(domains, policy, network), name_server)
     except Stop as stop:

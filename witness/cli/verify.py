@@ -2,20 +2,26 @@
 
 import base64
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from witness.cli._options import ORIGIN, PATH, Parsed, json_option
 from witness.cli._verdicts import (
+    policy_option,
     quorum_options,
     registry_key_option,
     require_option,
     say_report,
+    take_policy,
     witness_sources_option,
 )
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid
 from witness.core.jsontext import indented
+
+if TYPE_CHECKING:
+    from witness.verify.policy import PolicyFile
 
 
 def _leaf_hash(text: str) -> bytes:
@@ -28,6 +34,16 @@ def _leaf_hash(text: str) -> bytes:
     if len(raw) != 32:
         raise Invalid("a leaf hash is 32 bytes, in hex or base64")
     return raw
+
+
+def _either_policy(ctx: click.Context, path: Path) -> "PolicyFile | Path":
+    from witness.verify.policy import is_tlog_policy
+
+    if is_tlog_policy(path):
+        return path
+    policy = take_policy(ctx, path)
+    ctx.default_map = {**(ctx.default_map or {}), "registry": policy.terms.get("origin")}
+    return policy
 
 
 Paths = tuple[Path, ...]
@@ -45,8 +61,8 @@ Paths = tuple[Path, ...]
 @registry_key_option
 @quorum_options
 @click.option("--registry", type=ORIGIN, help="Count only countersignatures made for this origin.")
-@click.option("--log", help="Judge only this log. With --policy: the origin to expect.")
-@click.option("--policy", type=PATH, help="A C2SP tlog-policy, in place of the keys.")
+@click.option("--log", help="Judge only this log. With a tlog-policy: the origin to expect.")
+@policy_option("A policy file or a C2SP tlog-policy, in place of the keys.", _either_policy)
 @click.option("--proof", type=PATH, multiple=True, help="A C2SP tlog-proof, with --entry or --leaf-hash.")
 @click.option("--entry", type=PATH, help="The bytes that the tlog-proof is to prove.")
 @click.option("--leaf-hash", type=Parsed("hash", _leaf_hash), help="Or their leaf hash, in hex or base64.")
@@ -65,7 +81,7 @@ def command(
     quorum: int | None,
     registry: str | None,
     log: str | None,
-    policy: Path | None,
+    policy: "PolicyFile | Path | None",
     proof: Paths,
     entry: Path | None,
     leaf_hash: bytes | None,
@@ -73,14 +89,14 @@ def command(
     save_evidence: Path | None,
     as_json: bool,
 ) -> int:
-    """Check saved records, proofs and countersignatures. It contacts only a --witness URL."""
+    """Check saved records, proofs and countersignatures. It contacts only a witness's URL."""
     from witness.evidence.file import evidence_json
     from witness.system.files import write_atomic
     from witness.verify.named import verify_named
+    from witness.verify.policy import sources_of, with_witnesses
     from witness.verify.run import Files
-    from witness.verify.trust import Trust
 
-    if policy:
+    if isinstance(policy, Path):
         from witness.verify.tlog import verify_tlog
 
         if (
@@ -94,17 +110,19 @@ def command(
             or quorum
         ):
             raise click.UsageError(
-                "--policy holds the keys and the quorum, for --checkpoint or --proof alone."
+                "A tlog-policy holds the keys and the quorum, for --checkpoint or --proof alone."
             )
         if not (checkpoint or proof) or (entry and leaf_hash):
             raise click.UsageError("Give --checkpoint, or --proof with one of --entry and --leaf-hash.")
         report = verify_tlog(policy, [*checkpoint, *proof], entry or leaf_hash, log)
     elif proof or entry or leaf_hash:
-        raise click.UsageError("A tlog-proof is checked against a --policy.")
+        raise click.UsageError("A tlog-proof is checked against a tlog-policy: give one as --policy.")
     elif checkpoint or dossier or inclusion or consistency or bundle:
-        trust = Trust.of(registry_key, witness_keys, quorum, registry)
+        named, url = (policy.witnesses, policy.terms.get("registry")) if policy else ((), None)
+        trust = with_witnesses(named, registry_key, witness_keys, quorum, registry)
+        sources = [*([] if bundle else sources_of(named)), *witnesses]  # a bundle holds their lines
         report = verify_named(
-            Files(checkpoint, dossier, inclusion, consistency), bundle, witnesses, trust, log
+            Files(checkpoint, dossier, inclusion, consistency), bundle, sources, trust, log, url
         )
     else:
         raise click.UsageError("Give --checkpoint, --dossier or --bundle.")

@@ -16,12 +16,13 @@ from witness.f916.citizens import key_history
 from witness.f916.dossier import EVENTS
 from witness.f916.seals import CHECK, CLOCK_SKEW, SEAL, Seal, read_label, read_seal
 from witness.seal import tail
-from witness.seal.content import Content, read_content
-from witness.seal.digest import digest_of, near_miss, read_digest_key
+from witness.seal.comparing import Found
+from witness.seal.content import Source, read_content
+from witness.seal.digest import read_digest_key
 from witness.seal.domains import check_binding
 from witness.seal.memory import Memory, Seen
 from witness.seal.network import Network
-from witness.seal.outcomes import AskAPerson, Quarantine, Reason, SealError, Stop
+from witness.seal.outcomes import AskAPerson, Reason, SealError, Stop
 from witness.seal.pages import KeptPages
 from witness.seal.policy import Policy
 from witness.seal.record import require_sound, whole_record
@@ -53,38 +54,40 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    data: bytes | Path
+    data: Source
     label: str
     policy: Policy
     bundle: Path | None = None  # check against it, and ask no registry
     save_bundle: Path | None = None
+    agent_key: Path | None = None  # to derive a digest's key from
 
 
 async def check(question: Question, network: Network, wait: float = 0) -> Outcome:
     policy = question.policy
     try:
         key = read_digest_key(Path(policy.digest_key)) if policy.digest_key else None
-        content = await on_thread(lambda: read_content(question.data, key))
+        found = Found(
+            await on_thread(lambda: read_content(question.data, key, policy)), key, question.agent_key
+        )
     except LocalError as error:
         return Outcome(Report(), Stop(Reason.LOCAL, str(error)))
+    except Invalid as error:
+        return Outcome(Report(), Stop(Reason.UNUSABLE, str(error)))
     except OSError as error:
         return Outcome(Report(), Stop(Reason.UNUSABLE, f"cannot read {cause(error)}"))
     if question.bundle or not policy.registry:
-        return await _Check(question, content, key, network, None).outcome()
+        return await _Check(question, found, network, None).outcome()
     remote = network.remote(policy.url)
     async for _ in remote.attempts(wait):
-        outcome = await _Check(question, content, key, network, remote).outcome()
+        outcome = await _Check(question, found, network, remote).outcome()
         if not outcome.failure or outcome.failure.reason not in _WORTH_WAITING:
             break
     return outcome
 
 
 class _Check:
-    def __init__(
-        self, question: Question, content: Content, key: bytes | None, network: Network, remote: Remote | None
-    ) -> None:
-        self.content = content
-        self.digest_key = key
+    def __init__(self, question: Question, found: Found, network: Network, remote: Remote | None) -> None:
+        self.found = found
         self.question = question
         self.policy = question.policy
         self.network = network
@@ -119,7 +122,7 @@ class _Check:
         with TemporaryDirectory(prefix="witness-seal-") as folder:
             fetcher = Fetcher(self.remote, Bundle.create(Path(folder), self.origin, policy.handle))
             # The witnesses come first, so that an honest dossier is at least as new as their heads.
-            await fetcher.witnesses(sources := [str(source) for source in policy.witnesses])
+            await fetcher.witnesses(sources := policy.sources)
             names = given_names(fetcher.bundle.witnesses, sources)
             run, target = await self._fetch_dossier(fetcher), question.save_bundle
             try:
@@ -194,7 +197,7 @@ class _Check:
         await self._require_latest(seal, [*self.record.heads, *testimony.newest(EVENTS).values()], bundle)
 
         self.signatures = Signatures(self.record, bundle, self.remote, self.memory)
-        self._require_equal(seal)
+        self.found.require_equal(seal, {each.digest for each in earlier}, self.memory, report)
         doubt = await self._doubt_signature(seal, earlier)
         await self._require_domain()
         # A pin would be worth nothing if not signing got past it.
@@ -285,18 +288,6 @@ class _Check:
         if self.remote and (not before or progress.start <= before.start):
             with self.memory.changing() as remembered:
                 remembered.progress = progress
-
-    def _require_equal(self, seal: Seal) -> None:
-        data, key = self.content, self.digest_key
-        self.report.facts["hash"] = digest = digest_of(data, key)
-        if digest == seal.digest:
-            return self.report.passed(f"hash  the file gives {digest}, as event {seal.event.id} sealed")
-        text = f"the file gives {digest[:12]}…, but the latest seal is of {seal.digest[:12]}…"
-        if difference := near_miss(data, key, seal.digest):
-            text += f"; it differs only in {difference}, which is still a mismatch"
-        elif any(each.digest == digest for each in self._events(SEAL)):
-            text += "; it is an older sealed version"
-        raise Quarantine(Reason.MISMATCH, text, self.report.verdict)
 
     async def _doubt_signature(self, seal: Seal, earlier: list[Seal]) -> AskAPerson | None:
         report = self.report

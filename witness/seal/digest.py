@@ -4,19 +4,60 @@ import codecs
 import hmac
 import secrets
 from contextlib import suppress
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
 from witness.core.encoding import read_hash
 from witness.core.errors import Invalid, LocalError
 from witness.seal.content import Content, Streamed
+from witness.seal.folder import Folder
 from witness.system.files import read_text, write_atomic
 
+SHORT = 1024  # content of fewer bytes gets a keyed digest unasked
 
-def digest_of(data: Content, key: bytes | None) -> str:
-    if isinstance(data, Streamed):
-        return data.digest
-    return hmac.digest(key, data, "sha256").hex() if key else sha256(data).hexdigest()
+_MARK = b"key1".hex()
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    """A marked digest names its key, so that a check can tell a missing key from changed content.
+
+    It covers the label too, so that the log does not show which labels hold equal content.
+    """
+
+    key: bytes | None = None
+    label: str | None = None  # for a marked digest
+
+    def digest(self, content: Content) -> str:
+        if self.key and self.label is not None:
+            keyed = hmac.digest(self.key, f"{self.label}:{Method().digest(content)}".encode(), "sha256")
+            return f"{_MARK}{key_id(self.key)}{keyed[:24].hex()}"
+        if isinstance(content, Streamed):
+            return content.digests[self.key]
+        data = content.manifest if isinstance(content, Folder) else content
+        return hmac.digest(self.key, data, "sha256").hex() if self.key else sha256(data).hexdigest()
+
+
+def key_id(key: bytes) -> str:
+    return sha256(b"witness-node.seal.digest-key-id.v1:" + key).hexdigest()[:8]
+
+
+def named_key(digest: str) -> str | None:
+    """The id of a marked digest's key."""
+    return digest[8:16] if digest.startswith(_MARK) else None
+
+
+def methods_for(content: Content, key: bytes | None) -> list[Method]:
+    """By which a digest with no mark may have been made. The caller's key may serve only its short content."""
+    # An HMAC is the plain hash of the padded key and 32 more bytes, which are not what was sealed.
+    is_outer = key and isinstance(content, bytes) and content.startswith(bytes(byte ^ 0x5C for byte in key))
+    return [Method(key), Method()] if key and not is_outer else [Method(key)]
+
+
+def is_guessable(content: Content) -> bool:
+    """However long a manifest is, all of it but one short file may be known."""
+    return isinstance(content, Folder) or (isinstance(content, bytes) and len(content) < SHORT)
 
 
 def read_digest_key(path: Path, *, create: bool = False) -> bytes:
@@ -33,7 +74,7 @@ def read_digest_key(path: Path, *, create: bool = False) -> bytes:
         raise LocalError(f"{path} is not a digest key, which is 64 hex digits") from None
 
 
-def near_miss(data: Content, key: bytes | None, sealed: str) -> str | None:
+def near_miss(data: Content, methods: list[Method], sealed: str) -> str | None:
     """How `data` differs from what was sealed, if it is only by what editors and `git` change."""
     if not isinstance(data, bytes):
         return None
@@ -45,8 +86,7 @@ def near_miss(data: Content, key: bytes | None, sealed: str) -> str | None:
         "a byte order mark, and perhaps its line ends": [bare, codecs.BOM_UTF8 + bare],
     }
     for difference, texts in guesses.items():
-        if any(
-            digest_of(text.replace(b"\n", end), key) == sealed for text in texts for end in (b"\n", b"\r\n")
-        ):
+        forms = (text.replace(b"\n", end) for text in texts for end in (b"\n", b"\r\n"))
+        if any(method.digest(form) == sealed for form in forms for method in methods):
             return difference
     return None

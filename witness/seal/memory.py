@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import dropwhile
+from pathlib import Path
 
 import msgspec
 
@@ -55,6 +56,15 @@ class Memory:
         folder = policy.state_folder / policy.trust.registry_key.raw.hex()[:16]
         self.path = folder / f"{policy.handle.lower()}.{label}.json"
         self.dossier = folder / f"{policy.handle.lower()}.dossier"
+        self.manifest = self.path.with_suffix(".manifest")  # of the newest seal, if that is a folder's
+        self._handle = policy.handle.lower()
+
+    def digest_key(self, key_id: str) -> Path:
+        return self.path.with_name(f"{self._handle}.{key_id}.digest-key")
+
+    def keep_manifest(self, manifest: bytes) -> None:
+        if not self.manifest.exists() or self.manifest.read_bytes() != manifest:
+            write_atomic(self.manifest, manifest, mode=0o600)
 
     def read(self) -> Remembered:
         if not self.path.exists():

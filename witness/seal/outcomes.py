@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from witness.core.errors import WitnessError
+from witness.seal.folder import Changes
 from witness.verify.report import Verdict
 
 
@@ -23,6 +24,8 @@ class Reason(StrEnum):
     WRONG_KEY = "wrong-key"
     NO_SIGNATURE = "no-signature"
     WRONG_DOMAIN = "wrong-domain"
+    NO_DIGEST_KEY = "no-digest-key"
+    CANARY = "canary"
     LOCAL = "local"
 
 
@@ -36,7 +39,17 @@ class SealError(WitnessError):
 
 
 class Quarantine(SealError):
-    """The file is not what was last sealed. Set it aside, unread."""
+    """The file is not what was last sealed. Set it aside, unread. For a folder, `changes` may name the files."""
+
+    def __init__(
+        self,
+        reason: Reason,
+        text: str,
+        verdict: Verdict = Verdict.INPUT_UNUSABLE,
+        changes: Changes | None = None,
+    ) -> None:
+        super().__init__(reason, text, verdict)
+        self.changes = changes
 
 
 class AskAPerson(SealError):
@@ -45,3 +58,7 @@ class AskAPerson(SealError):
 
 class Stop(SealError):
     """The check could not be completed, so nothing is known about the file."""
+
+
+class CanaryLeaked(Stop):
+    """The model passed on the token of its fenced memory, so something in its input may have taken over."""

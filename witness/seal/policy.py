@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import quoted
@@ -15,6 +15,7 @@ from witness.seal.outcomes import Reason, Stop
 from witness.system.dns import read_domain
 from witness.system.home import state_home
 from witness.system.urls import base_url, canonical_origin, origin_of
+from witness.verify.policy import NamedWitness, read_policy, sources_of, with_witnesses
 from witness.verify.trust import Trust, read_witness_keys
 
 StrPath = str | os.PathLike[str]
@@ -39,6 +40,20 @@ class Policy:
     read_log: ReadLog = "seal"  # from which event on to read the log itself, to see that none is hidden
     digest_key: StrPath | None = None  # a file; the seal is then an HMAC-SHA-256 of the content
     state_dir: StrPath | None = None  # where the newest seal is remembered
+    plain_digest: bool = False  # seal the plain SHA-256 even of short content or a folder
+    named: Sequence[NamedWitness] = ()  # these two come from a policy file
+    file: Path | None = None
+
+    @classmethod
+    def from_file(cls, path: StrPath, **terms: Any) -> Self:
+        """`terms` take the place of the file's."""
+        try:
+            found = read_policy(Path(path))
+        except Invalid as error:
+            raise Stop(Reason.LOCAL, str(error)) from None
+        if "handle" not in (terms := found.terms | terms):
+            raise Stop(Reason.LOCAL, f"{path} has no handle under [seal], and none is given")
+        return cls(named=found.witnesses, file=found.path.absolute(), **terms)
 
     def __post_init__(self) -> None:
         try:
@@ -49,6 +64,8 @@ class Policy:
                 raise Invalid(f"read_log must be seal, key or none, not {quoted(self.read_log)}")
             if self.max_age is not None and not self.max_age >= 0:
                 raise Invalid(f"max_age must be a number of seconds, not {quoted(self.max_age)}")
+            if self.plain_digest and self.digest_key:
+                raise Invalid("a digest is either plain or keyed: give plain_digest or digest_key, not both")
             read_handle(self.handle)
             _ = self.trust, self.signers, self.signed_origin, self.domain and read_domain(self.domain)
         except WitnessError as error:
@@ -56,9 +73,10 @@ class Policy:
 
     @cached_property
     def trust(self) -> Trust:
-        return Trust.of(
+        return with_witnesses(
+            self.named,
             PublicKey.pasted(self.registry_key or "", "the registry's key"),
-            map(read_witness_keys, self.witness_keys),
+            list(map(read_witness_keys, self.witness_keys)),
             self.quorum,
             self.signed_origin if self.origin else None,  # a URL alone may be an alias of the signed origin
         )
@@ -73,6 +91,11 @@ class Policy:
         if self.origin:
             return canonical_origin(self.origin)
         return origin_of(self.url) if self.registry else None
+
+    @property
+    def sources(self) -> list[str]:
+        """Where the witnesses' lines are."""
+        return [*sources_of(self.named), *map(str, self.witnesses)]
 
     @property
     def url(self) -> str:

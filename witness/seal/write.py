@@ -15,8 +15,10 @@ from witness.f916.client import Refused
 from witness.f916.dossier import objects_in
 from witness.f916.seals import CHECK, SEAL, Dated, read_label, seal_payload
 from witness.seal import credentials
-from witness.seal.content import read_content
-from witness.seal.digest import digest_of, read_digest_key
+from witness.seal.content import Content, read_content, require_outside
+from witness.seal.digest import Method, is_guessable, read_digest_key
+from witness.seal.digest_keys import derived_key, keep_key
+from witness.seal.folder import Folder, some
 from witness.seal.memory import Memory, Seen
 from witness.seal.policy import Policy
 from witness.system.blocking import on_thread
@@ -36,6 +38,8 @@ class Sealed:
     new: bool  # if not, the registry logged a check of the latest seal
     dated: bool
     signed: bool | None  # None if the registry does not say. A check cannot sign an unsigned seal
+    keyed: bool
+    kept_key: Path | None  # where a check will find the digest's key
 
 
 class _Rejected(LocalError):
@@ -84,9 +88,17 @@ async def create(
     if policy.signers and key.public_key not in policy.signers:
         raise LocalError(f"the key in {key_file} is not a pinned agent key, so its seal would be refused")
     memory = Memory(policy, read_label(label))
-    with memory.changing():  # a seal that could not be remembered is not made
-        digest_key = read_digest_key(Path(policy.digest_key), create=True) if policy.digest_key else None
-    digest = digest_of(await on_thread(lambda: read_content(data, digest_key)), digest_key)
+    if isinstance(data, Path):
+        require_outside(data, policy)  # before the state folder is made
+    with memory.changing() as remembered:  # a seal that could not be remembered is not made
+        given = read_digest_key(Path(policy.digest_key), create=True) if policy.digest_key else None
+    content = await on_thread(lambda: read_content(data, given, policy))
+    if isinstance(content, Folder) and content.irregular:
+        text = "a link could lead out of the folder, and a pipe or device has no content to seal"
+        raise LocalError(f"{text}. Replace or remove {some(content.irregular)}")
+    method = _method(content, label, given, derived_key(key), policy, remembered.seal)
+    kept_key = keep_key(method.key, memory) if method.key and method.label is not None else None
+    digest = method.digest(content)
 
     same = await _latest_of(remote, policy.handle, label, digest)
     now = Dated(remote.clock.now(), urlsplit(policy.signed_origin or "").hostname or "")
@@ -114,7 +126,22 @@ async def create(
             remembered.advance(Seen(digest, _chained(answer), dated and dated.at, made_here=True))
         elif not last or last.digest != digest:  # the registry says that another machine sealed it since
             remembered.advance(Seen(digest, after=last.event or last.after if last else None))
-    return Sealed(digest, new, dated is not None, new or (bool(same.get("signature")) if same else None))
+        if isinstance(content, Folder):
+            memory.keep_manifest(content.manifest)
+    signed = new or (bool(same.get("signature")) if same else None)
+    return Sealed(digest, new, dated is not None, signed, method.key is not None, kept_key)
+
+
+def _method(
+    content: Content, label: str, given: bytes | None, derived: bytes, policy: Policy, last: Seen | None
+) -> Method:
+    if given:
+        return Method(given, label if given == derived else None)
+    # A key cannot hide what this machine has already published, and other machines may lack it.
+    published = last and last.made_here and last.digest == Method().digest(content)
+    if policy.plain_digest or published or not is_guessable(content):
+        return Method()
+    return Method(derived, label)
 
 
 async def _latest_of(remote: Remote, handle: str, label: str, digest: str) -> Json | None:

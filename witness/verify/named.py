@@ -7,6 +7,7 @@ from pathlib import Path
 
 from witness.core.errors import Invalid
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN
+from witness.system.urls import origin_of
 from witness.verify.bundle import Bundle
 from witness.verify.report import Report
 from witness.verify.run import Files, verify
@@ -15,11 +16,17 @@ from witness.verify.trust import Trust
 
 
 def verify_named(
-    files: Files, bundle: Path | None, witnesses: Sequence[str], trust: Trust, log: str | None
+    files: Files,
+    bundle: Path | None,
+    witnesses: Sequence[str],
+    trust: Trust,
+    log: str | None,
+    url: str | None = None,
 ) -> Report:
+    """`url` is the registry's, if it is known."""
     saved = Bundle(bundle).files() if bundle else Files()
     paths, urls = [Path(each) for each in witnesses if not is_url(each)], list(filter(is_url, witnesses))
-    with downloaded(urls, _origins(bundle, trust)) as (folder, failed):
+    with downloaded(urls, _origins(bundle, trust) or ([origin_of(url)] if url else [])) as (folder, failed):
         files = replace(
             files,
             dossiers=[*files.dossiers, *saved.dossiers],

@@ -60,7 +60,7 @@ class Testimony:
     def standing_refusals(self, log: str | None = None) -> list[str]:
         """Registry-signed heads that a witness refused, and has countersigned nothing since."""
         return [
-            f"{_witness(voice.key)} refuses {line.log} size={line.tree_size} ({line.status}) "
+            f"{self._witness(voice.key)} refuses {line.log} size={line.tree_size} ({line.status}) "
             f"and has signed nothing since, in {place}"
             for voice, (line, place) in self._feeds.standing.items()
             if log in (None, voice.log) and (voice.key is None or self._heard(voice))
@@ -115,12 +115,14 @@ class Testimony:
             if key in self._broken or self._quorum.keys_of(key) & signers:
                 continue
             if key not in newest:
-                advice.append(f"{_short(key)} has signed no head of this log in these files")
+                advice.append(f"{self._short(key)} has signed no head of this log in these files")
             elif (size := newest[key].size) < leaves:
-                advice.append(f"{_short(key)} has only reached size {size}, so get its file again later")
+                advice.append(f"{self._short(key)} has only reached size {size}, so get its file again later")
             elif size != head.size:
                 low, high = sorted((size, head.size))
-                advice.append(f"{_short(key)} signed size {size}, which needs a proof from {low} to {high}")
+                advice.append(
+                    f"{self._short(key)} signed size {size}, which needs a proof from {low} to {high}"
+                )
         return ": " + "; ".join(advice) if advice else ""
 
     def _heard(self, voice: Voice) -> bool:
@@ -153,17 +155,26 @@ class Testimony:
                 continue
             if chain.fault:
                 broken.add(key)
-                self._report.add(Mark.UNUSABLE, f"no line of witness {_short(key)} counts: {chain.fault}")
+                self._report.add(
+                    Mark.UNUSABLE, f"no line of witness {self._short(key)} counts: {chain.fault}"
+                )
                 continue
             self._report.passed(f"line_sig and chain  {chain.lines:,} line(s) {self._whose(key)}")
             for gap in chain.gaps:
-                self._report.note(f"the files of witness {_short(key)} lack {gap}")
+                self._report.note(f"the files of witness {self._short(key)} lack {gap}")
         return broken
+
+    def _short(self, key: str) -> str:
+        name = self._trust.names.get(key)
+        return f"{key[:12]}… ({name})" if name else f"{key[:12]}…"
+
+    def _witness(self, key: str | None) -> str:
+        return f"witness {self._short(key)}" if key else "a witness"
 
     def _whose(self, key: str) -> str:
         if key in self._pinned:
-            return f"[pinned witness key {_short(key)}]"
-        return f"[UNANCHORED: key {_short(key)} from the file]"
+            return f"[pinned witness key {self._short(key)}]"
+        return f"[UNANCHORED: key {self._short(key)} from the file]"
 
     def _hear(self, line: Line, whole: bool, place: str) -> None:
         report, key = self._report, line.witness_public_key or ""
@@ -175,11 +186,11 @@ class Testimony:
         elif self._elsewhere(line, same):
             report.note(f"lines about another registry, {line.registry}, are ignored")
         elif line.accuses:
-            report.fail(f"{_witness(key)} refused {what} ({line.status}), in {place}", head.log.name)
+            report.fail(f"{self._witness(key)} refused {what} ({line.status}), in {place}", head.log.name)
         elif line.refused:
             report.note(f"a witness could not get a proof for {what}: an outage, which accuses nobody")
         elif line.countersigned and self._pinned and key not in self._pinned:
-            report.note(f"witness {_short(key)} is not pinned, so its lines are ignored")
+            report.note(f"witness {self._short(key)} is not pinned, so its lines are ignored")
         elif line.countersigned and not line.registry:
             report.note(f"{place} names no registry, so its countersignature cannot be checked")
         elif not same:
@@ -217,7 +228,9 @@ class Testimony:
             self._continuous[head].add(key)
             report.passed(f"countersignature  {what} for {line.registry} {self._whose(key)}")
             if not whole:
-                report.note(f"{_short(key)}: the claim '{line.consistency}' and the line's time are unsigned")
+                report.note(
+                    f"{self._short(key)}: the claim '{line.consistency}' and the line's time are unsigned"
+                )
 
 
 def _countersigns(line: Line) -> bool:
@@ -238,11 +251,3 @@ def _canonical(origin: str) -> str:
 
 def _name(head: Head) -> str:
     return f"{head.log.name} size={head.size}"
-
-
-def _witness(key: str | None) -> str:
-    return f"witness {_short(key)}" if key else "a witness"
-
-
-def _short(key: str) -> str:
-    return f"{key[:12]}…"

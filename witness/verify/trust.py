@@ -1,7 +1,7 @@
 """What the caller brought: the only things in a run that no file controls."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 from witness.core.ed25519 import PublicKey
@@ -23,6 +23,7 @@ class Trust:
     quorum: int | None = None  # the default is every pinned witness
     origin: str | None = None  # that countersignatures must name
     together: frozenset[Keys] = frozenset()  # the witnesses' keys, as the caller grouped them
+    names: Mapping[str, str] = field(default_factory=dict, compare=False)  # of witnesses, by key
 
     def __post_init__(self) -> None:
         pinned = len(self.together) or len(self.witness_keys)
