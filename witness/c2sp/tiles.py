@@ -5,13 +5,12 @@ Tiles are unsigned. A proof built here is only a candidate, which `judge` checks
 
 from typing import NamedTuple
 
+from witness.c2sp.client import LogClient, body_of
 from witness.c2sp.fields import read_utf8
-from witness.c2sp.note import MAX_NOTE, SignedNote
+from witness.c2sp.note import SignedNote
 from witness.core import tree
-from witness.core.errors import Invalid, Outage
+from witness.core.errors import Outage
 from witness.core.judge import Proof
-from witness.system.http import Http, Request, Response
-from witness.system.pace import Pace
 
 HEIGHT = 8
 WIDTH = 1 << HEIGHT
@@ -36,25 +35,17 @@ class Tile(NamedTuple):
         return f"tile/{self.level}/{name}" + (f".p/{self.width}" if self.width < WIDTH else "")
 
 
-class TilesClient:
-    """Every method raises `Outage` when it gets no usable answer."""
+class TilesClient(LogClient):
+    """A static CT log serves its checkpoint and its hash tiles in the same way."""
 
-    def __init__(self, http: Http, url: str, pace: Pace) -> None:
-        self._http = http
-        self.url = url
-        self.pace = pace
+    _CHECKPOINT = "checkpoint"
 
     async def checkpoint(self) -> SignedNote:
-        """Not verified. What is not even a note, such as a proxy's error page, is an outage."""
-        body = _body("checkpoint", await self._get("checkpoint", spare=False))
-        try:
-            return SignedNote.parse(read_utf8(body, "it"))
-        except Invalid as error:
-            raise Outage(f"/checkpoint is not a signed checkpoint: {error}") from None
+        return await self._read(
+            self._CHECKPOINT, "a signed checkpoint", lambda body: SignedNote.parse(read_utf8(body, "it"))
+        )
 
     async def proof(self, old: int, new: int, *, spare: bool = False) -> Proof:
-        """From the tiles of the tree of size `new`: its root at size `old`, and the proof between them."""
-
         def build(subtrees: tree.Subtrees) -> Proof:
             return Proof(tree.consistency_proof(subtrees, old, new), tree.root_at(subtrees, old))
 
@@ -76,27 +67,24 @@ class TilesClient:
         return build(read)
 
     async def _tile(self, tile: Tile, spare: bool) -> bytes:
-        response = await self._get(tile.path, spare)
+        response = await self._get(self._path(tile), spare)
         # A log may delete a partial tile once it is full. Object stores say 403 for what is missing.
         if tile.width < WIDTH and response.status in (403, 404, 410):
             full = tile._replace(width=WIDTH)
-            if (other := await self._get(full.path, spare)).status == 200:
+            if (other := await self._get(self._path(full), spare)).status == 200:
                 tile, response = full, other
-        if len(data := _body(tile.path, response)) != tile.width * 32:
-            raise Outage(f"/{tile.path} has {len(data):,} bytes, not {tile.width * 32:,}")
+        if len(data := body_of(self._path(tile), response)) != tile.width * 32:
+            raise Outage(f"/{self._path(tile)} has {len(data):,} bytes, not {tile.width * 32:,}")
         return data
 
-    async def _get(self, path: str, spare: bool) -> Response:
-        try:
-            await self.pace.turn(spare=spare)
-            response = await self._http.fetch(Request(f"{self.url}/{path}", urgent=not spare), MAX_NOTE)
-        except Outage as error:
-            raise Outage(f"/{path}: {error}") from None
-        self.pace.heed(response, spare=spare)
-        return response
+    def _path(self, tile: Tile) -> str:
+        return tile.path
 
 
-def _body(path: str, response: Response) -> bytes:
-    if response.status != 200:
-        raise Outage(f"/{path} answered HTTP {response.status}")
-    return response.body
+class SumdbClient(TilesClient):
+    """The Go checksum database (go.dev/ref/mod#checksum-database), whose paths name the tiles' height."""
+
+    _CHECKPOINT = "latest"
+
+    def _path(self, tile: Tile) -> str:
+        return f"tile/{HEIGHT}{tile.path.removeprefix('tile')}"

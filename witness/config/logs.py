@@ -4,10 +4,16 @@ from typing import Annotated, Literal, Self
 
 import msgspec
 
+from witness.c2sp.client import LogClient
 from witness.c2sp.heads import LogPin
-from witness.c2sp.keys import VerifierKey
+from witness.c2sp.keys import KeyType, VerifierKey
+from witness.c2sp.tiles import SumdbClient, TilesClient
+from witness.c2sp.untiled import RekorClient, SigsumClient, rekor_tree
 from witness.config.values import BaseUrl, Duration, Section, Url, text_of
 from witness.core.errors import Invalid
+from witness.system.clock import Clock
+from witness.system.http import Http
+from witness.system.pace import Pace
 
 Api = Literal["tiles", "sumdb", "static-ct", "sigsum", "rekor-v1"]
 
@@ -36,13 +42,30 @@ class LogSection(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         try:
-            _ = self.pin
+            pin = self.pin
+            if self.api == "rekor-v1":
+                rekor_tree(pin.origin)
+            if self.api == "sigsum" and pin.key.type is not KeyType.ED25519:
+                raise Invalid("a Sigsum log's key is of type 0x01")
         except Invalid as error:
             raise ValueError(str(error)) from None
 
     @property
     def pin(self) -> LogPin:
         return LogPin(self.vkey.key.name if self.origin is None else self.origin, self.vkey.key)
+
+    def client(self, http: Http, clock: Clock) -> LogClient:
+        """For a log that has a `url`."""
+        url, pace = str(self.url), Pace(clock)
+        match self.api:
+            case "tiles" | "static-ct":
+                return TilesClient(http, url, pace)
+            case "sumdb":
+                return SumdbClient(http, url, pace)
+            case "sigsum":
+                return SigsumClient(http, url, pace, self.pin)
+            case "rekor-v1":
+                return RekorClient(http, url, pace, self.pin)
 
 
 class LogListSection(Section, frozen=True, kw_only=True):

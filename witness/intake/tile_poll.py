@@ -1,10 +1,9 @@
-"""Polling a tlog-tiles log. Its tiles give every proof, and so evidence of a fork at any two sizes."""
+"""Polling a C2SP log. It gives a proof between any two sizes, and so evidence of a fork at any two."""
 
 from contextlib import suppress
 from functools import partial
 
 from witness import incidents
-from witness.c2sp.tiles import TilesClient
 from witness.compare import forks
 from witness.config.logs import LogSection
 from witness.core.encoding import quoted
@@ -17,7 +16,7 @@ from witness.intake.proving import Proving, keep_shown
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
 from witness.store.store import Tx
-from witness.system.pace import Backoff, Pace
+from witness.system.pace import Backoff
 
 OF_THE_ANSWER = (Kind.UNREACHABLE, Kind.BAD_HEAD, Kind.BAD_SIGNATURE, Kind.FROZEN)
 POLLED = "polled-log/"  # and its origin: the value that says when its last poll ended
@@ -42,7 +41,7 @@ class TileWatch:
         self.interval = section.poll
         self.reachable = False
         self.polled_at = 0
-        self._client = TilesClient(ctx.http, str(section.url), Pace(ctx.clock))
+        self._client = section.client(ctx.http, ctx.clock)
         self._proving = Proving(ctx, self, section.poll)
         self._backoff = Backoff(ctx.clock, section.poll)
         self._cleared: Head | None = None  # a smaller head that fits our earlier ones

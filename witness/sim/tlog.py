@@ -1,11 +1,12 @@
 """A C2SP log that keeps several histories: it signs notes, builds add-checkpoint bodies and serves tiles.
+With another `api`, it also serves that one's heads and proofs.
 
 As with the registry, a viewer is a URL prefix: `<url>/for/alice/checkpoint`.
 """
 
 import re
 from collections.abc import Callable
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.heads import LogPin
@@ -15,6 +16,7 @@ from witness.c2sp.tiles import HEIGHT, WIDTH
 from witness.core import tree
 from witness.core.ed25519 import PrivateKey
 from witness.core.head import Head, Note
+from witness.core.jsontext import dumps
 from witness.core.merkle import leaf_hash
 from witness.sim.registry import MAIN
 from witness.system.http import Request, Response
@@ -27,6 +29,7 @@ class SimLog:
         self, origin: str = "log.example/main", key: PrivateKey | None = None, name: str | None = None
     ) -> None:
         self.origin = origin
+        self.api = "tiles"
         self.key = key or PrivateKey()
         self.signer = NoteSigner(name or origin, self.key)
         self.vkey = self.signer.vkey
@@ -80,7 +83,8 @@ class SimLog:
         return AddCheckpoint(old, tree.consistency_proof(leaves, old, size), self.note(size, branch))
 
     async def handle(self, request: Request) -> Response:
-        path = urlsplit(request.url).path
+        parts = urlsplit(request.url)
+        path = f"{parts.path}?{parts.query}".removesuffix("?")
         prefix = re.match(r"/for/([^/]+)", path)
         viewer, route = (prefix[1], path[prefix.end() :]) if prefix else ("", path)
         self.calls.append((viewer, route))
@@ -88,6 +92,11 @@ class SimLog:
         return self.fault(route, response) if self.fault else response
 
     def _serve(self, route: str, branch: str) -> Response:
+        if self.api in ("sigsum", "rekor-v1"):
+            answer = (self._as_sigsum if self.api == "sigsum" else self._as_rekor)(route, branch)
+            return Response(400, b"bad request\n") if answer is None else Response(200, answer)
+        if self.api == "sumdb":
+            route = route.replace("/tile/8/", "/tile/").replace("/latest", "/checkpoint")
         if route == "/checkpoint":
             return Response(200, self.note(branch=branch).encode())
         if tile := _TILE.fullmatch(route):
@@ -98,3 +107,29 @@ class SimLog:
             if end <= there and not (tile[3] and first + WIDTH <= there):
                 return Response(200, b"".join(leaves(height, index) for index in range(first, end)))
         return Response(404, b"not found\n")
+
+    def _as_sigsum(self, route: str, branch: str) -> bytes | None:
+        if route == "/get-tree-head":
+            head = self.checkpoint(branch=branch)
+            signature = self.key.sign(head.text.encode())
+            return f"size={head.size}\nroot_hash={head.root.hex()}\nsignature={signature.hex()}\n".encode()
+        sizes = re.fullmatch("/get-consistency-proof/([0-9]+)/([0-9]+)", route)
+        hashes = self._proof(int(sizes[1]), int(sizes[2]), branch) if sizes else None
+        return "".join(f"node_hash={each}\n" for each in hashes).encode() if hashes else None
+
+    def _as_rekor(self, route: str, branch: str) -> bytes | None:
+        (path, _, query), id = route.partition("?"), self.origin.rpartition(" ")[2]
+        head, asked = self.checkpoint(branch=branch), dict(parse_qsl(query))
+        answer = {"rootHash": head.root.hex()}
+        if path == "/api/v1/log":
+            return dumps(answer | {"signedTreeHead": self.sign(head), "treeID": id, "treeSize": head.size})
+        if path != "/api/v1/log/proof" or asked.get("treeID") != id:
+            return None
+        hashes = self._proof(int(asked["firstSize"]), int(asked["lastSize"]), branch)
+        return dumps(answer | {"hashes": hashes}) if hashes else None
+
+    def _proof(self, old: int, new: int, branch: str) -> list[str] | None:
+        leaves = self.branches[branch]
+        if not 0 < old < new <= leaves.size:
+            return None
+        return [each.hex() for each in tree.consistency_proof(leaves, old, new)]
