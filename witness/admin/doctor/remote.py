@@ -6,7 +6,6 @@ from gossip import lineage, messages
 from gossip.exchange import MAX_SKEW
 from witness.admin.doctor import outlets
 from witness.admin.doctor.results import CLOCK, NETWORK, PEERS, PINS, PUBLISHERS, Probe, Result
-from witness.c2sp.tiles import TilesClient
 from witness.config.logs import LogSection
 from witness.config.peers import FeedSection, PeerSection
 from witness.config.schema import Config, RegistrySection
@@ -22,7 +21,6 @@ from witness.keys import Identity
 from witness.node import node
 from witness.system.clock import DAY, Clock, day_of, span
 from witness.system.http import Http, Request
-from witness.system.pace import Pace
 from witness.system.urls import origin_of
 
 _AT_ONCE = 16
@@ -120,7 +118,7 @@ class Probes:
     async def _log(self, section: LogSection) -> Probe:
         origin = section.pin.origin
         try:
-            note = await TilesClient(self._http, str(section.url), Pace(self._clock)).checkpoint()
+            note = await section.client(self._http, self._clock).checkpoint()
             keys = [other.pin for other in self._config.log if other.pin.origin == origin]
             head = Pins((), keys).open_note(note)
             yield PINS.ok(f"{origin} signs under the pinned key, at size {head.size}")
