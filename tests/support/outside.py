@@ -20,5 +20,9 @@ def program(name, *folders):
     """The path of an installed program. CI installs them all, so there a missing one fails."""
     search = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin", *map(str, folders)])
     if not (path := shutil.which(name, path=search)):
-        (pytest.fail if os.environ.get("WITNESS_REQUIRE_PROGRAMS") else pytest.skip)(f"needs {name}")
+        lacking(name)
     return path
+
+
+def lacking(name):
+    (pytest.fail if os.environ.get("WITNESS_REQUIRE_PROGRAMS") else pytest.skip)(f"needs {name}")
