@@ -1,6 +1,9 @@
 """Targets that only parse the C2SP formats."""
 
+import tomllib
 from contextlib import suppress
+from functools import partial
+from hashlib import sha256
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -16,7 +19,8 @@ from tests.fuzz.scene import (
 from tests.fuzz.table import target
 from witness.c2sp import checker
 from witness.c2sp.cosign import MlDsaCosigner
-from witness.c2sp.fields import read_utf8
+from witness.c2sp.fields import b64, read_utf8
+from witness.c2sp.heads import LogPin
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.c2sp.lists import LogList
 from witness.c2sp.note import SignedNote
@@ -24,6 +28,9 @@ from witness.c2sp.policy import Policy
 from witness.c2sp.proof import TlogProof
 from witness.c2sp.protocol import AddCheckpoint
 from witness.c2sp.tiles import TilesClient
+from witness.c2sp.untiled import RekorClient, SigsumClient
+from witness.catalog.files import read_logs
+from witness.catalog.known import KNOWN
 from witness.core import tree
 from witness.core.errors import Invalid, Outage
 from witness.core.judge import Extends, Forks, judge
@@ -125,3 +132,52 @@ async def tile(data):
 @target(lambda: [LOG_LIST])
 def log_list(data):
     return LogList.parse(text_of(data)).logs
+
+
+_UNTILED = [
+    f"size=3\nroot_hash={'0' * 64}\nsignature={'0' * 128}\n",
+    f"node_hash={'0' * 64}\n" * 5,
+    {"treeID": "1", "inactiveShards": [{"treeID": "2", "signedTreeHead": SCENE.log.note()}]},
+    {"hashes": ["0" * 64] * 5},
+]
+
+
+@target(lambda: _UNTILED)
+async def untiled_answer(data):
+    async def log(_):
+        return Response(200, data)
+
+    network, pin, answers = SimNetwork({"https://log.example": log}), LogPin("a - 2", SCENE.log.pin.key), []
+    for kind in (SigsumClient, RekorClient):
+        client = kind(network, "https://log.example", Pace(VirtualClock()), pin)
+        for ask in (client.checkpoint, partial(client.proof, 4, 6)):
+            with suppress(Outage):
+                answers.append(await ask())
+    return answers
+
+
+_REKOR = KNOWN["rekor-v1"].pin.key.raw
+_CT_LOG = {"key": b64(_REKOR), "log_id": b64(sha256(_REKOR).digest()), "state": {"usable": {}}}
+_CATALOGS = [
+    f"log {SCENE.log.vkey} https://log.example\nquorum none\n",
+    {"tlogs": [{"baseUrl": "https://a.example", "publicKey": {"rawBytes": b64(_REKOR), "validFor": {}}}]},
+    {
+        "operators": [
+            {
+                "tiled_logs": [
+                    _CT_LOG | dict.fromkeys(("submission_url", "monitoring_url"), "https://a.example")
+                ]
+            }
+        ]
+    },
+]
+
+
+@target(lambda: _CATALOGS)
+def file_of_logs(data):
+    entries, _ = read_logs(text_of(data), "a file", 0)
+    written = "\n".join(line for entry in entries for line in entry.toml())
+    assert [table["url"] for table in tomllib.loads(written).get("log", []) if "url" in table] == [
+        entry.url for entry in entries if entry.url
+    ]
+    return entries

@@ -6,7 +6,8 @@ from witness.admin.takeover import FEED, KEY_FILE, Takeover
 from witness.config.schema import Config
 from witness.core.custody import Provenance
 from witness.core.ed25519 import PublicKey
-from witness.core.errors import LocalError
+from witness.core.errors import LocalError, Outage
+from witness.incidents.channels import channels
 from witness.keys import create_key, has_key, load_identity
 from witness.node import node
 from witness.publish.folder import PublicFiles
@@ -53,6 +54,16 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
         async with (public := ctx.part(PublicFiles)).exclusive():
             await public.write()
     return key
+
+
+async def check_alerts(config: Config) -> None:
+    """Before anything is made. It sends nothing."""
+    async with Client(config.node.timeout) as http:
+        for channel in channels(config, http):
+            try:
+                await channel.check()
+            except Outage as error:
+                raise LocalError(f"--alert: {error}") from None
 
 
 async def _refuse_if_it_has_signed(ctx: Context) -> None:
