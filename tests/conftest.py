@@ -23,6 +23,7 @@ def _logs_on_stderr():
 def _not_the_users_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state-home")))
+        patch.setenv("WITNESS_TRAIL_KEYS", str(tmp_path_factory.mktemp("trail-keys")))
         for name in [
             name for name in os.environ if name.lower() in ("http_proxy", "https_proxy", "no_proxy")
         ]:
@@ -34,6 +35,7 @@ def _not_the_users_environment(tmp_path_factory):
 def _own_state_home(tmp_path, monkeypatch):
     """Loopback ports are reused, and one test's 429 must not pause the next."""
     monkeypatch.setenv("XDG_STATE_HOME", f"{tmp_path}.state")
+    monkeypatch.setenv("WITNESS_TRAIL_KEYS", f"{tmp_path}.keys")
 
 
 @pytest.fixture

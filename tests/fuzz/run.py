@@ -97,6 +97,7 @@ def main(seconds="10", *patterns):
     if not names or not seconds.isdigit() or not int(seconds):
         return f"{__doc__}\nThe targets: {', '.join(TARGETS)}"
     folder, forking = Path(tempfile.mkdtemp(prefix="witness-fuzz-")), multiprocessing.get_context("fork")
+    os.environ["WITNESS_TRAIL_KEYS"] = str(folder / "trail-keys")
     failed = False
     for name in names:
         counts = forking.RawArray("q", 2)
