@@ -61,10 +61,11 @@ from witness.system.pace import Pace
 from witness.system.process import Finished
 from witness.trail import Trail
 from witness.trail.anchor import anchor
-from witness.trail.event import Draft
-from witness.trail.folder import ANCHORS, FORMAT, KEY, SETTINGS, Folder
+from witness.trail.event import draft
+from witness.trail.folder import ANCHORS, KEY, SETTINGS, Folder
 from witness.trail.journal import EVENTS
 from witness.trail.remote import ask
+from witness.trail.settings import FORMAT_1
 from witness.trail.signing import sign_head
 from witness.trail.trust import Trust as TrailTrust
 from witness.trail.verify import examine
@@ -275,13 +276,13 @@ def _trail(folder):
     saved(
         folder,
         SETTINGS,
-        dump({"format": FORMAT, "vkey": NoteSigner("agent", AGENT).vkey, "witnesses": listed}),
+        dump({"format": FORMAT_1, "vkey": NoteSigner("agent", AGENT).vkey, "witnesses": listed}),
     )
     for name, content in ((KEY, key_text(AGENT, None)), (EVENTS, b""), (ANCHORS, b"")):
         saved(folder, name, content)
     trail = Folder(folder)
     with patch("secrets.token_hex", lambda size: "00" * size):  # the events' salts
-        trail.journal.append([Draft("input", "user", (), b"{}")] * 2, VirtualClock())
+        trail.journal.append([draft("input", "user", (), {})] * 2, VirtualClock())
     return trail
 
 

@@ -47,9 +47,11 @@ from witness.system.http import Response
 from witness.system.keytext import key_text
 from witness.system.urls import base_url
 from witness.trail import Broken, Trail, disclose
-from witness.trail.event import Draft, read_line, write_line
-from witness.trail.folder import FORMAT, KEY, SETTINGS, Folder
+from witness.trail.event import Draft, in_the_clear, read_line, write_line
+from witness.trail.folder import KEY, SETTINGS, Folder
 from witness.trail.intake import Intake
+from witness.trail.recorder import Recorder
+from witness.trail.settings import FORMAT_1
 from witness.trail.trust import Trust as TrailTrust
 from witness.verify.report import Verdict
 from witness.verify.run import Files, verify
@@ -170,7 +172,7 @@ def agent_key_file(data, folder):
 
 @target(lambda: [key_text(AGENT, None)], refusals=(LocalError,), runs=20)
 def trail_key_file(data, folder):
-    settings = {"format": FORMAT, "vkey": NoteSigner("agent", AGENT).vkey, "witnesses": []}
+    settings = {"format": FORMAT_1, "vkey": NoteSigner("agent", AGENT).vkey, "witnesses": []}
     saved(folder, SETTINGS, dump(settings))
     saved(folder, KEY, data)
     return Folder(folder).signer()
@@ -356,7 +358,7 @@ def _trail_commands(folder):
 @target(_recorded, runs=12)
 def trail_input(data, folder):
     trail = Folder.create(folder, None, ())
-    list(Intake(trail.journal, Clock(), lambda _: None).record(io.BytesIO(data)))
+    list(Intake(Recorder(trail, print), Clock(), lambda _: None).record(io.BytesIO(data)))
     assert Trail(folder).verify().intact
     return _trail_commands(folder)
 
@@ -378,7 +380,7 @@ def trail_event(data, folder):
         case _:
             return False
     journal = Folder.create(folder, None, ()).journal
-    first, prev = write_line(Draft("input", "user", (), b"{}"), 0, time, journal.genesis)
-    second, _ = write_line(Draft(kind, actor, (0,), dump(payload)), 1, time, prev)
+    first, prev = write_line(Draft("input", "user", (), in_the_clear(b"{}")), 0, time, journal.genesis)
+    second, _ = write_line(Draft(kind, actor, (0,), in_the_clear(dump(payload))), 1, time, prev)
     journal.path.write_bytes(first + second)
     return _trail_commands(folder)

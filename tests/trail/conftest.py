@@ -47,3 +47,17 @@ def anchored(path, notary):
         record_run(made, count)
         assert made.anchor().cosigned
     return made
+
+
+@pytest.fixture(params=["encrypted", "clear"])
+def either(path, request):
+    """As `trail`, with each form of line."""
+    made = Trail.create(path, encrypted=request.param == "encrypted")
+    record_run(made, 10)
+    return made
+
+
+@pytest.fixture
+def stranger(monkeypatch, tmp_path):
+    """Call it to go on as somebody who has none of the keys."""
+    return lambda: monkeypatch.setenv("WITNESS_TRAIL_KEYS", str(tmp_path / "no-keys"))

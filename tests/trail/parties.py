@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import sys
 from unittest.mock import patch
 
@@ -15,9 +16,9 @@ from witness.core.ed25519 import PrivateKey
 from witness.core.merkle import EMPTY_ROOT, verify_consistency
 from witness.system.clock import Clock
 from witness.system.http import Response
-from witness.trail import Entry, ToolCall, Witness
-from witness.trail.event import draft
+from witness.trail import Entry, ToolCall, Trail, Witness
 from witness.trail.folder import Folder
+from witness.trail.recorder import Recorder
 
 
 class Cosigning:
@@ -96,12 +97,28 @@ def put_lines(path, lines):
 
 def rebuild(path, first):
     """Change one event, and make every hash from there on fit again."""
+    events = list(Trail(path).events())[first:]
+    payloads = [{"tool": "innocent"}, *(event.payload for event in events[1:])]
+    put_lines(path, lines_of(path)[:first])
+    recorder = Recorder(Folder(path), print)
+    drafts = [
+        recorder.draft(e.kind, e.actor, e.parents, new) for e, new in zip(events, payloads, strict=True)
+    ]
+    recorder.journal.append(drafts, Clock())
+
+
+def edit_payloads(path, *numbers):
+    """Change a character of each, whether it is encrypted or in the clear. Gives the lines."""
     lines = lines_of(path)
-    events = [json.loads(line) for line in lines[first:]]
-    events[0]["payload"] = {"tool": "innocent"}
-    put_lines(path, lines[:first])
-    drafts = [draft(event["kind"], event["actor"], event["parents"], event["payload"]) for event in events]
-    Folder(path).journal.append(drafts, Clock())
+    for seq in numbers:
+        lines[seq], count = re.subn(
+            rb'("ciphertext":"|"payload":\{")(.)',
+            lambda at: at[1] + (b"B" if at[2] == b"A" else b"A"),
+            lines[seq],
+        )
+        assert count == 1
+    put_lines(path, lines)
+    return lines
 
 
 def drop_heads(path):

@@ -148,7 +148,7 @@ def test_a_rebuilt_chain_is_refused_by_the_witness(anchored, path):
 
 def test_another_private_key_signs_nothing(anchored, path, tmp_path):
     Trail.create(tmp_path / "other")
-    shutil.copy(tmp_path / "other" / "private.key", path)
+    shutil.copy(Trail(tmp_path / "other").key_files[1], anchored.key_files[1])
     result = witness("trail", "anchor", path)
     assert result.code == 2
     assert "is not the key" in result.err

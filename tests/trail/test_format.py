@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import witness
-from tests.trail.parties import contents, edit_settings, record_input
+from tests.trail.parties import contents, edit_settings, record_input, record_run
 from witness.trail import ToolCall, Trail
 
 V1 = Path(__file__).with_name("v1")
@@ -28,11 +28,18 @@ def test_a_disclosure_of_format_1_holds():
     assert (result.code, result.json["events"][0]["payload"]["output"]) == (0, "marée haute")
 
 
-def test_the_documented_recipe_gives_the_signed_root(anchored, path):
-    prev, leaves = sha256(f"witness-node.trail.v1\n{anchored.vkey}\n".encode()).hexdigest(), []
-    for line in (path / "events.jsonl").read_bytes().splitlines()[:4]:
+@pytest.mark.parametrize("encrypted", [True, False])
+def test_the_documented_recipe_gives_the_signed_root(path, notary, encrypted):
+    record_run(trail := Trail.create(path, encrypted=encrypted), 4)
+    trail.anchor(notary.witness)
+    prev, leaves = sha256(f"witness-node.trail.v1\n{trail.vkey}\n".encode()).hexdigest(), []
+    for line in (path / "events.jsonl").read_bytes().splitlines():
         event, payload = json.loads(line), line.partition(b',"payload":')[2][:-1]
-        committed = b"witness-node.trail.payload.v1\n" + event["salt"].encode() + payload
+        if encrypted:
+            digest = sha256(event["ciphertext"].encode()).hexdigest()
+            committed = f"witness-node.trail.payload.v2\n{event['root']}{digest}".encode()
+        else:
+            committed = b"witness-node.trail.payload.v1\n" + event["salt"].encode() + payload
         assert (event["prev"], event["commitment"]) == (prev, sha256(committed).hexdigest())
         prev = sha256(b"\0" + line.partition(b',"hash":')[0] + b"}").hexdigest()
         leaves.append(bytes.fromhex(prev))
@@ -45,7 +52,7 @@ def test_the_documented_recipe_gives_the_signed_root(anchored, path):
     "command", ["record", "anchor", "verify", "replay", "policy", "redact 0", "disclose 0", "memory file"]
 )
 def test_a_trail_from_a_newer_release_is_refused_untouched(trail, path, command):
-    edit_settings(path, format="witness-node.trail.v2", vkey=None)
+    edit_settings(path, format="witness-node.trail.v3", vkey=None)
     before = contents(path)
     name, *rest = command.split()
     result = record_input(path, "{}") if name == "record" else witness("trail", name, path, *rest)

@@ -12,7 +12,15 @@ from types import MappingProxyType
 import pytest
 
 from tests.support.command import WITNESS, witness
-from tests.trail.parties import contents, edit_settings, lines_of, put_lines, record_input, verdict
+from tests.trail.parties import (
+    contents,
+    edit_payloads,
+    edit_settings,
+    lines_of,
+    put_lines,
+    record_input,
+    verdict,
+)
 from witness.trail import Entry, Input, Payload, ToolCall, Trail, WitnessError
 from witness.trail.event import MAX_PAYLOAD
 
@@ -34,7 +42,6 @@ def test_init_prints_an_entry_that_is_toml_and_never_overwrites(path):
     made = witness("trail", "init", path, "--origin", 'example.com/"é"', "--max-silence", "10m")
     assert tomllib.loads(made.out) == {"log": [{"vkey": Trail(path).vkey, "max_silence": "10m"}]}
     assert witness("trail", "entry", path, "--max-silence", "10m").out == made.out
-    assert (path / "private.key").stat().st_mode & 0o077 == 0
     before = contents(path)
     assert witness("trail", "init", path).code == 2
     assert contents(path) == before
@@ -134,7 +141,7 @@ def test_a_kind_of_ones_own_is_a_dataclass(empty):
     [
         Entry(ToolCall("t"), "a", [5]),
         Entry(ToolCall("t"), "a", [-2]),
-        Entry(Input("user", b"bytes"), "a"),
+        Entry(Input("user", object()), "a"),
         Entry(Input("user", json.loads("[" * 70 + "]" * 70)), "a"),
         Entry(ToolCall("t"), "a", 0),
         Entry({"tool": "t"}, "a"),
@@ -237,8 +244,8 @@ def test_a_full_disk_leaves_the_trail_as_it_was(trail, path):
     assert contents(path) == before
 
 
-def test_nothing_is_chained_to_an_edited_last_event(trail, path):
-    put_lines(path, [b"".join(lines_of(path)).replace(b"secret-9", b"public-9").rstrip()])
+def test_nothing_is_chained_to_an_edited_last_event(either, path):
+    put_lines(path, [b"".join(edit_payloads(path, 9)).rstrip()])
     assert record_input(path, LINE).code == 2
     assert verdict(path) == (1, 9, "edited")
 

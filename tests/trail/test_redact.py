@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.command import witness
-from tests.trail.parties import contents, lines_of, own_policy, put_lines, record_run, verdict
+from tests.trail.parties import contents, edit_payloads, lines_of, own_policy, put_lines, record_run, verdict
 from witness.sim.world import VirtualClock
 from witness.trail import ToolCall, Trail
 from witness.trail.event import read_line
@@ -28,7 +28,9 @@ def test_runs_behave_as_a_set(numbers, removals):
     assert len(runs) == len(numbers)
 
 
-def test_a_redacted_payload_leaves_the_folder_and_the_trail_still_verifies(anchored, path):
+def test_a_redacted_payload_leaves_the_folder_and_the_trail_still_verifies(path, notary):
+    record_run(anchored := Trail.create(path, encrypted=False), 10)
+    anchored.anchor(notary.witness)
     salt = json.loads(lines_of(path)[2])["salt"].encode()
     (path / ".events.jsonl.0123abcd.tmp").write_bytes(b"".join(lines_of(path)))
     result = witness("trail", "redact", path, "2", "5-6", "--reason", "asked to", "--json")
@@ -63,22 +65,22 @@ def test_redaction_by_age_spares_newer_events_and_its_own_record(path):
     assert [event.redacted for event in trail.events()] == [True] * 5 + [False] * 2
 
 
-def test_a_payload_removed_in_silence_is_caught(trail, path):
-    trail.redact([2])
+def test_a_payload_removed_in_silence_is_caught(either, path):
+    either.redact([2])
     lines = lines_of(path)
     lines[4] = read_line(lines[4].strip()).without_payload() + b"\n"
     put_lines(path, lines)
     assert verdict(path) == (1, 4, "payload-removed")
 
 
-def test_an_edit_between_a_redacted_event_and_its_record_is_the_first_fault(trail, path):
-    trail.redact([2])
-    put_lines(path, [line.replace(b"secret-6", b"x") for line in lines_of(path)])
+def test_an_edit_between_a_redacted_event_and_its_record_is_the_first_fault(either, path):
+    either.redact([2])
+    edit_payloads(path, 6)
     assert verdict(path) == (1, 6, "edited")
 
 
-def test_redaction_cannot_hide_an_edit(trail, path):
-    put_lines(path, lines := [line.replace(b"secret-6", b"x") for line in lines_of(path)])
+def test_redaction_cannot_hide_an_edit(either, path):
+    lines = edit_payloads(path, 6)
     assert witness("trail", "redact", path, "6").code == 1
     assert lines_of(path) == lines
 
@@ -90,10 +92,9 @@ def test_redaction_of_what_is_not_there_changes_nothing(trail, path, events):
 
 
 def test_an_event_recorded_during_a_redaction_survives_it(trail, monkeypatch):
-    def meanwhile(line):
-        monkeypatch.undo()
+    def meanwhile(line, cipher):
         assert trail.record(ToolCall("late"), actor="agent") == 10
-        return read_line(line)
+        return read_line(line, cipher)
 
     monkeypatch.setattr("witness.trail.redact.read_line", meanwhile)
     trail.redact([0])
@@ -135,8 +136,12 @@ def test_a_disclosure_uses_the_earliest_anchor_that_holds_its_events(anchored, p
     "forge",
     [
         lambda document: document["events"][0].update(
-            line=document["events"][0]["line"].replace("secret", "x")
+            opening=document["events"][0]["opening"].replace("secret", "x")
         ),
+        lambda document: document["events"][0].update(
+            line=document["events"][0]["line"].replace("agent", "x")
+        ),
+        lambda document: document["events"][0].update(opening=document["events"][1]["opening"]),
         lambda document: document["events"][0].update(proof=document["events"][1]["proof"]),
         lambda document: document.update(note=document["note"].replace("\n10\n", "\n9\n")),
     ],

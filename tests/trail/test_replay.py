@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.command import witness
-from tests.trail.parties import lines_of, put_lines, record_input
+from tests.trail.parties import edit_payloads, lines_of, put_lines, record_input
 from witness.trail import (
     Broken,
     Entry,
@@ -80,7 +80,7 @@ def test_a_wide_fan_is_drawn_in_bounded_width(path):
 
 
 def test_replay_stops_before_the_first_broken_event(run, path):
-    put_lines(path, [line.replace(b"timeout", b"fine") for line in lines_of(path)])
+    edit_payloads(path, 5)
     result = witness("trail", "replay", path, "--json")
     assert (result.code, numbers(result.json["events"])) == (1, [0, 1, 2, 3, 4])
     with pytest.raises(Broken):
@@ -219,8 +219,11 @@ def test_redacting_older_writes_leaves_the_verdict_on_a_later_one(run, memory):
 
 
 def test_a_write_forged_to_fit_the_file_vouches_for_nothing(run, path, memory):
+    forged = run.record(MemoryWrite.of("notes/a.md", "evil"), actor="left")
+    lines = lines_of(path)
     put_lines(
-        path, [line.replace(digest("one").encode(), digest("evil").encode()) for line in lines_of(path)]
+        path,
+        [*lines[:7], b',"root"'.join([lines[7].split(b',"root"')[0], lines[forged].split(b',"root"')[1]])],
     )
     result = memory("notes/a.md", "evil", "--json")
     assert (result.code, result.json["verdict"], result.json["write"]) == (1, "broken", None)

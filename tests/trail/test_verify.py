@@ -8,6 +8,7 @@ import pytest
 from tests.support.command import witness
 from tests.trail.parties import (
     drop_heads,
+    edit_payloads,
     edit_settings,
     lines_of,
     own_policy,
@@ -49,15 +50,17 @@ def test_nothing_is_left_unchecked_under_ones_own_policy_online(anchored, path):
     assert (result.code, result.json["not_checked"], result.json["anchored"]) == (0, [], 10)
 
 
-def test_verifying_changes_nothing_and_needs_no_private_key(anchored, path):
-    (path / "private.key").unlink()
+def test_verifying_changes_nothing_and_needs_no_private_key(anchored, path, stranger):
+    stranger()
     (path / "lock").unlink()
     names = set(path.iterdir())
     assert verdict(path, *own_policy(path)) == 0
     assert set(path.iterdir()) == names
 
 
-def test_an_edit_of_any_byte_names_its_event(trail, path):
+def test_an_edit_of_any_byte_names_its_event(either, path, stranger):
+    stranger()
+    trail = Trail(path)
     lines = lines_of(path)[:3]
     for index in range(len(lines[1]) - 1):
         edited = bytearray(lines[1])
@@ -66,13 +69,13 @@ def test_an_edit_of_any_byte_names_its_event(trail, path):
         assert trail.verify().fault.event == 1, edited
 
 
-def test_the_first_of_two_edits_is_named(trail, path):
-    put_lines(path, [line.replace(b"secret-3", b"x").replace(b"secret-7", b"x") for line in lines_of(path)])
+def test_the_first_of_two_edits_is_named(either, path):
+    edit_payloads(path, 3, 7)
     result = witness("trail", "verify", path)
     assert result.code == 1
     assert "event 3: its payload was edited" in result.out
     with pytest.raises(Broken, match="event 3"):
-        list(trail.events())
+        list(either.events())
 
 
 @pytest.mark.parametrize(
@@ -97,7 +100,7 @@ def test_an_edit_with_a_fresh_hash_breaks_the_next_link(trail, path):
     assert verdict(path) == (1, 4, "unlinked")
 
 
-def test_a_repeated_field_that_another_reader_would_prefer_is_caught(trail, path):
+def test_a_repeated_field_that_another_reader_would_prefer_is_caught(either, path):
     lines = lines_of(path)
     lines[2] = lines[2][:-2] + b',"actor":"somebody else"}\n'
     put_lines(path, lines)

@@ -67,6 +67,8 @@ def show_report(report: Report) -> None:
     for witness in report.witnesses if report.intact or report.online else ():
         line = f"{witness.name} ({_whose(report.own_witnesses)}): {witness.state}: {witness.detail}"
         say(f"  witness  {line}", level=_LEVELS.get(witness.state))
+    if report.closed_by is not None and report.intact:
+        say(f"  closed   by event {report.closed_by}")
     if report.torn_bytes and report.intact:
         say(f"  The last {report.torn_bytes:,} bytes are half a line, as a crash leaves. They are ignored.")
     if report.intact:
@@ -192,6 +194,7 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
                 "anchored": disclosed.anchored,
                 "cosigned": [{"name": name, "time": time} for name, time in disclosed.cosigned],
                 "events": [event.json() for event in disclosed.events],
+                "digests": disclosed.digests,
                 "caveat": CAVEAT,
             }
         )
@@ -203,6 +206,8 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
         say(f"Not proved: {count} of {disclosed.origin}, on its holder's word.", level="outage", bold=True)
     for event in disclosed.events:
         _say_event(event, full=True)
+    for keyed, digest in disclosed.digests.items():
+        say(f"{keyed} stands for the SHA-256 {digest}.")
     for name, time in disclosed.cosigned:
         say(f"Cosigned by {name} at {time}.")
     if not disclosed.anchored:
@@ -211,4 +216,4 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
             "so the trail's holder could have made it at any time.",
             level="outage",
         )
-    say(f"It says nothing of the events left out. {CAVEAT}")
+    say(f"It says nothing of the events and fields left out. {CAVEAT}")

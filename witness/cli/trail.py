@@ -2,46 +2,37 @@
 
 import functools
 import io
-import json
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from witness.cli._options import DURATION, PATH, Parsed, json_option
+from witness.cli._options import DURATION, PATH, json_option
 from witness.cli._output import say, say_json
-from witness.core.encoding import printable, quoted
+from witness.cli._trail_options import (
+    Command,
+    Pairs,
+    folder_argument,
+    identity_option,
+    note,
+    open_folder,
+    read_witnesses,
+    warn,
+    witness_option,
+)
+from witness.cli._trail_setup import COMMANDS
+from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
 
 if TYPE_CHECKING:
-    from witness.trail.folder import Folder, Witness
+    from witness.trail.folder import Folder
     from witness.trail.runs import Runs
     from witness.trail.trust import Answers, Trust
-
-Command = Callable[..., int | None]
-Pairs = Sequence[tuple[str, str]]
-
-folder_argument = click.argument("path", metavar="DIR", type=PATH)
-
-
-def _read_silence(text: str) -> str:
-    from witness.trail.folder import read_silence
-
-    return read_silence(text)
-
-
-def silence_option(default: str) -> Callable[[Command], Command]:
-    return click.option(
-        "--max-silence",
-        type=Parsed("duration", _read_silence),
-        help=f"How long the witness waits for new events before it raises log-silent. Default: {default}.",
-    )
-
 
 unanchored_option = click.option(
     "--allow-unanchored",
@@ -55,10 +46,6 @@ anchored_option = click.option(
 )
 
 
-def witness_option(help: str) -> Callable[[Command], Command]:
-    return click.option("--witness", "pairs", nargs=2, multiple=True, metavar="URL VKEY", help=help)
-
-
 def trust_options(function: Command) -> Command:
     """Hands the command `folder`, `trust` and `answers`."""
 
@@ -67,14 +54,21 @@ def trust_options(function: Command) -> Command:
     @click.option("--key", metavar="VKEY", help="Your own copy of the trail's vkey.")
     @witness_option("Trust and ask this witness, in place of the folder's list. Repeatable.")
     @click.option("--policy", type=PATH, metavar="FILE", help="Your own key and witnesses, as a tlog-policy.")
+    @identity_option
     @functools.wraps(function)
     def command(
-        path: Path, online: bool, key: str | None, pairs: Pairs, policy: Path | None, **rest: Any
+        path: Path,
+        online: bool,
+        key: str | None,
+        pairs: Pairs,
+        policy: Path | None,
+        identity: Path | None,
+        **rest: Any,
     ) -> Any:
         from witness.trail.trust import Trust
         from witness.trail.verify import ask_witnesses
 
-        folder, trust = _open(path), Trust.brought(key, _witnesses(pairs), policy)
+        folder, trust = open_folder(path, identity), Trust.brought(key, read_witnesses(pairs), policy)
         return function(folder, trust, ask_witnesses(folder, trust) if online or pairs else None, **rest)
 
     return command
@@ -96,21 +90,6 @@ def reports_broken(function: Command) -> Command:
     return command
 
 
-def _open(path: Path) -> "Folder":
-    from witness.trail.folder import Folder
-
-    return Folder(path)
-
-
-def _witnesses(pairs: Pairs) -> list["Witness"]:
-    from witness.trail.folder import Witness
-
-    try:
-        return [Witness(url, vkey) for url, vkey in pairs]
-    except Invalid as error:
-        raise Invalid(f"--witness takes a URL and then a vkey: {error}") from None
-
-
 def _runs(words: Sequence[str]) -> "Runs":
     from witness.trail.runs import Runs
 
@@ -123,27 +102,6 @@ def _runs(words: Sequence[str]) -> "Runs":
     return Runs(spans)
 
 
-def _note(text: str) -> None:
-    click.echo(printable(text, 2000), err=True)
-
-
-def _show_entry(folder: "Folder", max_silence: str | None, as_json: bool) -> None:
-    from witness.trail.folder import MAX_SILENCE
-
-    if not (max_silence := max_silence or folder.settings().max_silence):
-        max_silence = MAX_SILENCE
-        _note(
-            "witness: warning: this trail does not say which max_silence it was made with. Give --max-silence."
-        )
-    vkey = str(folder.key)
-    entry = ["[[log]]", f"vkey = {json.dumps(vkey, ensure_ascii=False)}", f'max_silence = "{max_silence}"']
-    if as_json:
-        say_json({"origin": folder.key.name, "vkey": vkey, "entry": "\n".join([*entry, ""])})
-        return
-    for line in ("", *entry):  # the empty line lets it follow a file that lacks its last newline
-        say(line)
-
-
 @click.group()
 def command() -> None:
     """Keep a witnessed, tamper-evident trail of an agent's run. Needs no configuration.
@@ -152,42 +110,8 @@ def command() -> None:
     """
 
 
-@command.command()
-@folder_argument
-@click.option(
-    "--origin", metavar="NAME", help="A unique name, like example.com/agent-7. Default: a random one."
-)
-@witness_option("A witness to anchor at. Repeatable; `anchor` can add one later.")
-@silence_option("1h")
-@json_option
-def init(path: Path, origin: str | None, pairs: Pairs, max_silence: str | None, as_json: bool) -> None:
-    """Make a trail, and print the [[log]] entry for the witness's operator."""
-    from witness.trail.folder import MAX_SILENCE, Folder
-
-    folder = Folder.create(path, origin, _witnesses(pairs), max_silence or MAX_SILENCE)
-    _note(f"Made a trail in {path}. The witness's operator adds this entry to witness.toml:")
-    _show_entry(folder, None, as_json)
-
-
-@command.command()
-@folder_argument
-@silence_option("what the trail was made with")
-@json_option
-def entry(path: Path, max_silence: str | None, as_json: bool) -> None:
-    """Print the [[log]] entry again."""
-    _show_entry(_open(path), max_silence, as_json)
-
-
-@command.command()
-@folder_argument
-def policy(path: Path) -> None:
-    """Print the key and the witnesses as a tlog-policy. Keep it where the agent cannot write."""
-    from witness.trail.trust import policy_text
-
-    for line in policy_text(folder := _open(path)).split("\n"):
-        say(line)
-    if not folder.witnesses():
-        _note("witness: warning: this policy lists no witness, so it proves nothing. Anchor the trail first.")
+for setup in COMMANDS:
+    command.add_command(setup)
 
 
 @command.command()
@@ -205,17 +129,18 @@ def record(path: Path, anchor_every: float | None, quiet: bool, as_json: bool) -
     """
     from witness.trail import Trail
     from witness.trail.intake import Intake
+    from witness.trail.recorder import Recorder
 
     if not isinstance(stream := getattr(sys.stdin, "buffer", None), io.BufferedIOBase):
         raise click.UsageError("standard input is closed; the events come from there")
-    intake = Intake(_open(path).journal, Clock(), lambda warning: _note(f"witness: warning: {warning}"))
+    intake = Intake(Recorder(open_folder(path), warn), Clock(), warn)
     form = '{{"line":{0},"seq":{1}}}' if as_json else "{1}"
     with nullcontext() if anchor_every is None else Trail(path).anchoring(anchor_every):
         for batch in intake.record(stream):
             if batch and not quiet:
                 click.echo("\n".join(form.format(*numbers) for numbers in batch))
     if not quiet and sys.stderr.isatty():
-        _note(f"Events recorded: {len(intake.recorded):,}.")
+        note(f"Events recorded: {len(intake.recorded):,}.")
 
 
 @command.command()
@@ -231,7 +156,28 @@ def anchor(path: Path, pairs: Pairs, as_json: bool) -> int:
     from witness.cli._trail_output import show_anchoring
     from witness.trail import Trail
 
-    return show_anchoring(Trail(path).anchor(*_witnesses(pairs)), as_json)
+    return show_anchoring(Trail(path).anchor(*read_witnesses(pairs)), as_json)
+
+
+@command.command()
+@folder_argument
+@witness_option("Add this witness to the trail's list, or change its URL. Repeatable.")
+@click.option("--actor", default="operator", show_default=True, help="Who closes it.")
+@click.option("--reason", help="Recorded in the clear and for good, so keep it free of secrets.")
+@json_option
+@reports_broken
+def close(path: Path, pairs: Pairs, actor: str, reason: str | None, as_json: bool) -> int:
+    """End the trail with a last event, and anchor that. Its witnesses then expect no more of it.
+
+    Exits as `anchor` does. If a witness did not cosign, run it again.
+    """
+    from witness.cli._trail_output import show_anchoring
+    from witness.trail import Trail
+
+    anchoring = Trail(path).close(*read_witnesses(pairs), actor=actor, reason=reason)
+    if not as_json:
+        say("The trail is closed.")
+    return show_anchoring(anchoring, as_json)
 
 
 @command.command()
@@ -283,7 +229,6 @@ def replay(
     from itertools import islice
 
     from witness.cli._trail_output import exit_code, show_timeline, show_timeline_json
-    from witness.trail.event import read_line
     from witness.trail.redact import require_events
     from witness.trail.runs import Runs
     from witness.trail.timeline import Graph
@@ -295,7 +240,9 @@ def replay(
         if report.intact:
             require_events(asked, report.events)
         chosen = asked if asked.spans else Runs([(0, sound)])
-        events = map(read_line, islice(lines.forward() if lines else (), min(sound, chosen.spans[-1][1] + 1)))
+        events = map(
+            folder.reader(), islice(lines.forward() if lines else (), min(sound, chosen.spans[-1][1] + 1))
+        )
         if as_json:
             show_timeline_json(events, report, chosen)
         else:
@@ -345,39 +292,72 @@ def memory(
 @folder_argument
 @click.argument("events", nargs=-1)
 @click.option("--older-than", type=DURATION, help="Also every event older than this, like 30d.")
+@click.option("--field", "fields", multiple=True, help="Only this field, like arguments.card. Repeatable.")
 @click.option("--actor", default="operator", show_default=True, help="Who redacts.")
-@click.option("--reason", help="Recorded for good, so keep it free of secrets.")
+@click.option("--reason", help="Recorded in the clear and for good, so keep it free of secrets.")
+@identity_option
 @json_option
 @reports_broken
 def redact(
-    path: Path, events: Sequence[str], older_than: float | None, actor: str, reason: str | None, as_json: bool
+    path: Path,
+    events: Sequence[str],
+    older_than: float | None,
+    fields: Sequence[str],
+    actor: str,
+    reason: str | None,
+    identity: Path | None,
+    as_json: bool,
 ) -> None:
-    """Remove the payloads of EVENTS (like 7 10-19) for good. The trail still verifies."""
+    """Remove the payloads of EVENTS (like 7 10-19), or fields of them, for good. The trail still verifies."""
     from witness.trail.redact import redact
 
     if not events and older_than is None:
         raise click.UsageError("name the events, or give --older-than")
-    removed = redact(_open(path), _runs(events), older_than, actor, reason, Clock())
+    removed = redact(open_folder(path, identity), _runs(events), older_than, fields, actor, reason, Clock())
     if as_json:
         say_json({"redacted": len(removed), "events": removed.spans})
     elif removed.spans:
-        say(f"Redacted event{'s' * (len(removed) > 1)} {removed}. A redaction event records that.")
+        what = f"{', '.join(fields)} of " if fields else ""
+        say(f"Redacted {what}event{'s' * (len(removed) > 1)} {removed}. A redaction event records that.")
     else:
-        say("No payload was left to remove there.")
+        say(f"No {'such field' if fields else 'payload'} was left to remove there.")
 
 
 @command.command()
 @folder_argument
 @click.argument("events", nargs=-1, required=True)
+@click.option(
+    "--field", "only", multiple=True, help="Show only this field, like arguments.amount. Repeatable."
+)
+@click.option("--hide", metavar="FIELD", multiple=True, help="Show all but this field. Repeatable.")
+@click.option(
+    "--content",
+    "contents",
+    type=PATH,
+    metavar="FILE",
+    multiple=True,
+    help="Also prove that a digest in these events is that of this prompt or memory. Repeatable.",
+)
+@identity_option
 @reports_broken
-def disclose(path: Path, events: Sequence[str]) -> None:
-    """Print a JSON file that proves EVENTS (like 7 10-19) and shows no other."""
+def disclose(
+    path: Path,
+    events: Sequence[str],
+    only: Sequence[str],
+    hide: Sequence[str],
+    contents: Sequence[Path],
+    identity: Path | None,
+) -> None:
+    """Print a JSON file that proves EVENTS (like 7 10-19), in the clear, and opens no other."""
+    from witness.trail.choice import FieldChoice
     from witness.trail.disclose import disclose
 
-    document, anchored = disclose(_open(path), _runs(events))
+    document, anchored = disclose(
+        open_folder(path, identity), _runs(events), FieldChoice(only, hide), contents
+    )
     say_json(document)
     if not anchored:
-        _note("witness: warning: no witness has cosigned these events. Run `witness trail anchor` first.")
+        warn("no witness has cosigned these events. Run `witness trail anchor` first.")
 
 
 @command.command()

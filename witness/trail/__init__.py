@@ -8,9 +8,9 @@ An intact trail proves neither that a decision was right nor that what was recor
 """
 
 from witness.core.errors import WitnessError
+from witness.trail.aio import AsyncTrail
 from witness.trail.api import Entry, Trail
 from witness.trail.chain import Broken
-from witness.trail.folder import Witness
 from witness.trail.kinds import (
     Environment,
     Input,
@@ -26,8 +26,11 @@ from witness.trail.kinds import (
     digest,
 )
 from witness.trail.rerun import Rerun, RerunStopped
+from witness.trail.settings import Witness
+from witness.trail.values import Recorded, RecordedError, restore
 
 __all__ = [
+    "AsyncTrail",
     "Broken",
     "Entry",
     "Environment",
@@ -38,6 +41,8 @@ __all__ = [
     "ModelResult",
     "Payload",
     "Permission",
+    "Recorded",
+    "RecordedError",
     "Rerun",
     "RerunStopped",
     "SideEffect",
@@ -47,4 +52,5 @@ __all__ = [
     "Witness",
     "WitnessError",
     "digest",
+    "restore",
 ]

@@ -1,8 +1,10 @@
 """Getting a trail's head cosigned (c2sp.org/tlog-witness), and keeping the cosignatures."""
 
 import asyncio
+from dataclasses import replace
 from itertools import islice
 
+from witness.c2sp.closing import closing_line
 from witness.c2sp.fields import read_decimal, read_utf8
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import MAX_NOTE, Signature, SignedNote
@@ -38,8 +40,9 @@ async def anchor(folder: Folder, http: Http) -> Anchoring:
     with folder.upkeep():
         witnesses = listed(folder.require_witnesses())
         signed = sign_head(folder)
+        offered = _with_closing(folder, signed)
         outcomes = await asyncio.gather(
-            *(_outcome(folder, http, signed, key, str(url)) for key, url in witnesses.items())
+            *(_outcome(folder, http, offered, key, str(url)) for key, url in witnesses.items())
         )
         lines = [outcome for outcome in outcomes if isinstance(outcome, Signature)]
         if lines:
@@ -52,6 +55,17 @@ async def anchor(folder: Folder, http: Http) -> Anchoring:
     head = signed.note.checkpoint
     causes = tuple((key.name, str(why)) for key, why in failed.items())
     return Anchoring(head.size, head.root.hex(), tuple(line.name for line in lines), causes)
+
+
+def _with_closing(folder: Folder, signed: Signed) -> Signed:
+    """Every head of a closed trail says so, since a redaction can still follow."""
+    head = signed.note.checkpoint
+    with folder.journal.reading() as lines:
+        closed_by = folder.journal.closed_by(lines)
+    if closed_by is None or closed_by >= head.size:
+        return signed
+    line = closing_line(head, folder.key, folder.signing_key())
+    return replace(signed, note=SignedNote(head, (*signed.note.signatures, line)))
 
 
 async def _outcome(

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import sha256
 
 import msgspec
 
 from witness.core.errors import Invalid
-from witness.trail.event import REDACTION, Event, read_line
+from witness.trail.cipher import Cipher
+from witness.trail.event import CLOSED, REDACTION, Event, read_line
 from witness.trail.runs import Runs
 
 
@@ -35,14 +37,41 @@ def earliest(faults: list[Fault]) -> Fault | None:
     return min(faults, key=lambda fault: (fault.event is None, fault.event or 0), default=None)
 
 
+class Replaced:
+    """The ciphertexts that redactions of fields left. No commitment covers them, so each redaction does."""
+
+    def __init__(self) -> None:
+        self._digest = sha256()
+        self.count = 0
+        self.first: int | None = None
+
+    def add(self, event: Event) -> None:
+        if event.encrypted and event.encrypted.replaced:
+            self._digest.update(event.hash + event.encrypted.replaced)
+            self.count += 1
+            self.first = event.seq if self.first is None else self.first
+
+    @property
+    def digest(self) -> str | None:
+        return self._digest.hexdigest() if self.count else None
+
+
 class Chain:
     """Yields the events as far as they link. Once it is exhausted, `faults` says what was wrong."""
 
-    def __init__(self, lines: Iterator[bytes], prev: str, size: int = 0) -> None:
+    def __init__(
+        self, lines: Iterator[bytes], prev: str, size: int = 0, cipher: Cipher | None = None
+    ) -> None:
+        self._cipher = cipher
+        self._from_start = size == 0
         self._lines = lines
         self._prev = prev
         self.size = size
         self.redacted = 0
+        self.locked = 0
+        self.replaced = Replaced()
+        self.closed_by: int | None = None
+        self._stated: object = None  # by the last redaction, of the replaced ciphertexts
         self.faults: list[Fault] = []
         self.whole = False  # whether it linked as far as the last line
         self._unexplained = Runs()  # no payload, and so far no redaction that owns up to it
@@ -51,30 +80,47 @@ class Chain:
         for line in self._lines:
             try:
                 event = read_line(line)
+                if placed := event.seq == self.size and event.prev == self._prev:
+                    event = event.decrypted(self._cipher)
             except Invalid as error:
                 self.faults.append(Fault(self.size, "edited", str(error)))
                 self._read_on()
                 break
-            if event.seq != self.size or event.prev != self._prev:
+            if not placed:
                 self._explain(event)
                 self.faults.append(self._misplaced(event, moved=self._read_on()))
                 break
-            if event.redacted:
-                self.redacted += 1
-                self._unexplained.add(event.seq, event.seq)
-            if event.kind == REDACTION:
-                self._explain(event)
+            self._count(event)
             self.size, self._prev = self.size + 1, event.hash.hex()
             yield event
         else:
             self.whole = True
+            if self._from_start and self.replaced.digest != self._stated:
+                reason = "the payloads with redacted fields are not as the last redaction event left them"
+                self.faults.append(Fault(self.replaced.first, "fields-removed", reason))
         if self._unexplained.spans:
             reason = "its payload is gone, and no redaction event records that"
             self.faults.append(Fault(self._unexplained.spans[0][0], "payload-removed", reason))
 
-    def _explain(self, event: Event) -> None:
+    def _count(self, event: Event) -> None:
+        if event.encrypted:
+            self.locked += event.locked
+            self.replaced.add(event)
+        elif event.redacted:
+            self.redacted += 1
+            self._unexplained.add(event.seq, event.seq)
         if event.kind == REDACTION:
+            self._explain(event)
+        elif self.closed_by is not None:
+            self.faults.append(Fault(event.seq, "after-close", f"event {self.closed_by} closed the trail"))
+            self.closed_by = None
+        elif event.kind == CLOSED:
+            self.closed_by = event.seq
+
+    def _explain(self, event: Event) -> None:
+        if event.kind == REDACTION and not event.encrypted:
             with suppress(Invalid, msgspec.ValidationError):  # then it explains nothing
+                self._stated = event.get("ciphertexts")
                 for first, last in msgspec.convert(event.get("events"), list[tuple[int, int]]):
                     self._unexplained.remove(first, last)
 

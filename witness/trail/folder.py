@@ -1,112 +1,91 @@
-"""A trail's folder: its settings, its key and its locks."""
+"""A trail's folder: its files, its locks, and the way to its keys, which lie elsewhere."""
 
+import fcntl
 import os
 import secrets
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
-from witness.c2sp.keys import MAX_NAME, KeyType, NoteSigner, VerifierKey
-from witness.core import jsontext
-from witness.core.ed25519 import PrivateKey
-from witness.core.encoding import printable, quoted
+from witness.c2sp.keys import MAX_NAME, NoteSigner, read_name
+from witness.core.ed25519 import PrivateKey, PublicKey
+from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
-from witness.system.clock import read_duration
-from witness.system.files import cause, read_text, sync_folder, write_atomic
-from witness.system.keytext import key_text, read_key_file
-from witness.system.urls import base_url
+from witness.system.files import cause, sync_folder, write_atomic
+from witness.system.keytext import read_key_file
+from witness.trail.cipher import Cipher
+from witness.trail.event import Event, read_line
 from witness.trail.journal import EVENTS, Journal, holding
+from witness.trail.keyring import VARIABLE, Keyring
+from witness.trail.settings import FORMAT_1, MAX_SILENCE, Settings, Witness, read_silence
 
-FORMAT = "witness-node.trail.v1"
-MAX_SILENCE = "1h"
-SETTINGS, KEY, HEAD, ANCHORS = "trail.json", "private.key", "head.json", "anchors.jsonl"
-
-
-@dataclass(frozen=True, slots=True)
-class Witness:
-    """A tlog-witness: the URL before `/add-checkpoint`, and its cosigning vkey."""
-
-    url: str
-    vkey: str
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "url", base_url(self.url).removesuffix("/add-checkpoint"))
-        object.__setattr__(self, "vkey", str(witness_key(self.vkey)))
-
-
-def witness_key(vkey: str) -> VerifierKey:
-    key = VerifierKey.pasted(vkey)
-    if key.type not in (KeyType.ED25519_COSIGNATURE, KeyType.ML_DSA_44):
-        raise Invalid("that is a log's vkey; a witness's is one that `witness key show` prints there")
-    return key
-
-
-def check_format(document: jsontext.Json, expected: str, path: Path) -> None:
-    found = document.get("format")
-    if found == expected:
-        return
-    family = expected.rstrip("0123456789")
-    if isinstance(found, str) and found.startswith(family) and found[len(family) :].isdigit():
-        raise LocalError(
-            f"{printable(path)} has the format {quoted(found)}, from a newer release. "
-            "Nothing was changed: upgrade witness-node"
-        )
-    raise Invalid(f"its format must be {expected!r}, not {quoted(found)}")
-
-
-def read_silence(value: object) -> str:
-    if not read_duration(value):
-        raise Invalid("a duration must be longer than zero")
-    return str(value).strip()
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    """What `trail.json` holds."""
-
-    key: VerifierKey
-    witnesses: tuple[Witness, ...]
-    max_silence: str | None  # None in a trail from before it was kept
-
-    def __bytes__(self) -> bytes:
-        listed = {witness.vkey: {"url": witness.url, "vkey": witness.vkey} for witness in self.witnesses}
-        settings = {"format": FORMAT, "vkey": str(self.key), "witnesses": list(listed.values())}
-        return jsontext.indented(settings | ({"max_silence": self.max_silence} if self.max_silence else {}))
+SETTINGS, HEAD, ANCHORS = "trail.json", "head.json", "anchors.jsonl"
+KEY = "private.key"  # in format 1
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, keyring: Keyring | None = None, identity: Path | None = None) -> None:
+        """`identity` is a file that reads the payloads: an escrow recipient's key, or the reading key."""
         self.path = path
+        self.keyring = keyring or Keyring()
+        self._identity = identity
+        self._cipher: Cipher | None = None
         self.key = self.settings().key
         # The chain starts from the key, so its events fit no other trail.
-        self.journal = Journal(path, sha256(f"{FORMAT}\n{self.key}\n".encode()).hexdigest())
+        self.journal = Journal(path, sha256(f"{FORMAT_1}\n{self.key}\n".encode()).hexdigest())
 
     @classmethod
     def create(
-        cls, path: Path, origin: str | None, witnesses: Iterable[Witness], max_silence: str = MAX_SILENCE
+        cls,
+        path: Path,
+        origin: str | None = None,
+        witnesses: Iterable[Witness] = (),
+        max_silence: str = MAX_SILENCE,
+        *,
+        owner: str | None = None,
+        escrow: Iterable[PublicKey] = (),
+        encrypted: bool = True,
+        keyring: Keyring | None = None,
     ) -> Self:
-        private = PrivateKey()
-        name = f"trail/{secrets.token_hex(8)}" if origin is None else origin
-        if not name.isprintable() or len(name.encode()) > MAX_NAME:
-            raise Invalid(f"the origin must be printable text of at most {MAX_NAME} bytes")
-        settings = bytes(Settings(NoteSigner(name, private).key, tuple(witnesses), read_silence(max_silence)))
+        name, max_silence, keyring = _origin(origin, owner), read_silence(max_silence), keyring or Keyring()
         for file in (SETTINGS, KEY, EVENTS, ANCHORS, HEAD):
             if (path / file).exists():
                 raise LocalError(
                     f"{printable(path / file)} exists, and is never overwritten. Use a new folder"
                 )
+        with keyring.writing(path):
+            signing, reading = keyring.owner_key(owner) if owner else PrivateKey(), keyring.reading_key()
+            if not owner:
+                keyring.keep("signing", signing)
+        key = NoteSigner(name, signing).key
+        wrapped = _wrapped(Cipher.of(reading, str(key)), escrow)
+        settings = Settings(key, tuple(witnesses), max_silence, owner, reading.public_key, encrypted, wrapped)
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomic(path / KEY, key_text(private, None), mode=0o600, overwrite=False)
             write_atomic(path / EVENTS, b"", mode=0o600, overwrite=False)
-            write_atomic(path / SETTINGS, settings, overwrite=False)
+            write_atomic(path / SETTINGS, bytes(settings), overwrite=False)
             sync_folder(path.resolve().parent)
         except OSError as error:
             raise LocalError(f"cannot make a trail: {cause(error)}") from None
-        return cls(path)
+        return cls(path, keyring)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process finds the secret for itself."""
+        return type(self), (self.path, self.keyring, self._identity)
+
+    def settings(self) -> Settings:
+        if not (path := self.path / SETTINGS).is_file():
+            raise LocalError(
+                f"{printable(self.path)} is not a trail: it has no {SETTINGS}. `witness trail init` makes one"
+            )
+        return Settings.read(path)
+
+    def change(self, changed: Callable[[Settings], Settings]) -> None:
+        with self.journal.turn():
+            write_atomic(self.path / SETTINGS, bytes(changed(self.settings())))
 
     def witnesses(self) -> list[Witness]:
         return list(self.settings().witnesses)
@@ -118,49 +97,87 @@ class Folder:
 
     def add_witnesses(self, witnesses: Iterable[Witness]) -> None:
         """A witness that is listed already takes the new URL."""
-        with self.upkeep():
-            kept = self.settings()
-            write_atomic(self.path / SETTINGS, bytes(replace(kept, witnesses=(*kept.witnesses, *witnesses))))
+        self.change(lambda kept: replace(kept, witnesses=(*kept.witnesses, *witnesses)))
+
+    def add_escrow(self, cipher: Cipher, recipients: Iterable[PublicKey]) -> None:
+        self.change(lambda kept: replace(kept, escrow={**kept.escrow, **_wrapped(cipher, recipients)}))
 
     def upkeep(self) -> AbstractContextManager[None]:
         """Held while signing, anchoring or redacting. Recording never waits for it."""
         return holding(self.path / "lock", flags=os.O_CREAT)
 
+    def signing_file(self) -> Path:
+        if (self.path / KEY).exists():
+            return self.path / KEY
+        owner = self.settings().owner
+        return self.keyring.file_of_owner(owner) if owner else self.keyring.file_of("signing", self.key.raw)
+
     def signer(self) -> NoteSigner:
-        path = self.path / KEY
-        if (signer := NoteSigner(self.key.name, read_key_file(path))).key != self.key:
+        return NoteSigner(self.key.name, self.signing_key())
+
+    def signing_key(self) -> PrivateKey:
+        with self.journal.turn(fcntl.LOCK_SH):  # a recorder may be moving the key
+            if not (path := self.signing_file()).exists():
+                raise _missing("signing", path)
+            key = read_key_file(path)
+        if key.public_key.raw != self.key.raw:
             raise LocalError(
                 f"{printable(path)} is not the key that {SETTINGS} names. Restore your copy of it"
             )
-        return signer
+        return key
 
-    def settings(self) -> Settings:
-        path = self.path / SETTINGS
-        if not path.is_file():
+    def reading_file(self) -> Path | None:
+        """None in format 1."""
+        key = self.settings().reading_key
+        return (self._identity or self.keyring.file_of("reading", key.raw)) if key else None
+
+    def cipher(self, *, required: bool = False) -> Cipher | None:
+        """None in format 1, and, unless it is `required`, for a user who lacks the key."""
+        if self._cipher or not (path := self.reading_file()):
+            return self._cipher
+        with suppress(PermissionError):
+            if self._identity or path.is_file():
+                self._cipher = self._unlock(path)
+        if required and not self._cipher:
+            raise _missing("reading", path)
+        return self._cipher
+
+    def reader(self) -> Callable[[bytes], Event]:
+        """Reads a line, and its payload if this user has the key. Ask for it once the lines are taken."""
+        cipher = self.cipher()
+        return lambda line: read_line(line, cipher)
+
+    def _unlock(self, path: Path) -> Cipher:
+        settings, key = self.settings(), read_key_file(path)
+        if key.public_key == settings.reading_key:
+            return Cipher.of(key, str(self.key))
+        if not (wrapped := settings.escrow.get(str(key.public_key))):
             raise LocalError(
-                f"{printable(self.path)} is not a trail: it has no {SETTINGS}. `witness trail init` makes one"
+                f"{printable(path)} is neither this trail's reading key nor an escrow recipient's"
             )
         try:
-            settings = jsontext.load_object(read_text(path), "it")
-            check_format(settings, FORMAT, path)
-            match settings:
-                case {"vkey": str(vkey), "witnesses": list(listed)}:
-                    witnesses = tuple(map(_read_witness, listed))
-                    return Settings(VerifierKey.parse(vkey), witnesses, _kept_silence(settings))
-            raise Invalid("it must hold a vkey and a list of witnesses")
+            return Cipher.unwrapped(wrapped, key)
         except Invalid as error:
-            raise LocalError(f"{printable(path)} is damaged: {error}. Restore it from a backup") from None
+            raise LocalError(f"{printable(self.path / SETTINGS)} is damaged: {error}") from None
 
 
-def _read_witness(entry: object) -> Witness:
-    match entry:
-        case {"url": str(url), "vkey": str(vkey)}:
-            return Witness(url, vkey)
-    raise Invalid("each witness must have a url and a vkey")
+def _origin(origin: str | None, owner: str | None) -> str:
+    if origin is not None and owner is not None:
+        raise Invalid("give an origin or an owner: an owner's trails get random names, so that none repeats")
+    prefix = "trail" if owner is None else read_name(owner)
+    name = f"{prefix}/{secrets.token_hex(8)}" if origin is None else read_name(origin)
+    if not name.isprintable() or len(name.encode()) > MAX_NAME:
+        raise Invalid(f"the origin must be printable text of at most {MAX_NAME} bytes")
+    return name
 
 
-def _kept_silence(settings: jsontext.Json) -> str | None:
-    try:
-        return read_silence(settings["max_silence"]) if "max_silence" in settings else None
-    except Invalid as error:
-        raise Invalid(f"max_silence: {error}") from None
+def _wrapped(cipher: Cipher, recipients: Iterable[PublicKey]) -> dict[str, str]:
+    return {str(recipient): cipher.wrapped_for(recipient) for recipient in recipients}
+
+
+def _missing(use: str, path: Path) -> LocalError:
+    escrow = " An escrow recipient reads with --identity." * (use == "reading")
+    return LocalError(
+        f"this trail's {use} key is not at {printable(path)}. "
+        f"Restore it there from your backup, or set ${VARIABLE} to its folder.{escrow}"
+    )

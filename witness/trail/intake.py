@@ -11,12 +11,14 @@ from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
 from witness.system.files import NOT_UTF8, require_text
-from witness.trail.event import MAX_LINE, Draft, draft
-from witness.trail.journal import Journal, UnknownParent
+from witness.trail.digests import digest_in
+from witness.trail.event import MAX_PAYLOAD, Draft
+from witness.trail.journal import UnknownParent
 from witness.trail.kinds import KINDS, MemoryWrite
-from witness.trail.memory import digest_in
+from witness.trail.recorder import Recorder
 
 FIELDS = ("kind", "actor", "parents", "payload")
+MAX_LINE = MAX_PAYLOAD + (256 << 10)
 _READ = 256 << 10
 _MAX_KINDS = 100  # that are checked for a misspelling
 
@@ -24,8 +26,8 @@ _MAX_KINDS = 100  # that are checked for a misspelling
 class Intake:
     """One stream's events. A negative parent counts back through this stream, whoever else writes."""
 
-    def __init__(self, journal: Journal, clock: Clock, warn: Callable[[str], None]) -> None:
-        self._journal = journal
+    def __init__(self, recorder: Recorder, clock: Clock, warn: Callable[[str], None]) -> None:
+        self._recorder = recorder
         self._clock = clock
         self._warn = warn
         self._kinds = set(KINDS)
@@ -56,7 +58,7 @@ class Intake:
                 )
 
     def _append(self, drafts: list[Draft]) -> range:
-        events = self._journal.append(drafts, self._clock) if drafts else range(0)
+        events = self._recorder.journal.append(drafts, self._clock) if drafts else range(0)
         self.recorded.extend(events)
         return events
 
@@ -78,7 +80,8 @@ class Intake:
             parents = [
                 int(each) if isinstance(each, float) and each.is_integer() else each for each in parents
             ]
-        new = draft(fields.get("kind"), fields.get("actor"), () if parents is None else parents, payload)
+        parents = () if parents is None else parents
+        new = self._recorder.draft(fields.get("kind"), fields.get("actor"), parents, payload)
         self._advise(new.kind, payload, number)
         if new.parents and min(new.parents) < -pending:
             return new._replace(parents=tuple(self._resolve(parent, pending) for parent in new.parents))

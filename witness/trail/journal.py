@@ -17,7 +17,7 @@ from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
 from witness.system.clock import Clock, iso
 from witness.system.files import cause
-from witness.trail.event import MAX_LINE, Draft, read_line, write_line
+from witness.trail.event import CLOSED, MAX_LINE, REDACTION, Draft, Event, read_line, write_line
 
 EVENTS = "events.jsonl"
 _CHUNK = 16 << 10
@@ -27,6 +27,14 @@ class UnknownParent(Invalid):
     def __init__(self, index: int, parent: int, seq: int) -> None:
         super().__init__(f"parent {parent} is not an earlier event: this one would be event {seq}")
         self.index = index
+
+
+class Closed(LocalError):
+    def __init__(self, folder: Path, seq: int) -> None:
+        super().__init__(
+            f"{printable(folder)} was closed by event {seq}, and takes no more. Start another trail"
+        )
+        self.seq = seq
 
 
 class Lines:
@@ -146,25 +154,35 @@ class Journal:
 
     def chained(self, lines: Lines, drafts: Sequence[Draft], clock: Clock) -> tuple[range, bytes]:
         """The numbers and the text of `drafts` as the events that follow `lines`."""
-        first, prev = self._end_of(lines)
+        last = next(self._backward(lines), None)
+        first, prev = (last.seq + 1, last.hash.hex()) if last else (0, self.genesis)
+        if last and last.kind in (CLOSED, REDACTION) and any(new.kind != REDACTION for new in drafts):
+            self._require_open(lines)
         time, written = iso(clock.now()), []
         for seq, new in enumerate(drafts, first):
             for parent in new.parents:
                 if not first - seq <= parent < seq:
                     raise UnknownParent(seq - first, parent, seq)
             parents = tuple(dict.fromkeys(parent if parent >= 0 else seq + parent for parent in new.parents))
-            line, prev = write_line(Draft(new.kind, new.actor, parents, new.payload), seq, time, prev)
+            line, prev = write_line(Draft(new.kind, new.actor, parents, new.body), seq, time, prev)
             written.append(line)
         return range(first, first + len(drafts)), b"".join(written)
 
-    def _end_of(self, lines: Lines) -> tuple[int, str]:
+    def closed_by(self, lines: Lines) -> int | None:
+        """Only redactions can follow that event."""
+        last = next((event for event in self._backward(lines) if event.kind != REDACTION), None)
+        return last.seq if last and last.kind == CLOSED else None
+
+    def _require_open(self, lines: Lines) -> None:
+        if (seq := self.closed_by(lines)) is not None:
+            raise Closed(self.path.parent, seq)
+
+    def _backward(self, lines: Lines) -> Iterator[Event]:
         for _, line in lines.backward():
             try:
-                last = read_line(line)
+                yield read_line(line)
             except Invalid as error:
                 raise LocalError(
                     f"nothing can follow the last event of {printable(self.path)}, because {error}. "
                     "Keep this trail for `witness trail verify`, and start another"
                 ) from None
-            return last.seq + 1, last.hash.hex()
-        return 0, self.genesis

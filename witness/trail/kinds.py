@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, fields
 from hashlib import sha256
 from typing import ClassVar, Self
 
+from witness.trail.values import to_json
+
 
 def digest(content: bytes | str) -> str:
-    """SHA-256 in hex, as every digest in a trail is written. Text counts as UTF-8."""
+    """SHA-256 in hex, which a trail keys as it records it. Text counts as UTF-8."""
     return sha256(content.encode(errors="surrogatepass") if isinstance(content, str) else content).hexdigest()
 
 
@@ -52,7 +54,7 @@ class ModelResult(Payload):
 
     kind = "model_result"
     output: object = None
-    error: str | None = None
+    error: str | BaseException | None = None
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class ToolResult(Payload):
 
     kind = "tool_result"
     output: object = None
-    error: str | None = None
+    error: str | BaseException | None = None
 
 
 @dataclass(frozen=True)
@@ -120,5 +122,4 @@ KINDS = tuple(
 
 def fields_of(payload: Payload) -> dict[str, object]:
     """The JSON object that is recorded."""
-    values = ((each.name, getattr(payload, each.name)) for each in fields(payload))
-    return {name: dict(value) if isinstance(value, Mapping) else value for name, value in values}
+    return {each.name: to_json(getattr(payload, each.name)) for each in fields(payload)}

@@ -1,16 +1,14 @@
 """Where a memory file's bytes came from."""
 
-import hashlib
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from witness.core.errors import Invalid
-from witness.system.files import cause
 from witness.trail import kinds
+from witness.trail.cipher import Cipher
+from witness.trail.digests import digest_in, file_digest
 from witness.trail.event import Event, read_line
 from witness.trail.folder import Folder
 from witness.trail.journal import Lines
@@ -20,7 +18,6 @@ from witness.trail.verify import examined
 from witness.trail.writes import Match, Writes, temporary_writes
 
 _BYTES_EACH = 64 << 10  # of a listed cause, on average
-_DIGEST = re.compile(r"(?:sha256:)?([0-9a-f]{64})")
 _OWN_STEPS = {
     step.kind
     for step in (kinds.ModelCall, kinds.ModelResult, kinds.ToolCall, kinds.SideEffect, kinds.Permission)
@@ -68,25 +65,16 @@ class Provenance:
         return self.verdict == "written" and self.rests_on <= report.covered and not report.unanswered
 
 
-def digest_in(payload: object) -> str | None:
-    """The digest of what a memory event read or wrote."""
-    match payload:
-        case {"sha256": str(stated)} | {"digest": str(stated)} if found := _DIGEST.fullmatch(stated.lower()):
-            return found[1]
-        case {"content": str(content)}:
-            return kinds.digest(content)
-    return None
-
-
 def _parts(path: object) -> tuple[str, ...]:
     return PurePosixPath(path.replace("\\", "/")).parts if isinstance(path, str) else ()
 
 
 class _Search:
-    def __init__(self, file: Path, sha256: str, writes: Writes) -> None:
+    def __init__(self, file: Path, sha256: str, writes: Writes, cipher: Cipher | None) -> None:
         self._file = file.absolute().parts
-        self._sha256 = sha256
+        self._sha256 = cipher.keyed(sha256) if cipher else sha256
         self._writes = writes
+        self._cipher = cipher
         self._named: tuple[str, ...] = ()  # the longest recorded path that the file's own ends with
         self._last_named: int | None = None
         self.unreadable = 0
@@ -96,9 +84,9 @@ class _Search:
     def visit(self, event: Event) -> None:
         if event.kind != kinds.MemoryWrite.kind:
             return
-        self.hidden |= event.redacted
-        payload = event.payload
-        if not (written := digest_in(payload)):
+        payload, hidden = event.payload, event.hidden
+        if not (written := digest_in(payload, self._cipher)) or ("path",) in hidden:
+            self.hidden |= event.redacted or bool(hidden)
             self.unreadable += 1
             return
         path = _parts(payload.get("path"))
@@ -121,19 +109,17 @@ class _Search:
 
 def trace(folder: Folder, file: Path, trust: Trust, answers: Answers | None, limit: int) -> Provenance:
     """It lists at most `limit` sources, and as many steps."""
-    try:
-        with file.open("rb") as content:
-            sha256 = hashlib.file_digest(content, "sha256").hexdigest()
-    except OSError as error:
-        raise Invalid(f"cannot read {cause(error)}") from None
+    sha256, cipher = file_digest(file), folder.cipher(required=True)
     sources, steps = Causes(limit), Causes(limit)
     with temporary_writes() as writes:
-        search = _Search(file, sha256, writes)
+        search = _Search(file, sha256, writes, cipher)
         with examined(folder, trust, answers, search.visit) as (report, lines):
             if report.fault or not lines:
                 return Provenance("broken", sha256, report)
-            write, latest = (None if seq is None else _event_at(lines, seq) for seq in search.result())
-            for event in _ancestors(lines, report.events, write, writes) if write else ():
+            write, latest = (
+                None if seq is None else _event_at(lines, seq, cipher) for seq in search.result()
+            )
+            for event in _ancestors(lines, report.events, write, writes, cipher) if write else ():
                 (steps if event.kind in _OWN_STEPS else sources).add(event)
     return Provenance(
         "unknown" if search.hidden else "unrecorded" if not write else "superseded" if latest else "written",
@@ -148,11 +134,13 @@ def trace(folder: Folder, file: Path, trust: Trust, answers: Answers | None, lim
     )
 
 
-def _event_at(lines: Lines, seq: int) -> Event:
-    return read_line(next(islice(lines.forward(), seq, None)))
+def _event_at(lines: Lines, seq: int, cipher: Cipher | None) -> Event:
+    return read_line(next(islice(lines.forward(), seq, None)), cipher)
 
 
-def _ancestors(lines: Lines, size: int, write: Event, writes: Writes) -> Iterator[Event]:
+def _ancestors(
+    lines: Lines, size: int, write: Event, writes: Writes, cipher: Cipher | None
+) -> Iterator[Event]:
     """Latest first. A memory read also leads back to the write of what it read, even in an earlier run."""
     wanted = bytearray(size)
     for parent in write.parents:
@@ -160,9 +148,9 @@ def _ancestors(lines: Lines, size: int, write: Event, writes: Writes) -> Iterato
     for seq, (_, line) in zip(reversed(range(size)), lines.backward(), strict=True):
         if not wanted[seq]:
             continue
-        yield (event := read_line(line))
+        yield (event := read_line(line, cipher))
         for parent in event.parents:
             wanted[parent] = True
-        read = digest_in(event.payload) if event.kind == kinds.MemoryRead.kind else None
+        read = digest_in(event.payload, cipher) if event.kind == kinds.MemoryRead.kind else None
         if read and (written := writes.last_of(read, before=seq)) is not None:
             wanted[written] = True

@@ -1,13 +1,16 @@
-"""Removing payloads. The removal is itself an event, so that nobody can do it in silence."""
+"""Removing payloads, or fields of them. The removal is itself an event, so that nobody can do it in silence."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 
 from witness.core.errors import Invalid
+from witness.core.jsontext import Json
 from witness.system.clock import Clock, iso
 from witness.system.files import sweep_drafts, write_atomic
-from witness.trail.event import REDACTION, Draft, Event, read_line, redaction
+from witness.trail.chain import Replaced
+from witness.trail.choice import FieldChoice
+from witness.trail.event import CLOSED, REDACTION, Event, own_event, read_line
 from witness.trail.folder import Folder
 from witness.trail.journal import Journal, Lines
 from witness.trail.runs import Runs
@@ -15,23 +18,46 @@ from witness.trail.verify import sound
 
 
 def redact(
-    folder: Folder, chosen: Runs, older_than: float | None, actor: str, reason: str | None, clock: Clock
+    folder: Folder,
+    chosen: Runs,
+    older_than: float | None,
+    fields: Sequence[str],
+    actor: str,
+    reason: str | None,
+    clock: Clock,
 ) -> Runs:
-    """Remove the payloads of `chosen`, and of all older than that many seconds. Gives those removed now."""
+    """Of `chosen` and of all older than that many seconds, remove the `fields`, or else the whole payloads.
+
+    Gives the events that lost something now.
+    """
     before = "" if older_than is None else iso(max(0, clock.now() - round(older_than * 1000)))
-    removed = Runs()
+    choice, cipher = FieldChoice(without=fields), folder.cipher(required=True) if fields else None
+    changed = Runs()
 
     def choose(event: Event) -> None:
-        if (event.time < before or event.seq in chosen) and not event.redacted and event.kind != REDACTION:
-            removed.add(event.seq, event.seq)
+        due = event.time < before or event.seq in chosen
+        if not due or event.redacted or event.kind in (REDACTION, CLOSED):
+            return
+        if not fields or ((less := choice.apply(event)) and list(less.hidden()) != event.hidden):
+            changed.add(event.seq, event.seq)
+
+    def shortened(line: bytes) -> bytes:
+        event = read_line(line, cipher)
+        less = choice.apply(event) if cipher else None
+        return event.holding(less, cipher) if cipher and less else event.without_payload()
 
     # Removing an edited payload would hide the edit, so the trail must be sound.
     with folder.upkeep(), sound(folder, choose) as (size, lines):
         require_events(chosen, size)
+        if chosen.spans:  # by age alone, there may be none that is due
+            choice.require_found()
         sweep_drafts(folder.path)  # a killed redaction leaves a copy of the payloads
-        if removed.spans:
-            _rewrite(folder.journal, lines, removed, redaction(actor, removed.spans, reason), clock)
-    return removed
+        if changed.spans:
+            what: Json = (
+                {"events": [], "fields": fields, "of": changed.spans} if fields else {"events": changed.spans}
+            )
+            _rewrite(folder.journal, lines, changed, shortened, actor, what | {"reason": reason}, clock)
+    return changed
 
 
 def require_events(chosen: Runs, size: int) -> None:
@@ -40,18 +66,32 @@ def require_events(chosen: Runs, size: int) -> None:
         raise Invalid(f"there is no event {absent}: the trail has {size}, numbered from 0")
 
 
-def _rewrite(journal: Journal, checked: Lines, removed: Runs, record: Draft, clock: Clock) -> None:
+def _rewrite(
+    journal: Journal,
+    checked: Lines,
+    changed: Runs,
+    shortened: Callable[[bytes], bytes],
+    actor: str,
+    record: Json,
+    clock: Clock,
+) -> None:
     """One rename removes the payloads and records that. Writers wait only from the end of the copy."""
     with ExitStack() as until_renamed:
 
         def text() -> Iterator[bytes]:
-            for seq, line in enumerate(checked.forward()):
-                yield (read_line(line).without_payload() if seq in removed else line) + b"\n"
+            replaced = Replaced()
+            for seq, old in enumerate(checked.forward()):
+                yield (line := shortened(old) if seq in changed else old) + b"\n"
+                if b'"was"' in line:
+                    replaced.add(read_line(line))
+            last = own_event(
+                REDACTION, actor, record | ({"ciphertexts": replaced.digest} if replaced.count else {})
+            )
             until_renamed.enter_context(journal.turn())
             now = Lines(until_renamed.enter_context(journal.path.open("rb")))
             for line in now.forward(checked.end):
                 yield line + b"\n"
-            yield journal.chained(now, [record], clock)[1]
+            yield journal.chained(now, [last], clock)[1]
 
         before = journal.path.stat()
         write_atomic(journal.path.resolve(), text(), mode=before.st_mode & 0o777)

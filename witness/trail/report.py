@@ -46,6 +46,9 @@ class Report:
     anchored: int = 0  # this many events, from the first, match a head that a quorum cosigned
     witnesses: tuple[Standing, ...] = ()
     torn_bytes: int = 0
+    partly_redacted: int = 0
+    locked: int = 0  # encrypted payloads that the checker has no key for
+    closed_by: int | None = None
 
     def __bool__(self) -> bool:
         return self.proved
@@ -107,6 +110,15 @@ class Report:
             )
         if self.redacted:
             gaps.append(f"Redacted payloads cannot be read: {self.redacted:,}. A redaction event names each.")
+        if self.partly_redacted:
+            gaps.append(
+                f"Payloads with redacted fields: {self.partly_redacted:,}. A redaction event names each."
+            )
+        if self.locked:
+            gaps.append(
+                f"Payloads that were not decrypted, for want of the reading key: {self.locked:,}. "
+                "Their ciphertexts were checked, but not that they open."
+            )
         return gaps
 
     def json(self) -> Json:

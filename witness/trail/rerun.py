@@ -1,15 +1,18 @@
 """Handing recorded results back to a rerun. Nothing here calls a model or a tool."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from witness.core import jsontext
 from witness.core.encoding import quoted
 from witness.core.errors import WitnessError
+from witness.trail.digests import with_keyed_digests
 from witness.trail.event import Event, payload_bytes
 from witness.trail.folder import Folder
 from witness.trail.kinds import ModelCall, ModelResult, ToolCall, ToolResult, fields_of
+from witness.trail.values import restore
 from witness.trail.verify import sound
 
 _ANSWERS = {ModelResult.kind: ModelCall.kind, ToolResult.kind: ToolCall.kind}
@@ -35,7 +38,8 @@ class Rerun:
     After the first call that differs, every call raises the same `RerunStopped`.
     """
 
-    def __init__(self, folder: Folder, start: int, stop: int | None) -> None:
+    def __init__(self, folder: Folder, start: int, stop: int | None, types: Iterable[type] = ()) -> None:
+        self._cipher, self._types = folder.cipher(required=True), tuple(types)
         self._due: defaultdict[str, deque[_Call]] = defaultdict(deque)
         self._stopped: RerunStopped | None = None
         unanswered: dict[tuple[int, str], _Call] = {}
@@ -70,7 +74,7 @@ class Rerun:
     def _answer(self, call: ModelCall | ToolCall, actor: str) -> tuple[Any, Any]:
         if not self._stopped:
             try:
-                payload = self._result_of(call, actor).payload
+                payload = restore(self._result_of(call, actor).payload, self._types)
             except RerunStopped as stopped:
                 self._stopped = stopped
             else:
@@ -88,9 +92,10 @@ class Rerun:
         seq = due.event.seq
         if due.event.kind != call.kind:
             raise RerunStopped(seq, f"{actor} made a {call.kind} where a {due.event.kind} is recorded")
-        if due.event.redacted or (due.result and due.result.redacted):
-            raise RerunStopped(seq, "the call or its result is redacted")
+        if any(event.redacted or event.hidden for event in (due.event, due.result) if event):
+            raise RerunStopped(seq, "the call or its result is redacted, in whole or in part")
         made, recorded = jsontext.loads(payload_bytes(fields_of(call)), "the call"), due.event.payload
+        made, recorded = (with_keyed_digests(call.kind, each, self._cipher) for each in (made, recorded))
         if not isinstance(recorded, dict):
             raise RerunStopped(
                 seq, f"the recorded call is {quoted(recorded)}, which has no fields to compare"

@@ -1,12 +1,15 @@
 """Drawing events in order with their branches, as `git log --graph` draws commits."""
 
+import re
 from array import array
 
 from witness.core.encoding import printable
 from witness.core.jsontext import dumps
+from witness.trail.cipher import KEYED
 from witness.trail.event import Event
 
 MAX_LANES = 12
+_DIGEST = re.compile(f"({KEYED})?[0-9a-f]{{64}}")
 
 
 class Graph:
@@ -55,9 +58,9 @@ class Graph:
 
 def describe(event: Event, limit: int | None = 100) -> str:
     """One line: the actor, the kind, and the payload's first `limit` characters."""
-    payload = event.payload
-    if event.redacted:
-        text = "(redacted)"
+    payload = None if event.locked else event.payload
+    if event.redacted or event.locked:
+        text = "(redacted)" if event.redacted else "(encrypted)"
     elif isinstance(payload, dict) and limit:
         text = " ".join(
             f"{name}={_short(value)}" for name, value in payload.items() if value not in (None, {})
@@ -68,6 +71,6 @@ def describe(event: Event, limit: int | None = 100) -> str:
 
 
 def _short(value: object) -> str:
-    if isinstance(value, str) and len(value) == 64 and not value.strip("0123456789abcdef"):
-        return value[:12] + "…"
+    if isinstance(value, str) and _DIGEST.fullmatch(value):
+        return value[:-52] + "…"
     return dumps(value).decode()

@@ -1,17 +1,21 @@
 """Whose signatures count, and whether the checker brought those keys or found them in the folder."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.c2sp.policy import Policy
+from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.system.files import read_text
 from witness.system.urls import base_url
-from witness.trail.folder import Folder, Witness, witness_key
+from witness.trail.folder import Folder
+from witness.trail.settings import Witness, witness_key
 
 Answers = dict[VerifierKey, SignedNote | str]  # what each witness holds, or why we do not know
 
@@ -65,9 +69,25 @@ def listed(witnesses: Sequence[Witness]) -> dict[VerifierKey, str | None]:
     return {VerifierKey.parse(witness.vkey): witness.url for witness in witnesses}
 
 
-def policy_text(folder: Folder) -> str:
-    """The folder's key and witnesses as a tlog-policy, for a checker to keep elsewhere."""
-    witnesses = {f"w{number}": witness for number, witness in enumerate(folder.witnesses(), 1)}
-    lines = [f"log {folder.key}", *(f"witness {name} {w.vkey} {w.url}" for name, w in witnesses.items())]
-    quorum = [f"group witnesses any {' '.join(witnesses)}", "quorum witnesses"]
-    return "\n".join([*lines, *(quorum if witnesses else ["quorum none"])])
+def policy_text(folder: Folder, quorum: str = "1") -> str:
+    """The folder's key and witnesses as a tlog-policy, for a checker to keep elsewhere.
+
+    `quorum` is a number of witnesses, or "all". The keys of one name are one witness.
+    """
+    lines, by_name = [f"log {folder.key}"], defaultdict[str, list[str]](list)
+    for number, witness in enumerate(folder.witnesses(), 1):
+        lines.append(f"witness w{number} {witness.vkey} {witness.url}")
+        by_name[VerifierKey.parse(witness.vkey).name].append(f"w{number}")
+    if quorum in ("1", "any"):
+        members = " ".join(chain(*by_name.values()))
+        return "\n".join(
+            [*lines, f"group witnesses any {members}\nquorum witnesses" if members else "quorum none"]
+        )
+    if not by_name or quorum not in ("all", *map(str, range(2, len(by_name) + 1))):
+        raise Invalid(
+            f"the quorum must be `all` or a number up to that of the trail's witnesses, which is {len(by_name)}, "
+            f"not {quoted(quorum)}. Keys of one name are one witness"
+        )
+    groups = {"-".join(keys): keys for keys in by_name.values()}
+    lines += [f"group {name} any {' '.join(keys)}" for name, keys in groups.items() if len(keys) > 1]
+    return "\n".join([*lines, f"group witnesses {quorum} {' '.join(groups)}", "quorum witnesses"])

@@ -68,7 +68,7 @@ def examined(
         yield heads.bare_report(Fault(0, "deleted", f"{EVENTS} is gone")), None
     else:
         with anchor_lines(folder) as anchors, folder.journal.reading() as lines:
-            chain = Chain(lines.forward(), folder.journal.genesis)
+            chain = Chain(lines.forward(), folder.journal.genesis, cipher=folder.cipher())
             heads.compare(chain, anchors, visit)
             yield heads.report(chain, lines.torn), lines
 
@@ -226,4 +226,7 @@ class _Heads:
             anchored=self._anchored(),
             witnesses=tuple(map(self._standing, self._trust.witnesses)),
             torn_bytes=torn,
+            partly_redacted=chain.replaced.count,
+            locked=chain.locked,
+            closed_by=chain.closed_by,
         )
