@@ -6,9 +6,11 @@ It travels as one more signature line of the note, which other witnesses ignore 
 from collections.abc import Iterable
 
 from witness.c2sp.checkpoint import Checkpoint
+from witness.c2sp.fields import b64
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.c2sp.note import Signature, SignedNote
 from witness.core.ed25519 import PublicKey, Signer
+from witness.core.head import Head, Note
 
 NAME = "witness-node/closed"
 
@@ -22,11 +24,17 @@ def closing_line(checkpoint: Checkpoint, key: VerifierKey, signer: Signer) -> Si
     return Signature(NAME, key.id, signer.sign(_message(checkpoint)))
 
 
-def verified_closing(note: SignedNote, keys: Iterable[VerifierKey]) -> Signature | None:
+def verified_closing(note: SignedNote, keys: Iterable[VerifierKey]) -> str:
+    """The line as text, or nothing."""
     if line := next((line for line in note.signatures if line.name == NAME), None):
         for key in keys:
             if key.type is KeyType.ED25519 and PublicKey(key.raw).verifies(
                 line.data, _message(note.checkpoint)
             ):
-                return line
-    return None
+                return f"— {NAME} {b64(key.id + line.data)}\n"
+    return ""
+
+
+def is_closed(head: Head) -> bool:
+    """A `Head` keeps the line only if it verified."""
+    return isinstance(head.signed, Note) and f"— {NAME} " in head.signed.text.rpartition("\n\n")[2]

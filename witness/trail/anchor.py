@@ -1,6 +1,7 @@
 """Getting a trail's head cosigned (c2sp.org/tlog-witness), and keeping the cosignatures."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -9,6 +10,7 @@ from witness.c2sp.fields import read_decimal, read_utf8
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import MAX_NOTE, Signature, SignedNote
 from witness.c2sp.protocol import AddCheckpoint
+from witness.core import jsontext
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
 from witness.core.tree import consistency_proof
@@ -26,8 +28,8 @@ from witness.trail.verify import examine
 
 _ATTEMPTS = 3
 _HINTS = {
-    403: "it knows this trail's origin under another key",
-    404: "it does not know this trail. Give its operator the entry that `witness trail entry` prints",
+    403: "It knows this trail's origin under another key",
+    404: "It does not know this trail. Its operator needs the entry that `witness trail entry` prints",
 }
 
 
@@ -111,11 +113,20 @@ def _prove(folder: Folder, old_size: int, size: int) -> tuple[bytes, ...]:
 
 def _cosignature(response: Response, note: SignedNote, key: VerifierKey) -> Signature:
     if response.status != 200:
-        said = printable(response.body.decode(errors="replace").strip(), 200)
-        cause = f"it answered {response.status}: {_HINTS.get(response.status, said)}"
-        raise (_Conflict if response.status == 422 else Outage)(cause.removesuffix(": "))
+        said = printable(_error_in(response.body), 200)
+        cause = f"it answered {response.status}: {said}".removesuffix(": ")
+        if hint := _HINTS.get(response.status):
+            cause += f". {hint}"
+        raise (_Conflict if response.status == 422 else Outage)(cause)
     cosigned = SignedNote.parse(str(note) + read_utf8(response.body, "it"))
     if cosigned.checkpoint == note.checkpoint:  # an empty line in the answer would make it another note
         for found in cosigned.verify([key]):
             return Signature(key.name, key.id, found.data)
     raise Invalid(f"it holds no cosignature by the listed vkey. If that is wrong, correct it in {SETTINGS}")
+
+
+def _error_in(body: bytes) -> object:
+    """Our own nodes say it in JSON, and others as text."""
+    with suppress(Invalid, KeyError):
+        return jsontext.load_object(body, "it")["error"]
+    return body.decode(errors="replace").strip()
