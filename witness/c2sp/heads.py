@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from witness.c2sp.closing import verified_closing
 from witness.c2sp.keys import MAX_NAME, KeyType, VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.core.encoding import quoted
@@ -43,4 +44,5 @@ def open_head(note: SignedNote, log: LogId, keys: Iterable[VerifierKey]) -> Head
     verified, checkpoint = note.open(keys), note.checkpoint
     if checkpoint.size == 0 and checkpoint.root != EMPTY_ROOT:
         raise BadEmptyTree("a head of size 0 must have the empty tree's root")
-    return Head(log, checkpoint.size, checkpoint.root, Note(note.keeping(verified)))
+    text = note.keeping(verified) + verified_closing(note, (found.key for found in verified))
+    return Head(log, checkpoint.size, checkpoint.root, Note(text))

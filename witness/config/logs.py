@@ -1,4 +1,4 @@
-"""C2SP logs: `[[log]]` and `[[log_list]]`."""
+"""C2SP logs: `[[log]]`, `[[log_list]]` and `[[trail_owner]]`."""
 
 from typing import Annotated, Literal, Self
 
@@ -71,3 +71,20 @@ class LogSection(Section, frozen=True, kw_only=True):
 class LogListSection(Section, frozen=True, kw_only=True):
     url: Url
     refresh: Duration = Duration(3600)
+
+
+class TrailOwnerSection(Section, frozen=True, kw_only=True):
+    """The key of every trail whose origin begins with the key's name and a slash."""
+
+    vkey: Vkey
+    max_silence: Duration | None = None
+    max_trails: Annotated[int, msgspec.Meta(ge=1, le=100_000)] = 10_000
+    qpd: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] = 86_400  # of all its trails together
+
+    def __post_init__(self) -> None:
+        if self.vkey.key.type is not KeyType.ED25519:
+            raise ValueError("vkey must be an owner's, as `witness trail init --owner NAME` prints it")
+
+    @property
+    def name(self) -> str:
+        return self.vkey.key.name

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from witness.config.key import KeySection
-from witness.config.logs import LogListSection, LogSection
+from witness.config.logs import LogListSection, LogSection, TrailOwnerSection
 from witness.config.outputs import AlertSection, PublishSection, SubscriberSection, names_of
 from witness.config.peers import FeedSection, GossipSection, PeerSection
 from witness.config.values import BaseUrl, Contact, Duration, Listen, Network, Origin, Section
@@ -90,6 +90,7 @@ class Config(Section, frozen=True, kw_only=True):
     registry: tuple[RegistrySection, ...] = ()
     log: tuple[LogSection, ...] = ()
     log_list: tuple[LogListSection, ...] = ()
+    trail_owner: tuple[TrailOwnerSection, ...] = ()
     gossip: GossipSection = GossipSection()
     peer: tuple[PeerSection, ...] = ()
     feed: tuple[FeedSection, ...] = ()
@@ -110,4 +111,6 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def takes_notes(self) -> bool:
-        return bool(self.log or self.log_list or any(entry.note_name for entry in self.registry))
+        return bool(
+            self.log or self.log_list or self.trail_owner or any(entry.note_name for entry in self.registry)
+        )

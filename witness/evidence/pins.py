@@ -33,15 +33,16 @@ class Pins:
         for log in logs:
             self.add(log)
 
-    def add(self, pin: LogPin) -> None:
-        """Pin one more key of a C2SP log."""
+    def add(self, pin: LogPin, *, fingerprinted: bool = True) -> None:
+        """Pin one more key of a C2SP log. A new fingerprint has every peer's pages read again."""
         self.check(pin)
         origin, key = pin.origin, pin.key
         if key.type is KeyType.RFC6962:
             self._tree_head_keys[key.raw] = origin
         if key not in (keys := self.logs.get(origin, ())):
             self.logs[origin] = (*keys, key)
-            self._absorb(origin, key.id + key.raw)
+            if fingerprinted:
+                self._absorb(origin, key.id + key.raw)
 
     def check(self, pin: LogPin) -> None:
         """Raises `Invalid` if this pin cannot stand beside the others."""

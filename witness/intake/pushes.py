@@ -15,6 +15,7 @@ from witness.core.head import Head
 from witness.core.judge import Extends, Forks, Proof, Unproven, judge
 from witness.intake.accepting import accept
 from witness.intake.checking import Checker
+from witness.intake.owners import Owners
 from witness.runtime.context import Context
 from witness.signer import origins
 from witness.signer.fence import Stopped
@@ -65,6 +66,7 @@ class Pushes:
         self.qpd = {entry.pin.origin: entry.qpd for entry in ctx.config.log if entry.qpd}  # lists add to it
         self.answers: Counter[int] = Counter()  # by HTTP status
         self._checker = Checker(ctx.clock)
+        self._owners = ctx.part(Owners)
         self._under_way = 0
 
     async def add_checkpoint(self, body: bytes) -> Outcome:
@@ -91,7 +93,8 @@ class Pushes:
         if self._under_way >= _CROWD and ctx.threads and (opened := await self._checker.open(body, ctx.pins)):
             return opened
         request = AddCheckpoint.parse(body)
-        return request, ctx.pins.open_note(SignedNote.parse(request.note))
+        await self._owners.admit(note := SignedNote.parse(request.note))
+        return request, ctx.pins.open_note(note)
 
     def _consider(self, request: AddCheckpoint, head: Head, tx: Tx) -> Accepted | _Refusal:
         """A node that has stopped signing still compares."""
@@ -127,7 +130,7 @@ class Pushes:
         if request.proof and size in (0, head.size):
             return Inconsistent("the proof must be empty when the old size is 0 or the checkpoint's own")
         if (qpd := self._qpd_of(head)) and head.size > size:
-            wait = _paid_until(tx, head) + DAY / qpd - (tx.now + DAY)
+            wait = _paid_until(tx, self._account(head)) + DAY / qpd - (tx.now + DAY)
             if wait >= 1 and judge(last.head if last else None, head, Proof(request.proof)) == Extends():
                 return OverQuota(qpd, wait / 1000)
         return None
@@ -144,14 +147,20 @@ class Pushes:
             questions.settle(self._ctx, tx, head, known)
 
     def _qpd_of(self, head: Head) -> int | None:
-        return None if head.log.name else self.qpd.get(head.log.origin)
+        owner = self._owners.trails.get(head.log.origin)
+        return None if head.log.name else owner.qpd if owner else self.qpd.get(head.log.origin)
+
+    def _account(self, head: Head) -> str:
+        """An owner's trails share one."""
+        owner = self._owners.trails.get(head.log.origin)
+        return f"owner-qpd/{owner.name}" if owner else f"qpd/{head.log.origin}"
 
     def _spend(self, tx: Tx, head: Head) -> None:
         if qpd := self._qpd_of(head):
-            tx.values.set(f"qpd/{head.log.origin}", _paid_until(tx, head) + DAY / qpd)
+            tx.values.set(account := self._account(head), _paid_until(tx, account) + DAY / qpd)
 
 
-def _paid_until(tx: Tx, head: Head) -> float:
+def _paid_until(tx: Tx, account: str) -> float:
     """A bucket of `qpd` that refills in a day, as one number: each growth books a share of the next day."""
-    booked: float = tx.values.get(f"qpd/{head.log.origin}", 0)
+    booked: float = tx.values.get(account, 0)
     return min(max(booked, tx.now), tx.now + DAY)

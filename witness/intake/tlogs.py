@@ -1,16 +1,19 @@
 """Looking after the C2SP logs as a set: which are silent, what we cosigned, and how much is kept of each."""
 
+from collections import ChainMap
 from functools import partial
 from itertools import islice
 
 from witness import incidents
 from witness.c2sp.checkpoint import origin_hash
+from witness.c2sp.closing import is_closed
 from witness.compare import forks, monitoring, own_records
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.core.findings import Finding, Kind
 from witness.core.head import LogId
 from witness.intake import loglists, tile_poll
+from witness.intake.owners import Owners
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
 from witness.signer import origins
@@ -35,7 +38,8 @@ _OF_A_POLL = (
 
 def jobs(ctx: Context) -> list[Job]:
     logs = ctx.part(Tlogs)
-    interval = max(min([60.0, *(limit / 4 for limit in logs.max_silence.values())]), 0.1)
+    limits = [*logs.max_silence.values(), *(owner.max_silence for owner in ctx.config.trail_owner)]
+    interval = max(min([60.0, *(limit / 4 for limit in limits if limit)]), 0.1)
     return [
         Job("logs prepare", Stage.PREPARE, 3600, logs.prepare),
         Job("logs silence", Stage.UPKEEP, interval, logs.check_silence),
@@ -49,7 +53,10 @@ def jobs(ctx: Context) -> list[Job]:
 class Tlogs:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self.max_silence = {e.pin.origin: e.max_silence for e in ctx.config.log if e.max_silence}
+        self._owners = ctx.part(Owners)
+        configured: dict[str, float] = {e.pin.origin: e.max_silence for e in ctx.config.log if e.max_silence}
+        self.max_silence = ChainMap(configured, self._owners.max_silence)
+        self._closed: dict[str, tuple[int, bool]] = {}  # of each overdue log, with when it last grew
         self._by_hash: dict[str, str] = {}
         self._trimmed = 0  # the revision up to which that is done
         name = ctx.config.node.name
@@ -59,6 +66,8 @@ class Tlogs:
     async def cosigned(self, wanted: str) -> str | None:
         """Our newest cosigned note of the log with that origin hash."""
         pins, signer = self._ctx.pins, self._ctx.signer
+        if wanted not in self._by_hash:
+            await self._owners.catch_up()
         if len(self._by_hash) < len(pins.logs):  # pins are only ever added
             self._by_hash |= {origin_hash(o): o for o in islice(pins.logs, len(self._by_hash), None)}
         origin = self._by_hash.get(wanted)
@@ -77,6 +86,7 @@ class Tlogs:
     async def prepare(self) -> None:
         """Catch up with a changed configuration."""
         ctx, polled = self._ctx, self._ctx.part(tile_poll.watches)
+        await self._owners.catch_up()
 
         def is_orphan(tx: Tx, incident: Incident) -> bool:
             log = incident.log
@@ -97,20 +107,31 @@ class Tlogs:
 
     async def check_silence(self) -> None:
         """Only growth ends a silence, since anybody can replay the newest head."""
-        changed = await self._ctx.store.read(self._silence_changes) if self.max_silence else []
+        await self._owners.catch_up()
+        limits = dict(self.max_silence)  # pushes add to it meanwhile
+        changed = await self._ctx.store.read(partial(self._silence_changes, limits)) if limits else []
         for start in range(0, len(changed), _AT_ONCE):
             await self._ctx.store.write(partial(self._report_silence, changed[start : start + _AT_ONCE]))
 
-    def _silence_changes(self, tx: Tx) -> list[str]:
+    def _silence_changes(self, limits: dict[str, float], tx: Tx) -> list[str]:
         since = tx.values.under("expected/") | tx.logs.grown_at()
         reported = {
             incident.log.origin for incident in tx.incidents.open() if incident.topic is Kind.LOG_SILENT
         }
         return [
             origin
-            for origin, limit in self.max_silence.items()
-            if origin not in since or (tx.now - since[origin] > limit * 1000) != (origin in reported)
+            for origin, limit in limits.items()
+            if origin not in since
+            or self._is_silent(tx, origin, since[origin], limit) != (origin in reported)
         ]
+
+    def _is_silent(self, tx: Tx, origin: str, since: int, limit: float) -> bool:
+        if tx.now - since <= limit * 1000:
+            return False
+        if self._closed.get(origin, (None,))[0] != since:
+            state = tx.logs.get(LogId(origin))
+            self._closed[origin] = since, bool(state and is_closed(state.head))
+        return not self._closed[origin][1]
 
     def _report_silence(self, changed: list[str], tx: Tx) -> None:
         for origin in changed:
@@ -120,7 +141,7 @@ class Tlogs:
             if state is None:
                 tx.values.set(f"expected/{origin}", since, public=True)
             refused = (state and state.retired) or forks.halting(tx, origin)  # then the silence is ours
-            if tx.now - since > limit * 1000 and not refused:
+            if self._is_silent(tx, origin, since, limit) and not refused:
                 what = "it has not grown" if state else "we have had no head of it"
                 detail = f"{what} since {iso(since)}; its max_silence is {span(limit)}"
                 incidents.note(self._ctx, tx, Finding(Kind.LOG_SILENT, detail, log))

@@ -197,7 +197,11 @@ def _presence(config: Config, tx: Tx, process: Process, polled: Sequence[Polled]
 
 def _awaits_pushes(config: Config) -> bool:
     tiled = {section.pin.origin for section in config.log if section.url}
-    pushing = config.log_list or any(section.pin.origin not in tiled for section in config.log)
+    pushing = (
+        config.log_list
+        or config.trail_owner
+        or any(section.pin.origin not in tiled for section in config.log)
+    )
     return bool(pushing) and setup_of(config).cosigns
 
 

@@ -26,7 +26,9 @@ def watched(config: Config, tx: Tx) -> Watched:
     registries = {str(section.origin) for section in config.registry}
     others = {section.pin.origin for section in config.log}
     others.update(history.listed(tx.db) if config.log_list else ())
-    kept = [row for row in history.sizes(tx.db) if row[0].origin in (registries if row[0].name else others)]
+    stored, owned = history.sizes(tx.db), tuple(f"{owner.name}/" for owner in config.trail_owner)
+    others.update(log.origin for log, _, _ in stored if log.origin.startswith(owned))
+    kept = [row for row in stored if row[0].origin in (registries if row[0].name else others)]
     return Watched(
         frozenset(row[0] for row in kept), {log: size for log, size, retired in kept if not retired}
     )

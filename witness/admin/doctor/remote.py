@@ -69,7 +69,7 @@ class Probes:
             node.pins_of(config)
         except LocalError as error:
             yield PINS.failure(error)
-        if not (config.registry or config.log or config.log_list):
+        if not (config.registry or config.log or config.log_list or config.trail_owner):
             yield PINS.warning("no log is watched", "Add a [[registry]] or a [[log]].")
         if not (config.peer or config.feed or config.gossip.discover):
             detail = "there is nobody to compare with, so a split view would go unnoticed"
@@ -77,7 +77,11 @@ class Probes:
         if config.gossip.discover:
             yield PEERS.warning("peers from DNS were not checked", "`witness peers` says how they stand.")
         tiled = {section.pin.origin for section in config.log if section.url}
-        if config.log_list or any(section.pin.origin not in tiled for section in config.log):
+        if (
+            config.log_list
+            or config.trail_owner
+            or any(section.pin.origin not in tiled for section in config.log)
+        ):
             detail = "the keys of logs that only push were not checked"
             yield PINS.warning(detail, "`witness status` lists each one once a push has been accepted.")
 
