@@ -1,11 +1,14 @@
-"""Recording and verifying a trail: `python -m benchmarks.trail [EVENTS]`.
+"""Recording and verifying a trail: `python -m benchmarks.trail [EVENTS [RELEASE]]`.
 
 The commands run as real processes, start-up included. A million events take about 1 GB in the
-temporary folder.
+temporary folder. With RELEASE, a folder that holds an earlier release's source, it only compares
+`trail record` with that, in CPU time, and fails below two thirds of its rate on the events
+that the other figures use. Each field costs a hash, so it also shows payloads of other shapes.
 """
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -50,13 +53,17 @@ def memory(scratch, folder, count):
     show(f"memory, printing {len(out) // 1000} KB", count, seconds, peak)
 
 
-def commands(scratch, count):
-    folder, source = scratch / f"trail-{count}", scratch / "input.jsonl"
-    with source.open("w") as file:
+def write_input(scratch, count, arguments):
+    with (source := scratch / "input.jsonl").open("w") as file:
         for number in range(count):
-            payload = {"tool": "search", "arguments": arguments_of(number)}
+            payload = {"tool": "search", "arguments": arguments(number)}
             event = {"kind": "tool_call", "actor": "agent", "parents": [-1][:number], "payload": payload}
             file.write(json.dumps(event) + "\n")
+    return source
+
+
+def commands(scratch, count):
+    folder, source = scratch / f"trail-{count}", write_input(scratch, count, arguments_of)
     run("init", folder)
     with source.open() as stdin:
         show("record", count, *run("record", folder, "--quiet", stdin=stdin)[:2])
@@ -80,9 +87,57 @@ def api(scratch, size, batches):
     show(f"API, {size:,} a batch", last.stop, time.perf_counter() - start)
 
 
+def many_fields(number):
+    rows = [{"port": f"harbour {row}", "height": number / 7, "at": "06:12", "id": row} for row in range(6)]
+    return {"query": f"tide tables for harbour {number}", "rows": rows}
+
+
+def long_text(number):
+    return {"query": f"tide tables for harbour {number}, " * 100}
+
+
+def cpu_seconds(tree, folder, source):
+    """Of one `trail record`, by the code in `tree`."""
+    options = {
+        "cwd": tree,
+        "env": os.environ | {"PYTHONPATH": str(tree)},
+        "check": True,
+        "capture_output": True,
+    }
+    command = [sys.executable, "-m", "witness", "trail"]
+    subprocess.run([*command, "init", folder], **options)
+    before = os.times()
+    with source.open() as stdin:
+        subprocess.run([*command, "record", folder, "--quiet"], stdin=stdin, **options)
+    after = os.times()
+    shutil.rmtree(folder)
+    return after.children_user + after.children_system - before.children_user - before.children_system
+
+
+def side_by_side(scratch, count, release):
+    """The first of the ratios. Each rate is the best of three runs, taken in turns."""
+    ratios, trees = [], (release, Path(__file__).parents[1])
+    for name, arguments, events in (
+        ("3 fields", arguments_of, count),
+        ("3 KB of text", long_text, count // 4),
+        ("26 fields", many_fields, count // 4),
+    ):
+        source = write_input(scratch, events, arguments)
+        runs = [[cpu_seconds(tree, scratch / "compared", source) for tree in trees] for _ in range(3)]
+        then, now = map(min, zip(*runs, strict=True))
+        ratios.append(then / now)
+        print(
+            f"record, {name:<14}{events / then:>8,.0f} then, {events / now:>8,.0f} now, a CPU second: {then / now:.2f}"
+        )
+    return ratios[0]
+
+
 def main():
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["WITNESS_TRAIL_KEYS"] = str(Path(scratch, "keys"))
+        if len(sys.argv) > 2:
+            sys.exit(side_by_side(Path(scratch), count, Path(sys.argv[2]).resolve()) < 2 / 3)
         commands(Path(scratch), max(count // 100, 1))
         commands(Path(scratch), count)
         for size, batches in ((BATCH, 100), (100, 200), (1, 1000)):

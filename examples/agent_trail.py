@@ -6,6 +6,7 @@ The node runs on loopback in a temporary folder. The model and the tools are can
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -121,4 +122,5 @@ def main(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
+        os.environ["WITNESS_TRAIL_KEYS"] = str(Path(scratch, "keys"))  # so that it leaves nothing behind
         main(Path(scratch))

@@ -126,6 +126,17 @@ def test_awkward_payloads_come_back_unchanged(empty):
     assert empty.verify().intact
 
 
+@pytest.mark.parametrize("awkward", ["\ud83d", [2**80, -(10**400), 1e22, 5e-324, -0.0, 1.0, "\x7f\u2028😀"]])
+def test_awkward_input_comes_back_unchanged(empty, path, awkward):
+    assert record_input(path, [GOOD | {"payload": awkward}]).code == 0
+    assert repr(next(empty.events()).payload) == repr(awkward)
+
+
+def test_input_that_is_nested_too_deep_to_read_back_is_refused(empty, path):
+    result = record_input(path, [GOOD | {"payload": json.loads("[" * 65 + "]" * 65)}])
+    assert (result.code, "nested deeper" in result.err, list(empty.events())) == (2, True, [])
+
+
 def test_a_kind_of_ones_own_is_a_dataclass(empty):
     @dataclass(frozen=True, slots=True)
     class Vote(Payload):

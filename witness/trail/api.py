@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from witness.core import jsontext
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
+from witness.trail import fastjson
 from witness.trail.chain import Broken, Chain, earliest
 from witness.trail.digests import keyed
 from witness.trail.event import CLOSED, Event, own_event, payload_bytes
@@ -55,7 +55,7 @@ class Snapshot(NamedTuple):
             raise Invalid(
                 "a payload must be a `Payload`, such as `ToolCall`, or a dataclass derived from one"
             )
-        payload = jsontext.loads(payload_bytes(fields_of(entry.payload)), "the payload")
+        payload = fastjson.loads(payload_bytes(fields_of(entry.payload)), "the payload")
         return cls(getattr(entry.payload, "kind", None), entry.actor, copy(entry.parents), payload)
 
 

@@ -1,7 +1,6 @@
 """One trail's secret: it encrypts the payloads and keys the digests. It cannot sign."""
 
 import hmac
-import os
 from base64 import b64decode, b64encode
 from hashlib import sha256
 from typing import Self
@@ -18,7 +17,7 @@ from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.errors import Invalid
 
 KEYED = "keyed:"
-_NONCE = 12
+NONCE = 12
 _BLOCK = 32  # padding, so that a length does not tell "yes" from "no"
 
 
@@ -57,15 +56,14 @@ class Cipher:
         except (CryptoError, ValueError):
             raise Invalid("the secret that it keeps for this recipient does not open") from None
 
-    def encrypt(self, text: bytes) -> bytes:
-        """In base64. `text` ends in JSON, which the padding leaves as it is."""
-        nonce = os.urandom(_NONCE)
+    def encrypt(self, text: bytes, nonce: bytes) -> bytes:
+        """In base64. `nonce` is random. `text` ends in JSON, which the padding leaves as it is."""
         return b64encode(nonce + self._aead.encrypt(nonce, text + b" " * (-len(text) % _BLOCK), None))
 
     def decrypt(self, ciphertext: bytes) -> bytes:
         try:
             data = b64decode(ciphertext)
-            return self._aead.decrypt(data[:_NONCE], data[_NONCE:], None)
+            return self._aead.decrypt(data[:NONCE], data[NONCE:], None)
         except (InvalidTag, ValueError):
             raise Invalid("its payload does not open under the trail's reading key") from None
 

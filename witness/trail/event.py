@@ -11,12 +11,13 @@ the leaf only through the commitment, so the body can change:
     nothing                                redacted
 """
 
+import os
 import re
 import secrets
 from binascii import hexlify
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -24,7 +25,8 @@ from witness.core import jsontext
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid, LocalError
 from witness.core.merkle import leaf_hash
-from witness.trail.cipher import Cipher
+from witness.trail import fastjson
+from witness.trail.cipher import NONCE, Cipher
 from witness.trail.fields import SALT, Field, Opening, field_text, hash_of
 
 REDACTION, CLOSED = "redaction", "trail_closed"  # the trail's own events, which are never encrypted
@@ -32,6 +34,7 @@ MAX_PAYLOAD = 8 << 20
 MAX_PARENTS = 10_000
 MAX_LINE = 12 << 20
 
+_PARENTS, _NOT_PARENTS = (list, tuple, Collection), (str, bytes, dict)
 _AFTER_LEAF = re.compile(
     rb',"hash":"([0-9a-f]{64})"(?:,"salt":"([0-9a-f]{32})","payload":(.+)'
     rb'|,"root":"([0-9a-f]{64})"(?:,"was":"([0-9a-f]{64})")?,"ciphertext":"([A-Za-z0-9+/=]+)")?\}',
@@ -54,12 +57,12 @@ _decode_leaf = msgspec.json.Decoder(_Leaf).decode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 
 
-class Body(NamedTuple):
+class Body(msgspec.Struct, frozen=True, gc=False):
     commitment: str
     text: bytes
 
 
-class Draft(NamedTuple):
+class Draft(msgspec.Struct, frozen=True, gc=False):
     """An event that has no place in the chain yet. A negative parent counts back within its batch."""
 
     kind: str
@@ -68,7 +71,7 @@ class Draft(NamedTuple):
     body: Body
 
 
-class Encrypted(NamedTuple):
+class Encrypted(msgspec.Struct, frozen=True, gc=False):
     """An encrypted payload, as its line has it."""
 
     root: bytes
@@ -130,7 +133,7 @@ class Event(msgspec.Struct, frozen=True, gc=False):
     def holding(self, opening: Opening, cipher: Cipher) -> bytes:
         """The line with less of its payload."""
         assert self.encrypted
-        parts = self.encrypted.root, self.encrypted.was, cipher.encrypt(bytes(opening))
+        parts = self.encrypted.root, self.encrypted.was, cipher.encrypt(bytes(opening), os.urandom(NONCE))
         line = self.without_payload()[:-1] + b',"root":"%b","was":"%b","ciphertext":"%b"}' % parts
         if len(line) >= MAX_LINE:
             raise Invalid("it has too many such fields to hide one by one. Name what holds them")
@@ -165,7 +168,7 @@ def draft(
     kind, actor = _name(kind, "kind", 64), _name(actor, "actor", 200)
     if kind in (REDACTION, CLOSED):
         raise Invalid(f"the kind {kind!r} is kept for the trail's own record of that")
-    if isinstance(parents, str | bytes | dict) or not isinstance(parents, Collection):
+    if not isinstance(parents, _PARENTS) or isinstance(parents, _NOT_PARENTS):
         raise Invalid(f"parents must be a list of event numbers, not {quoted(parents)}")
     if len(parents) > MAX_PARENTS:
         raise Invalid(f"there are {len(parents):,} parents; the limit is {MAX_PARENTS:,}")
@@ -186,9 +189,9 @@ def _name(value: object, what: str, limit: int) -> str:
     return value
 
 
-def payload_bytes(payload: object) -> bytes:
+def payload_bytes(payload: object, dumps: Callable[[object], bytes] = jsontext.dumps) -> bytes:
     try:
-        data = jsontext.dumps(payload)
+        data = dumps(payload)
     except (TypeError, ValueError, RecursionError) as error:
         raise Invalid(f"the payload cannot be written as JSON: {error}") from None
     if len(data) > MAX_PAYLOAD:
@@ -212,8 +215,9 @@ def in_the_clear(payload: bytes) -> Body:
 
 
 def _encrypted(payload: object, cipher: Cipher) -> Body:
-    salt = secrets.token_bytes(SALT)
-    ciphertext = cipher.encrypt(b'"%b"\n%b' % (hexlify(salt), payload_bytes(payload)))
+    fresh = os.urandom(SALT + NONCE)
+    salt, nonce = fresh[:SALT], fresh[SALT:]
+    ciphertext = cipher.encrypt(b'"%b"\n%b' % (hexlify(salt), payload_bytes(payload, fastjson.dumps)), nonce)
     root = hexlify(hash_of(payload, salt))
     commitment = _encrypted_commitment(root, hexlify(sha256(ciphertext).digest()))
     return Body(commitment, b',"root":"%b","ciphertext":"%b"' % (root, ciphertext))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from witness.core import jsontext
 from witness.core.encoding import quoted, read_hash
 from witness.core.errors import Invalid
+from witness.trail import fastjson
 
 SALT = 16  # bytes
 MAX_MEMBERS, MAX_DEPTH = 256, 8  # a container that is larger or lies deeper is one field
@@ -20,6 +21,8 @@ HIDDEN = {"$hidden": True}  # what a reader finds in a hidden field's place
 Field = tuple[str, ...]  # names and positions, from the payload down
 Salts: TypeAlias = "str | dict[str, str] | list[Salts]"  # a salt, {"hidden": hash}, or those of each member
 
+_CONTAINERS = {dict, list}
+_WORDS: dict[object, bytes] = {None: b"null", True: b"true", False: b"false"}
 _FIELD = re.compile(r"(?:[^.\\]|\\.)+", re.S)
 _SALT = re.compile("[0-9a-f]{32}")
 
@@ -44,26 +47,38 @@ def holds(value: object, field: Field) -> bool:
 
 def hash_of(value: Any, salt: bytes, depth: int = 0) -> bytes:
     """`value` is as `jsontext.loads` gives it."""
-    kind = type(value)
-    if kind is str:
-        return sha256(b'\0%b"%b' % (salt, value.encode("utf-8", "surrogatepass"))).digest()
-    if kind is int or kind is float:
-        return sha256(b"\0%b%r" % (salt, value)).digest()
     if not _divides(value, depth):
-        return sha256(b"\0" + salt + jsontext.dumps(value)).digest()
+        return _leaf(value, salt)
     salts, start, hashes = shake_128(salt).digest(SALT * len(value)), 0, []
-    for member in value.values() if kind is dict else value:
-        hashes.append(hash_of(member, salts[start : (start := start + SALT)], depth + 1))
+    for member in value.values() if type(value) is dict else value:
+        salt = salts[start : (start := start + SALT)]
+        hashes.append(
+            hash_of(member, salt, depth + 1) if type(member) in _CONTAINERS else _leaf(member, salt)
+        )
     return _joined(value, hashes)
 
 
-def _divides(value: object, depth: int) -> bool:
-    return isinstance(value, dict | list) and depth < MAX_DEPTH and 0 < len(value) <= MAX_MEMBERS
+def _leaf(value: object, salt: bytes) -> bytes:
+    if type(value) is str:
+        text = b'"' + value.encode("utf-8", "surrogatepass")
+    elif type(value) is int or type(value) is float:
+        text = repr(value).encode()
+    else:
+        text = jsontext.dumps(value) if type(value) in _CONTAINERS else _WORDS[value]
+    return sha256(b"\0" + salt + text).digest()
+
+
+def _divides(value: Any, depth: int) -> bool:
+    return type(value) in _CONTAINERS and depth < MAX_DEPTH and 0 < len(value) <= MAX_MEMBERS
 
 
 def _joined(container: dict[str, Any] | list[Any], hashes: list[bytes]) -> bytes:
-    names = [name.encode("utf-8", "surrogatepass") for name in container] if type(container) is dict else ()
-    return sha256(b"\1%b\xfe%b" % (b"\xff".join([*names, b""]), b"".join(hashes))).digest()
+    parts = [b"\1"]
+    if type(container) is dict:
+        for name in container:
+            parts += name.encode("utf-8", "surrogatepass"), b"\xff"
+    parts.append(b"\xfe")
+    return sha256(b"".join(parts + hashes)).digest()
 
 
 def _members(value: object) -> list[tuple[str, Any]]:
@@ -82,7 +97,7 @@ class Opening(NamedTuple):
     @classmethod
     def parse(cls, data: bytes) -> Self:
         salts, _, value = data.partition(b"\n")
-        return cls(jsontext.loads(value, "its payload"), jsontext.loads(salts, "its list of salts"))
+        return cls(fastjson.loads(value, "its payload"), fastjson.loads(salts, "its list of salts"))
 
     def __bytes__(self) -> bytes:
         return jsontext.dumps(self.salts) + b"\n" + jsontext.dumps(self.value)

@@ -11,6 +11,7 @@ from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
 from witness.system.files import NOT_UTF8, require_text
+from witness.trail import fastjson
 from witness.trail.digests import digest_in
 from witness.trail.event import MAX_PAYLOAD, Draft
 from witness.trail.journal import UnknownParent
@@ -67,7 +68,7 @@ class Intake:
             raise Invalid(f"it is longer than the limit of {MAX_LINE:,} characters. Record a digest instead")
         require_text(line, "it")
         try:
-            fields = jsontext.load_object(line.encode(), "it")
+            fields = jsontext.as_object(fastjson.loads(line.encode(), "it"), "it")
         except UnicodeEncodeError:
             raise Invalid(f"it {NOT_UTF8}") from None
         for name in fields:
@@ -76,7 +77,9 @@ class Intake:
                     f"{quoted(name)} is not a field: use kind, actor and parents, and put the rest in payload"
                 )
         parents, payload = fields.get("parents"), fields.get("payload", {})
-        if isinstance(parents, list):  # some languages write every number with a point
+        if isinstance(parents, list) and float in map(
+            type, parents
+        ):  # some languages write every number with a point
             parents = [
                 int(each) if isinstance(each, float) and each.is_integer() else each for each in parents
             ]
@@ -84,7 +87,9 @@ class Intake:
         new = self._recorder.draft(fields.get("kind"), fields.get("actor"), parents, payload)
         self._advise(new.kind, payload, number)
         if new.parents and min(new.parents) < -pending:
-            return new._replace(parents=tuple(self._resolve(parent, pending) for parent in new.parents))
+            return Draft(
+                new.kind, new.actor, tuple(self._resolve(each, pending) for each in new.parents), new.body
+            )
         return new
 
     def _resolve(self, parent: int, pending: int) -> int:

@@ -163,7 +163,7 @@ class Journal:
             for parent in new.parents:
                 if not first - seq <= parent < seq:
                     raise UnknownParent(seq - first, parent, seq)
-            parents = tuple(dict.fromkeys(parent if parent >= 0 else seq + parent for parent in new.parents))
+            parents = tuple({parent if parent >= 0 else seq + parent: None for parent in new.parents})
             line, prev = write_line(Draft(new.kind, new.actor, parents, new.body), seq, time, prev)
             written.append(line)
         return range(first, first + len(drafts)), b"".join(written)

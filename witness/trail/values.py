@@ -44,6 +44,8 @@ _BUILT_IN = {
     for name, kind in vars(builtins).items()
     if isinstance(kind, type) and issubclass(kind, Exception)
 }
+_PLAIN = {str, int, bool, type(None)}
+_KEYS = (str, int, float, type(None))  # which JSON turns into text
 _MICROSECOND = timedelta(microseconds=1)
 _zones = cache(available_timezones)
 
@@ -92,12 +94,14 @@ def _name(kind: type) -> str:
 
 
 def _encode(value: Any, depth: int, exact: bool) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if depth > MAX_DEPTH:
         raise Invalid(f"the payload is nested deeper than the limit of {MAX_DEPTH}, or holds itself")
-    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+    if isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
         return _tagged(value, depth + 1) if exact and isinstance(value, Enum) else value
-    if isinstance(value, Mapping):
-        keys = str if exact else str | int | float | None
+    if isinstance(value, (dict, Mapping)):
+        keys = str if exact else _KEYS
         if TAG not in value and all(isinstance(key, keys) for key in value):
             return {key: _encode(member, depth + 1, exact) for key, member in value.items()}
     elif isinstance(value, list if exact else list | tuple):
