@@ -48,6 +48,7 @@ from witness.system.keytext import key_text
 from witness.system.urls import base_url
 from witness.trail import Broken, Trail, disclose
 from witness.trail.event import Draft, in_the_clear, read_line, write_line
+from witness.trail.fields import Opening
 from witness.trail.folder import KEY, SETTINGS, Folder
 from witness.trail.intake import Intake
 from witness.trail.recorder import Recorder
@@ -59,6 +60,7 @@ from witness.verify.tlog import verify_tlog
 from witness.verify.trust import Trust
 
 V1 = Path(__file__).parents[1] / "trail" / "v1"
+V2 = V1.with_name("v2")
 INCLUSION = SCENE.answer(f"/api/proof?log={EVENTS}&event=5")
 
 
@@ -317,6 +319,18 @@ def trail_disclosure(data, folder):
     recorded = {event.hash: event.payload for event in Trail(V1 / "trail").events()}
     assert all(event.redacted or event.payload == recorded[event.hash] for event in shown.events)
     return True
+
+
+def _openings():
+    return [entry["opening"].encode() for entry in parsed((V2 / "disclosure.json").read_bytes())["events"]]
+
+
+@target(_openings, runs=60)
+def trail_opening(data):
+    """Whatever has a hash keeps it when a field is hidden."""
+    opening = Opening.parse(data)
+    assert opening.hash() == opening.without([("*",)]).hash()
+    return list(opening.hidden()) or True
 
 
 @target(lambda: (V1 / "trail" / "events.jsonl").read_bytes().splitlines())

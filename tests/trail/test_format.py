@@ -1,4 +1,4 @@
-"""Stored trails outlive releases. The files in `v1/` are never made again."""
+"""Stored trails outlive releases. The files in `v1/` and `v2/` are never made again."""
 
 import json
 import shutil
@@ -10,9 +10,12 @@ import pytest
 
 from tests.support.command import witness
 from tests.trail.parties import contents, edit_settings, record_input, record_run
-from witness.trail import ToolCall, Trail
+from witness.core.ed25519 import PrivateKey
+from witness.system.keytext import key_text
+from witness.trail import ToolCall, Trail, digest, restore
 
-V1 = Path(__file__).with_name("v1")
+V1, V2 = map(Path(__file__).with_name, ("v1", "v2"))
+V2_READING_KEY = PrivateKey.from_seed(sha256(b"the reading key of tests/trail/v2").digest())
 
 
 def test_a_trail_of_format_1_verifies_and_grows(path):
@@ -26,6 +29,23 @@ def test_a_trail_of_format_1_verifies_and_grows(path):
 def test_a_disclosure_of_format_1_holds():
     result = witness("trail", "check", V1 / "disclosure.json", "--policy", V1 / "policy", "--json")
     assert (result.code, result.json["events"][0]["payload"]["output"]) == (0, "marée haute")
+
+
+def test_a_trail_of_format_2_verifies_with_no_key_and_reads_with_it(tmp_path):
+    report = Trail(V2 / "trail").verify(policy=V2 / "policy")
+    assert (report.proved, report.locked, report.partly_redacted, report.closed_by) == (True, 3, 1, 6)
+    (identity := tmp_path / "key").write_bytes(key_text(V2_READING_KEY, None))
+    trail = Trail(V2 / "trail", identity=identity)
+    asked, paid, result, *_ = trail.events()
+    assert asked.get("prompt_sha256") == trail.keyed(digest("plan"))
+    assert (paid.get("arguments")["amount"], paid.hidden) == (20.5, [("arguments", "card")])
+    assert restore(result.get("output")) == ["marée", b"\0", 1e22, None, True, {}, list(range(257))]
+
+
+def test_a_disclosure_of_format_2_holds():
+    result = witness("trail", "check", V2 / "disclosure.json", "--policy", V2 / "policy", "--json")
+    assert (result.code, result.json["events"][1]["hidden"]) == (0, ["tool", "arguments.card"])
+    assert list(result.json["digests"].values()) == [digest("plan")]
 
 
 @pytest.mark.parametrize("encrypted", [True, False])
