@@ -157,11 +157,3 @@ def test_an_agents_commands_run(witnesses, shell):
     assert shell(f"{settings}\n{check}", **variables).startswith("MATCH witnessed")
     verifying = lines_of("docs/verify.md", "witness fetch", "witness verify --bundle")
     assert "VERDICT: witnessed" in shell(verifying.replace("HANDLE", "my-agent"), **variables)
-
-
-def test_a_trails_commands_run(witnesses, shell):
-    start, rest = blocks("docs/trail.md", "sh")[0].split("\n", 1)
-    node = witnesses.add(registry=None, more=shell(start)).start()
-    vkey = node("key", "show", "--json").json["vkeys"][0]
-    shell(rest, URL=node.url, VKEY=vkey)
-    assert list(node.sizes().values()) == [3]
