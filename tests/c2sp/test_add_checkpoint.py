@@ -361,7 +361,7 @@ async def test_forced_race_of_two_branches_gives_one_signature_and_one_piece_of_
     opened = [Store(world.clock, SqliteConnection(path), SqliteConnection(path)) for _ in range(stores)]
     sides = [nodes.context(config, s, alice.ctx.identity, world.clock, alice.network) for s in opened]
     await nodes.start(sides[0])
-    await adopt(sides[0])
+    await adopt(sides[0], ())
     first, second = sides[0].part(Pushes), sides[-1].part(Pushes)
     await first.add_checkpoint(bytes(log.request(0, 5)))
     log.fork("other", at=5)

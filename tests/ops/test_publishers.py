@@ -215,3 +215,15 @@ def test_a_remote_is_the_same_however_its_url_is_spelled():
     ]
     digests = [*map(_digest_of, [*same, "https://host.example/us/v", "https://other.example/us/w"])]
     assert (len(set(digests[:3])), len(set(digests))) == (1, 3)
+
+
+async def test_a_command_is_run_once_more_when_that_of_a_killed_node_can_no_longer_land(tmp_path):
+    write(tmp_path, DAY, "one\n")
+    clock = VirtualClock()
+    driven = Driven(tmp_path, '[[publish]]\ncommand = "true"\ntimeout = "1m"', clock=clock)
+    news = []
+    for seconds in (0, 59, 1, 3600):
+        clock.advance(seconds)
+        news.append(await driven.real.has_news())
+        await driven.publish()
+    assert news == [True, False, True, False]

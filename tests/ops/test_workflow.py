@@ -200,3 +200,13 @@ def test_the_second_publisher_catches_up_and_the_witness_goes_on_from_it_without
     assert witness_process("--config", config, "once", env=actions.secrets).code == 0
     line = json.loads(git(actions.copy, "show", f"main:public/{latest}").splitlines()[-1])
     assert (line["tree_size"], line["consistency"]) == (9, "verified from 7")
+
+
+def test_a_second_repository_that_never_took_a_push_settles_nothing(actions, witnesses, tmp_path):
+    actions.refuse_pushes(remote=actions.copy)
+    witnesses.registry.grow(3)
+    assert actions.run() == 3
+    config = clone(actions.copy, tmp_path / "server") / "witness.toml"
+    config.write_text(config.read_text().replace('[[publish]]\nname = "copy"\ngit = "copy"\n', ""))
+    status = witness_process("--config", config, "once", "--json", env=actions.secrets).json
+    assert "is not the repository that this key was set up" in status["signing"]["why"]

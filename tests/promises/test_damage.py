@@ -23,6 +23,7 @@ from tests.support.mishaps import (
     with_git,
 )
 from witness.sim.tlog import SimLog
+from witness.system.clock import DAY, Clock
 
 
 @pytest.mark.parametrize("seq", [1, 2])
@@ -170,3 +171,29 @@ def test_a_command_does_not_overwrite_the_only_sound_copy_of_a_line(witnesses, t
         shell("rm $0/witness.db*", node.state)
     assert (once(node)[0], latest.read_bytes()) == ("stopped", sound)
     assert (node("store", "adopt").code, once(node), latest.read_bytes()) == (0, ("open", []), sound)
+
+
+@pytest.mark.parametrize(
+    ("damage", "read_back"),
+    [("bit", True), ("zeros", True), ("empty", True), ("zeros", False), ("empty", False)],
+)
+def test_a_day_that_only_a_command_has_whole_is_kept(witnesses, tmp_path, monkeypatch, damage, read_back):
+    now, shift = Clock.now, -4 * DAY
+    monkeypatch.setattr(Clock, "now", lambda clock: now(clock) + shift)
+    node = with_site(witnesses, site := tmp_path / "site", read_back)
+    for shift in (-2 * DAY, 0):  # noqa: B007 (the clock reads it)
+        for _ in range(2):
+            witnesses.registry.grow(1)
+            node("once")
+    path = sorted(node.day_files.glob("2*.jsonl"))[1]
+    sound = path.read_bytes()
+    spoiled = {
+        "bit": sound.replace(b"witness_sig", b"witness_siG", 1),
+        "zeros": bytes(len(sound)),
+        "empty": b"",
+    }
+    path.write_bytes(spoiled[damage])
+    shell("rm $0/witness.db*", node.state)
+    assert once(node)[0] == "stopped"
+    assert (node("store", "adopt").code, once(node)[0]) == (0, "open")
+    assert (site / "registry.example" / path.name).read_bytes() == sound

@@ -4,6 +4,7 @@ import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -18,6 +19,9 @@ from witness.keys.rotate import rotate
 from witness.signer.journal import head_row
 from witness.sim.registry import SimRegistry
 from witness.sim.tlog import SimLog
+from witness.store.heads import FEWEST_KEPT
+from witness.store.sqlite import SqliteConnection
+from witness.store.store import Tx
 from witness.system.clock import DAY
 from witness.system.files import locked
 
@@ -322,4 +326,25 @@ def test_the_cosigned_heads_in_a_state_file_of_the_first_format_bind_an_older_st
     (newer / "state.json").write_text(json.dumps(header | json.loads(signed)))
 
     assert node("store", "adopt", "--from", newer).code == 0
+    assert node.start().post("/add-checkpoint", bytes(log.request(2, 6, "other"))).status == 409
+
+
+def test_files_from_before_all_the_heads_that_a_store_keeps_do_not_take_it_back(witnesses):
+    log = SimLog()
+    log.grow(40)
+    log.fork("other", at=2)
+    log.grow(4, "other")
+    node = witnesses.add(registry=None, more=f'[[log]]\nvkey = "{log.vkey}"').start()
+    assert node.post("/add-checkpoint", bytes(log.request(0, 2))).status == 200
+    node.stop()
+    old = copy_of(node)
+    node.start()
+    for size in range(2, 40):
+        assert node.post("/add-checkpoint", bytes(log.request(size, size + 1))).status == 200
+    node.kill()
+    with closing(SqliteConnection(node.state / "witness.db")) as db:  # as a node with very many logs does
+        Tx(db, 0).heads.keep_newest(log.head(2).log, FEWEST_KEPT)
+        db.change("UPDATE custody SET journaled = batch - 1")  # as it stands right after a push
+    shell("cd $0; rm -r public; cp -a $1/public .; mv state gone; cp -a gone state", node.folder, old)
+    assert [log["tree_size"] for log in node("store", "adopt", "--json").json["logs"]] == [40]
     assert node.start().post("/add-checkpoint", bytes(log.request(2, 6, "other"))).status == 409

@@ -77,9 +77,10 @@ class Exits:
             held = any(self._truth.extends(other, head) for other in heads)
             hold(held, "Durable before visible", f"{node} let out {head} by {exit} before its {place} had it")
 
-    def rival_lines(self):
+    def rival_lines(self, unpublished=()):
         """Those from the first place in the chain for which the key has signed two."""
-        counts = Counter(line["seq"] for line in self.lines.values())
+        others = filter(None, map(records.sound, set(unpublished) - self.lines.keys()))
+        counts = Counter(line["seq"] for line in (*self.lines.values(), *others))
         first = min((seq for seq, count in counts.items() if count > 1), default=inf)
         return {text for text, line in self.lines.items() if line["seq"] >= first}
 

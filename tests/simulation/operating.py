@@ -49,7 +49,7 @@ async def adopt(scene, node):
     if witness.site and not witness.can_read(witness.site):
         witness.site.waived |= records.day_lines_in(witness.site.files) - lines
     if witness.site:
-        witness.site.waived |= witness.exits.rival_lines()
+        witness.site.waived |= witness.exits.rival_lines(node.lines_in_store())
     witness.may_hear_of_itself |= witness.exits.has_adopted_twin or bool(
         witness.exits.lines.keys() - node.lines_in_store()
     )

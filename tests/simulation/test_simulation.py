@@ -30,8 +30,9 @@ def test_the_promises_hold(first):
     assert [found for seed in range(first, first + BATCH) if (found := failure(seed))] == []
 
 
-@pytest.mark.parametrize("seed", [1348, 1987, 2216])
-def test_a_line_that_only_a_peer_remembers_is_kept_where_its_day_is_written(seed):
+@pytest.mark.parametrize("seed", [1348, 1987, 2216, 2610, 3006, 3110, 3789, 4450])
+def test_the_promises_hold_in_rare_schedules(seed):
+    """A line that only a peer has; an old journal under an idle node; an alert or a retirement in a lost store."""
     assert failure(seed) is None
 
 

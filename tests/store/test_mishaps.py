@@ -473,3 +473,20 @@ def test_a_lone_node_stays_lone_when_its_first_command_after_a_loss_writes_no_da
     assert once(node)[0] == "open"
     postgres.lose(url)
     assert once(node)[0] == "open"
+
+
+def test_a_running_node_whose_journal_is_ahead_stops_a_witness_that_another_node_adopted(site, postgres):
+    first = site.node(url := postgres.empty(), "first")
+    first("once")
+    second = site.node(url, "second", joins=first).start()
+    assert site.push(second, 0, 2).status == 200
+    first("once")
+    restore = postgres.dump(url)
+    assert site.push(second, 2, 4).status == 200
+    second.process.send_signal(signal.SIGSTOP)  # or it would tell the database before the adoption
+    try:
+        restore()
+        assert "Could not ask the other nodes" in first("store", "adopt").out
+    finally:
+        second.process.send_signal(signal.SIGCONT)
+    wait_for(lambda: "signed something elsewhere" in (first("status", "--json").json["signing"]["why"] or ""))

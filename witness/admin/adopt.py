@@ -63,6 +63,8 @@ async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
     one_way = "it is sent our countersignatures, but has no way to give them back"
     asked += [Asked(f"the {entry.subject}", one_way) for entry in config.subscriber]
     asked += [Asked(f"the registry {entry.origin}", one_way) for entry in config.registry if entry.witness_id]
+    if await ctx.store.read(lambda tx: tx.custody.get().shared):
+        asked.append(Asked("the other nodes of this database", "name each one's public_dir with --from"))
     if ctx.signer.setup.cosigns:
         asked.append(Asked("the C2SP logs", "only a journal records what they were cosigned"))
     return asked

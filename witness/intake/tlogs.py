@@ -19,12 +19,13 @@ from witness.runtime.jobs import Job, Stage
 from witness.signer import origins
 from witness.signer.merge import Record
 from witness.signer.release import Unreleased
+from witness.store.heads import FEWEST_KEPT
 from witness.store.incidents import Incident
 from witness.store.store import Tx
 from witness.system.clock import iso, span
 
 KEPT_HEADS = 2_000_000  # of all C2SP logs together, shared evenly
-MOST_KEPT, FEWEST_KEPT = 10_000, 16  # of one log
+MOST_KEPT = 10_000  # of one log
 
 _AT_ONCE = 64  # logs in one transaction, so that pushes do not wait long behind it
 _OF_A_POLL = (

@@ -18,6 +18,7 @@ from witness.runtime.context import Context
 from witness.signer.release import Proposal, Released
 from witness.signer.signedlines import is_sound
 from witness.store.lines import Day
+from witness.store.store import Tx
 from witness.system import files
 from witness.system.files import Mark, mark_of
 from witness.system.urls import folder_of
@@ -58,6 +59,19 @@ class DayFiles:
             due += [folder / name for name in names if marks[name] != self._mark_left(folder, name)]
         return in_order(due)
 
+    def were_longer(self, tx: Tx, origin: str) -> bool:
+        """Whether a day file that was read holds more than the store has of it, or has held more."""
+        folder, stored = (
+            self._root / folder_of(origin),
+            {_name(day): day.bytes for day in tx.lines.days(origin)},
+        )
+        listed = listed_in((folder / INDEX).read_bytes()) if mark_of(folder / INDEX) else {}
+        return any(
+            stored.get(name, 0) < max(mark.size, listed.get(name, 0), 1)
+            for name, mark in day_files(folder).items()
+            if (folder.name, name) in self._left
+        )
+
     def _mark_left(self, folder: Path, name: str) -> Mark | None:
         return self._left.get((folder.name, name), (None, None))[0]
 
@@ -72,7 +86,10 @@ class DayFiles:
         """Doubt each file that does not verify, since a disk can spoil one and leave its size and time alone."""
         for path in all_in(self._root):
             content = path.read_bytes()
-            if (digest := sha256(content).digest()) != self._sound.get(path):
+            if b"}" not in content:  # no line is left, so the store may know nothing to put in its place
+                set_aside(self._ctx.config, path, "it holds no line")
+                path.unlink()
+            elif (digest := sha256(content).digest()) != self._sound.get(path):
                 if is_sound(content, self._ctx.identity.public_keys):
                     self._sound[path] = digest
                 else:

@@ -1,8 +1,10 @@
 """Publishers: they copy `public_dir` to where others read it."""
 
+import math
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -47,6 +49,9 @@ class Publisher:
         self._clock = clock
         self._blocking = blocking
         self._rests_until = 0.0
+        # A command that a killed node had started can land after ours, so it is run again after that long.
+        self._overtaken_within = math.inf if self.is_git else section.timeout
+        self._repeat_at: float | None = None
 
     @property
     def resting(self) -> bool:
@@ -57,7 +62,7 @@ class Publisher:
         return await self._blocking(self._has_news)
 
     def _has_news(self) -> bool:
-        if self._sent is None:
+        if self._sent is None or (self._repeat_at and self._clock.monotonic() >= self._repeat_at):
             return True
         listing = _list(self._folder)
         for name, content in self._overrides.items():
@@ -77,19 +82,29 @@ class Publisher:
     async def send(self, overrides: Mapping[str, bytes]) -> None:
         """Returns once all that was in the folder at the call is at the destination."""
         listing = await self._blocking(partial(_list, self._folder))
-        self._sent = None
+        self._sent, began = None, self._clock.monotonic()
         if self._read_back:
             self._read_back.expect(overrides)
         if await self._destination.send(Edition(sorted(listing), overrides)):
             self._rests_until = self._clock.monotonic() + self._rest
         self._sent = {name: mark for name, mark in listing.items() if name not in overrides}
         self._overrides = overrides
+        if self._repeat_at is None:
+            self._repeat_at = began + self._overtaken_within
+        elif began >= self._repeat_at:
+            self._repeat_at = math.inf
         if self._read_back:
             self._read_back.expect(overrides)  # the files may have moved on while they were sent
 
     async def confirm(self) -> None:
         if self._read_back:
             await self._read_back.confirm()
+
+    async def repository(self) -> str | None:
+        """As in `Remote`, for a git publisher whose clone is set up."""
+        with suppress(Outage):
+            return await self._destination.repository() if isinstance(self._destination, GitRemote) else None
+        return None
 
     async def check(self) -> None:
         """Finds what is wrong without publishing anything."""

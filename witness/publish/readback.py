@@ -46,7 +46,7 @@ class ReadBack:
                 self._unconfirmed.add(name)
 
     async def download(self, into: Path, *, whole: bool) -> None:
-        """Its journal or, with `whole`, each record that may differ from ours. A missing file is no fault."""
+        """Its journal or, with `whole`, every record. A missing file is no fault."""
         await self._copy(journal.FILE, into)
         if not whole:
             return
@@ -56,12 +56,8 @@ class ReadBack:
             {*self._registries, *(path.name for path in dayfiles.registry_folders(self._folder))}
         ):
             await self._copy(f"{folder}/{dayfiles.LATEST}", into)
-            ours = {name: mark.size for name, mark in dayfiles.day_files(self._folder / folder).items()}
-            for name, size in dayfiles.listed_in(
-                await self._copy(f"{folder}/{dayfiles.INDEX}", into)
-            ).items():
-                if ours.get(name) != size:
-                    await self._copy(f"{folder}/{name}", into)
+            for name in dayfiles.listed_in(await self._copy(f"{folder}/{dayfiles.INDEX}", into)):
+                await self._copy(f"{folder}/{name}", into)
 
     async def _copy(self, name: str, into: Path) -> bytes:
         answer = await self._http.fetch(self._request(name), _MAX_FILE)

@@ -55,20 +55,18 @@ async def start(ctx: Context) -> None:
     async with public.exclusive():
         begun = await custodian.start()
         found = await _take_own(ctx, begun.journal, complete=begun.complete)
-        whole = (
-            begun.complete and found.published and not await ctx.store.read(partial(_would_cut, ctx, found))
-        )
+        whole = begun.complete and found.published and not await ctx.store.read(partial(_would_cut, ctx))
         await custodian.started(begun.journal if whole else None)
         await ctx.signer.release()  # on PostgreSQL, a journal of an earlier run would pass for another node's
     await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
 
 
-def _would_cut(ctx: Context, found: Found, tx: Tx) -> bool:
+def _would_cut(ctx: Context, tx: Tx) -> bool:
     """Whether lines have gone from the folder that a command, which cannot be asked, may have published."""
     for mark in tx.chains.after(-1) if ctx.signer.setup.commands else ():
         if not tx.lines.at(mark.origin, mark.seq) or unnoted_holes(tx, mark.origin):
             return True
-        if found.strange and not tx.lines.at(mark.origin, 1):  # older files alone may have been deleted
+        if ctx.part(PublicFiles).days.were_longer(tx, mark.origin):
             return True
     return False
 

@@ -49,6 +49,7 @@ class State(msgspec.Struct, kw_only=True):
     incidents: list[Incident]
     evidence: dict[str, list[str]]  # by incident, each as JSON text
     retirements: list[tuple[LogId, int]] = []
+    retired_unsigned: list[HeadRow] = []  # the last heads of those retired logs that no journal names
     questions: list[_Question]
     alerts: list[Owed]
     values: Json
@@ -88,7 +89,12 @@ def collect(tx: Tx) -> State:
     diverged = tx.incidents.diverged()
     incidents = {i.id: i for i in (*tx.incidents.open(), *diverged, *tx.incidents.closed(_CLOSED_INCIDENTS))}
     return State(
-        retirements=tx.logs.retirements(),
+        retirements=(retirements := tx.logs.retirements()),
+        retired_unsigned=[
+            head_row(last.head)
+            for log, _ in retirements
+            if (last := tx.logs.get(log)) and last.retired and not tx.marks.get(log)
+        ],
         incidents=[
             replace(i, detail=WITHHELD) if i.kind is Kind.PUBLISH_FAILED else i
             for _, i in sorted(incidents.items())

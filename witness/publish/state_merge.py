@@ -12,20 +12,33 @@ from witness.compare import pinned, resolutions
 from witness.core.findings import Level
 from witness.publish.state import Published, State
 from witness.runtime.context import Context
+from witness.signer.custodian import FIRST_REPOSITORY
+from witness.signer.journal import head_in
 from witness.signer.merge import take_back
 from witness.store.heads import Standing
 from witness.store.incidents import Incident
+from witness.store.logs import LogState
 from witness.store.store import Tx
 
-_ONCE_TRUE = ("noted/", "listed/", SUCCESSOR)  # values that never change once they are set
+_ONCE_TRUE = ("noted/", "listed/", SUCCESSOR, FIRST_REPOSITORY)  # values that never change once they are set
 
 
 def merge(published: Published, tx: Tx) -> None:
     state, custody = published.state, tx.custody.get()
     newer = not custody.is_original and published.rev > custody.state_rev
+    taken = set()  # the incidents that now stand as in this file, and so owe what it says
     for incident in state.incidents:
-        if _replaces(incident, tx.incidents.get(incident.id), newer):
+        if _replaces(incident, ours := tx.incidents.get(incident.id), newer):
             (tx.incidents.restore if newer else tx.incidents.save)(incident)
+            taken.add(incident.id)
+        elif newer and ours and ours.rev == incident.rev:
+            taken.add(incident.id)
+    for owed in tx.outbox.all() if newer else ():
+        if owed.id <= custody.state_rev and owed.incident in taken:
+            tx.outbox.remove(owed)
+    for owed in state.alerts:
+        if newer or owed.incident in taken:
+            tx.outbox.restore(owed)
     for id, texts in state.evidence.items():
         kept = tx.incidents.evidence_of(id)
         for document in map(json.loads, texts):
@@ -38,13 +51,15 @@ def merge(published: Published, tx: Tx) -> None:
             continue
         tx.values.set(name, value, public=True)
     if newer:
-        _take_work(state, custody.state_rev, tx)
+        _take_questions(state, tx)
         tx.revisions.next(above=published.rev)
         tx.custody.set(replace(tx.custody.get(), state_rev=published.rev))
 
 
 def merge_decisions(ctx: Context, state: State, tx: Tx) -> None:
     """Those about logs and heads, which have to be in the store first."""
+    for head in map(head_in, state.retired_unsigned):
+        tx.logs.advance(None, LogState(head, None, tx.now))  # only where the log is unknown
     for log, decision in state.retirements:
         tx.logs.merge_retirement(log, decision)
     # A copy may have gone on without knowing of them. Nothing of that has left.
@@ -66,13 +81,7 @@ def _replaces(theirs: Incident, ours: Incident | None, newer: bool) -> bool:
     return newer and theirs.rev > ours.rev
 
 
-def _take_work(state: State, older: int, tx: Tx) -> None:
-    known = {incident.id for incident in state.incidents}  # a twin's file says nothing of what only we found
-    for owed in tx.outbox.all():
-        if owed.id <= older and owed.incident in known:
-            tx.outbox.remove(owed)
-    for owed in state.alerts:
-        tx.outbox.restore(owed)
+def _take_questions(state: State, tx: Tx) -> None:
     for question in state.open_questions():
         if tx.heads.standing(question.head) is Standing.OPEN:
             tx.questions.add(question)

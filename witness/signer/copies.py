@@ -11,6 +11,7 @@ from witness.signer import chain, recovery
 from witness.signer.journal import Journal, Scan
 from witness.signer.journalfile import JournalFile, named
 from witness.signer.marker import Named
+from witness.store.logs import LogState
 from witness.store.store import Tx
 
 # Another node can join a database while this one is down, and then this one's journal never says so.
@@ -73,7 +74,11 @@ def note_copy(tx: Tx, found: Records) -> None:
     if custody.provenance is not Provenance.COPY and not custody.stopped:
         journal = found.scan.end.position if found.scan.end else None
         journaled = recovery.surely_journaled(custody, journal)
+        doubted = tx.marks.after(journaled)
         tx.marks.drop_after(journaled)
+        for mark in doubted:  # without one, a record's head that we no longer keep would pass for news
+            if oldest := tx.heads.oldest_kept(mark.head.log):
+                tx.marks.set(LogState(oldest, None, mark.grown_at), journaled)
         chain.hold_after(tx, journaled)
         custody = replace(custody, journaled=min(journaled, custody.batch))
     tx.custody.set(recovery.as_copy(custody, new_run(), tx.revisions.current))

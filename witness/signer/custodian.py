@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from witness.core.custody import Custody, Provenance, Reach
+from witness.core.custody import Custody, Provenance, Reach, Remote
 from witness.core.errors import LocalError
 from witness.keys import Identity
 from witness.signer import chain, keys, recovery
@@ -17,6 +17,8 @@ from witness.store.lines import HELD
 from witness.store.store import Store, Tx
 from witness.system.blocking import Blocking
 from witness.system.files import Mark
+
+FIRST_REPOSITORY = "first-repository"  # the digest of where `init` expected the files to be published
 
 _LEFT_DATABASE = (
     "This node has left a PostgreSQL database, from which a restored configuration would still go on. "
@@ -46,6 +48,7 @@ class Custodian:
         self._blocking = blocking
         self._marker = file.store_marker
         self._read: Mark | None = None  # the journal, when recovery last got it
+        self._run = ""  # the store's, at that time
 
     async def start(self) -> Start:
         """Find out what the two records are. The caller takes the files in, and then calls `started`."""
@@ -56,6 +59,7 @@ class Custodian:
             )
             self._read = self._file.seen
             start = await self._store.write(partial(self._start, found))
+            self._run = await self._store.read(lambda tx: tx.custody.get().run)
             await self._blocking(self._file.unmark_former_partners)
             return start
 
@@ -113,14 +117,14 @@ class Custodian:
             await self._become_original(settles)
 
     async def unread_journal(self) -> Journal | None:
-        """The journal in `public_dir`, if somebody else has put it there since it was last asked for."""
-        file = self._file
-        if not file.has_changed and file.seen in (self._read, file.written):
+        """The journal in `public_dir`, if it or the store has been replaced since it was last asked for."""
+        file, run = self._file, await self._store.read(lambda tx: tx.custody.get().run)
+        if not file.has_changed and file.seen in (self._read, file.written) and run == self._run:
             return None
         async with file.lock():
             custody = await self._store.read(lambda tx: tx.custody.get())
             scan, _ = await self._blocking(partial(file.scan, keys.counting(self._identity, custody)))
-        self._read = file.seen
+        self._read, self._run = file.seen, custody.run
         ours = file.end and file.end.position.run == custody.run and file.end.position.batch <= custody.batch
         return None if ours else await self._blocking(scan.read)
 
@@ -133,11 +137,15 @@ class Custodian:
     ) -> None:
         """The git remote that comes first holds that journal, and all of its files have been taken in."""
 
+        digest = Remote.parse(remote).digest
+
         def settles(default: bool, tx: Tx) -> bool:
             if not self.awaits_remote(tx):
                 return False
             if not journal:
                 flaw = "holds no record of this key"
+            elif not journal.remote and tx.values.get(FIRST_REPOSITORY, digest) != digest:
+                flaw = "is not the repository that this key was set up to publish to"
             elif not recovery.is_its_branch(journal.remote, remote, default):
                 flaw = (
                     "is not the repository, branch and folder that this key publishes to"

@@ -17,7 +17,7 @@ from witness.f916.lines import line_hash
 from witness.keys import Identity
 from witness.signer import keys, merge
 from witness.signer.fence import Setup, writes_records
-from witness.signer.journal import Journal
+from witness.signer.journal import End, Journal
 from witness.signer.journalfile import JournalFile
 from witness.signer.signedlines import damaged
 from witness.store.lines import HELD, Day, Line
@@ -115,7 +115,8 @@ class Releaser:
         self._blocking = blocking
         self.damage: set[tuple[str, str]] = set()
         self.released = Released(Position("", 0), False, None, identity.public_keys, self.damage)
-        self._level_at: Position | None = None  # the store's, when the journal last said all that it does
+        # Where the store and the journal stood when they last said the same.
+        self._level_at: tuple[Position, End | None] | None = None
         self._turn = asyncio.Lock()
         self._next: asyncio.Task[None] | None = None  # not begun, so it will see all that is committed now
 
@@ -183,13 +184,16 @@ class Releaser:
         if news:
             await self._blocking(partial(self._append, custody, news, now))
         elif file.end and file.end.position == custody.position:
-            if custody.is_original and self._level_at != custody.position:  # a marker may be behind
+            if custody.is_original and self._level_at != (
+                custody.position,
+                file.end,
+            ):  # a marker may be behind
                 await self._blocking(partial(file.mark, custody.position))
-        elif custody.position != self._level_at:
+        elif self._level_at != (custody.position, file.end):
             if not (rewritten := await self._rewrite()):
                 return self._settle(custody, False, f"{file.path} holds what the store lacks")
             custody = rewritten
-        self._level_at = custody.position
+        self._level_at = custody.position, file.end
         return self._settle(custody, True)
 
     def _news(self, tx: Tx) -> tuple[Custody, Journal | None, int]:

@@ -6,6 +6,8 @@ from enum import StrEnum
 from witness.core.head import Head, LogId
 from witness.store.table import HEAD, OF_HEAD, OF_LOG, Table, head_from, head_key, head_values
 
+FEWEST_KEPT = 16  # of one log, when its old heads are dropped
+
 _ANY = 2**63 - 1  # no stored number is larger
 
 
@@ -72,6 +74,12 @@ class Heads(Table):
                   ORDER BY size DESC LIMIT 1"""
         rows = self._db.rows(sql, (*log, size))
         return head_from(rows[0]) if rows else None
+
+    def oldest_kept(self, log: LogId) -> Head | None:
+        """The first head of our history that is left, if there are so many that earlier ones may have been dropped."""
+        sql = f"SELECT {HEAD} FROM heads WHERE {OF_LOG} AND standing != 'conflicts' ORDER BY size LIMIT ?"
+        rows = self._db.rows(sql, (*log, FEWEST_KEPT))
+        return head_from(rows[0]) if len(rows) == FEWEST_KEPT else None
 
     def first_seen_above(self, log: LogId, size: int) -> int | None:
         """When we first held a head of our history that is larger than `size`."""
