@@ -49,6 +49,8 @@ def _headline(report: Report) -> tuple[str, str]:
     count += f", {report.anchored:,} anchored"
     if report.proved:
         return f"Intact: {count}.", "ok"
+    if report.incomplete and report.covered == report.events:
+        return f"Incomplete: {count} and unchanged, but they may not be all that happened.", "outage"
     if report.covered:
         return f"Partly proved: {count}. The folder's holder could have forged the rest.", "outage"
     if report.anchored:
@@ -74,6 +76,8 @@ def show_report(report: Report) -> None:
     if report.intact:
         if not report.witnesses:
             say("  witness  none is listed", level="outage")
+        for finding in report.incomplete:
+            say(f"Incomplete: {finding}", level="outage", bold=True)
         if gaps := report.not_checked:
             say("Not checked:", bold=True)
         for gap in gaps:

@@ -25,6 +25,7 @@ from witness.cli._trail_options import (
     witness_option,
 )
 from witness.cli._trail_setup import COMMANDS
+from witness.cli._trail_wrap import wrap
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
@@ -43,6 +44,9 @@ anchored_option = click.option(
     "--anchored",
     is_flag=True,
     help="With --allow-unanchored: still demand a cosignature, under the folder's keys.",
+)
+incomplete_option = click.option(
+    "--allow-incomplete", is_flag=True, help="Exit 0 even if a recording has a gap, or has not ended."
 )
 
 
@@ -184,6 +188,7 @@ def close(path: Path, pairs: Pairs, actor: str, reason: str | None, as_json: boo
 @trust_options
 @unanchored_option
 @anchored_option
+@incomplete_option
 @json_option
 def verify(
     folder: "Folder",
@@ -191,6 +196,7 @@ def verify(
     answers: "Answers | None",
     allow_unanchored: bool,
     anchored: bool,
+    allow_incomplete: bool,
     as_json: bool,
 ) -> int:
     """Name the first broken event, and say what was not checked.
@@ -204,7 +210,7 @@ def verify(
     report = examine(folder, trust, answers)
     say_json(report.json()) if as_json else show_report(report)
     allowed = allow_unanchored and (not anchored or 0 < report.events == report.anchored)
-    return exit_code(report, report.proved or allowed)
+    return exit_code(report, report.suffices(allowed, allow_incomplete))
 
 
 @command.command()
@@ -212,6 +218,7 @@ def verify(
 @click.option("--full", is_flag=True, help="Show whole payloads.")
 @click.option("--events", "words", metavar="LIST", help="Show only these, like 7,10-19. All are checked.")
 @unanchored_option
+@incomplete_option
 @json_option
 def replay(
     folder: "Folder",
@@ -220,6 +227,7 @@ def replay(
     full: bool,
     words: str | None,
     allow_unanchored: bool,
+    allow_incomplete: bool,
     as_json: bool,
 ) -> int:
     """Show the timeline with its branches, up to the first broken event. It executes nothing.
@@ -247,7 +255,7 @@ def replay(
             show_timeline_json(events, report, chosen)
         else:
             show_timeline(events, report, graph, full, chosen)
-    return exit_code(report, report.proved or allow_unanchored)
+    return exit_code(report, report.suffices(allow_unanchored, allow_incomplete))
 
 
 @command.command()
@@ -387,3 +395,6 @@ def check(
     disclosed = check(file, Trust.brought(key, (), policy, vkeys))
     show_disclosed(disclosed, as_json)
     return 0 if disclosed.anchored or allow_unanchored else UNPROVEN
+
+
+command.add_command(wrap)

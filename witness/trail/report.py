@@ -49,6 +49,7 @@ class Report:
     partly_redacted: int = 0
     locked: int = 0  # encrypted payloads that the checker has no key for
     closed_by: int | None = None
+    incomplete: tuple[str, ...] = ()  # how the trail's own recorders say that it lacks something
 
     def __bool__(self) -> bool:
         return self.proved
@@ -75,8 +76,12 @@ class Report:
 
     @property
     def proved(self) -> bool:
-        """Every event is covered, and the witnesses agree if they were to be asked."""
-        return 0 < self.covered == self.events and not self.unanswered
+        """Every event is covered, each recording is whole, and the witnesses agree if they were to be asked."""
+        return 0 < self.covered == self.events and not self.unanswered and not self.incomplete
+
+    def suffices(self, allow_unanchored: bool, allow_incomplete: bool) -> bool:
+        covered = allow_unanchored or 0 < self.covered == self.events
+        return covered and (allow_incomplete or not self.incomplete)
 
     @property
     def confirmed(self) -> bool:

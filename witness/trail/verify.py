@@ -15,6 +15,7 @@ from witness.core.errors import BadSignature, Invalid
 from witness.core.tree import Frontier
 from witness.system.clock import iso
 from witness.trail.chain import Broken, Chain, Fault, earliest
+from witness.trail.completeness import Completeness
 from witness.trail.event import Event
 from witness.trail.folder import ANCHORS, HEAD, Folder
 from witness.trail.journal import EVENTS, Lines
@@ -97,6 +98,7 @@ class _Heads:
         self._matched: dict[VerifierKey, tuple[int, int]] = {}  # each witness's largest size, and its time
         self._verdicts: dict[VerifierKey, tuple[bool | None, str]] = {}  # None: not compared
         self._claims: list[_Claim] = []
+        self._completeness = Completeness()
         for witness, answer in (answers or {}).items():
             self._hear(witness, answer)
         try:
@@ -157,6 +159,7 @@ class _Heads:
         def grow(size: int | None) -> None:
             while tree.size != size and (event := next(linked, None)):
                 tree.append(event.hash)
+                self._completeness.learn(event)
                 if visit:
                     visit(event)
 
@@ -229,4 +232,5 @@ class _Heads:
             partly_redacted=chain.replaced.count,
             locked=chain.locked,
             closed_by=chain.closed_by,
+            incomplete=self._completeness.findings(),
         )
