@@ -38,7 +38,7 @@ def show_refusal(fault: Fault, as_json: bool) -> int:
     return BROKEN
 
 
-def _headline(report: Report) -> tuple[str, str]:
+def headline(report: Report) -> tuple[str, str]:
     """The text and its level."""
     count = f"{report.events:,} event{'s' * (report.events != 1)}"
     if report.fault:
@@ -63,8 +63,8 @@ def _headline(report: Report) -> tuple[str, str]:
 
 
 def show_report(report: Report) -> None:
-    headline, level = _headline(report)
-    say(headline, level=level, bold=True)
+    text, level = headline(report)
+    say(text, level=level, bold=True)
     say(f"  key      {report.vkey} ({_whose(report.own_key)})")
     for witness in report.witnesses if report.intact or report.online else ():
         line = f"{witness.name} ({_whose(report.own_witnesses)}): {witness.state}: {witness.detail}"

@@ -4,7 +4,7 @@ import functools
 import io
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ from witness.cli._trail_options import (
     warn,
     witness_option,
 )
+from witness.cli._trail_replay import View, capture, show_environment, view_options, write_page
 from witness.cli._trail_setup import COMMANDS
 from witness.cli._trail_wrap import wrap
 from witness.core.encoding import quoted
@@ -31,6 +32,7 @@ from witness.core.errors import Invalid
 from witness.system.clock import Clock
 
 if TYPE_CHECKING:
+    from witness.trail.event import Event
     from witness.trail.folder import Folder
     from witness.trail.runs import Runs
     from witness.trail.trust import Answers, Trust
@@ -114,8 +116,8 @@ def command() -> None:
     """
 
 
-for setup in COMMANDS:
-    command.add_command(setup)
+for other in (*COMMANDS, capture, wrap):
+    command.add_command(other)
 
 
 @command.command()
@@ -217,6 +219,7 @@ def verify(
 @trust_options
 @click.option("--full", is_flag=True, help="Show whole payloads.")
 @click.option("--events", "words", metavar="LIST", help="Show only these, like 7,10-19. All are checked.")
+@view_options
 @unanchored_option
 @incomplete_option
 @json_option
@@ -226,13 +229,15 @@ def replay(
     answers: "Answers | None",
     full: bool,
     words: str | None,
+    view: View,
     allow_unanchored: bool,
     allow_incomplete: bool,
     as_json: bool,
 ) -> int:
     """Show the timeline with its branches, up to the first broken event. It executes nothing.
 
-    Exits as `verify` does.
+    Exits as `verify` does. With --environment it also exits 4 unless all is the same or, with --restore,
+    every file was restored.
     """
     from itertools import islice
 
@@ -243,19 +248,30 @@ def replay(
     from witness.trail.verify import examined
 
     graph, asked = Graph(), _runs([words or ""])
-    with examined(folder, trust, answers, None if as_json else graph.learn) as (report, lines):
+    with examined(folder, trust, answers, None if as_json and not view.html else graph.learn) as (
+        report,
+        lines,
+    ):
         sound = report.events if not report.fault or report.fault.event is None else report.fault.event
         if report.intact:
             require_events(asked, report.events)
         chosen = asked if asked.spans else Runs([(0, sound)])
-        events = map(
-            folder.reader(), islice(lines.forward() if lines else (), min(sound, chosen.spans[-1][1] + 1))
-        )
-        if as_json:
-            show_timeline_json(events, report, chosen)
+        enough = report.suffices(allow_unanchored, allow_incomplete)
+
+        def events() -> Iterator["Event"]:
+            return map(
+                folder.reader(), islice(lines.forward() if lines else (), min(sound, chosen.spans[-1][1] + 1))
+            )
+
+        if view.environment:
+            enough &= show_environment(view, folder, events, report, as_json)
+        elif view.html:
+            write_page(view, events, graph, chosen, report, full, as_json)
+        elif as_json:
+            show_timeline_json(events(), report, chosen)
         else:
-            show_timeline(events, report, graph, full, chosen)
-    return exit_code(report, report.suffices(allow_unanchored, allow_incomplete))
+            show_timeline(events(), report, graph, full, chosen)
+    return exit_code(report, enough)
 
 
 @command.command()
@@ -395,6 +411,3 @@ def check(
     disclosed = check(file, Trust.brought(key, (), policy, vkeys))
     show_disclosed(disclosed, as_json)
     return 0 if disclosed.anchored or allow_unanchored else UNPROVEN
-
-
-command.add_command(wrap)

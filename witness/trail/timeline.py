@@ -24,6 +24,9 @@ class Graph:
         for parent in event.parents:
             self._last_child[parent] = event.seq
 
+    def holds_lane(self, event: Event) -> bool:
+        return event.seq in self._lanes
+
     def draw(self, event: Event) -> str:
         lanes = self._lanes
         parents = [lane for lane, seq in enumerate(lanes) if seq in event.parents]
