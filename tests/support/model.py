@@ -22,7 +22,7 @@ ANSWER = "Sail from Brest at 06:12."
 
 def quiet_environment(url):
     """Built from nothing, so that no key, proxy or endpoint of the developer's reaches a framework."""
-    kept = ("PATH", "PYTHONPATH", "HOME", "XDG_")
+    kept = ("PATH", "PYTHONPATH", "HOME", "WITNESS_TRAIL_KEYS")
     inherited = {name: value for name, value in os.environ.items() if name.startswith(kept)}
     return inherited | NO_UPLOADS | {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "scripted"}
 

@@ -2,16 +2,18 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
 
 import pytest
 
-from tests.support.command import witness
-from tests.support.outside import program
+from tests.support.command import WITNESS, witness
+from tests.support.outside import ROOT, program
 from tests.trail.parties import lines_of, own_policy, put_lines
-from witness.trail import Environment, Payload, SideEffect, ToolCall, Trail
+from witness.trail import Environment, Payload, SideEffect, ToolCall, Trail, digest
 from witness.trail.environment import capture
 
 FILES = {
@@ -170,6 +172,8 @@ def test_an_uncommitted_secret_gets_no_digest(empty, path, work, git):
         ("a.toml", 'url = "postgres://agent:hunter22@db/x"', "utf-8"),
         ("a.json", '{"apiKey": "hunter22"}', "utf-8-sig"),
         ("a.yaml", "db:\r\n  password: hunter22\r\n", "utf-8"),
+        ("b.yaml", "password: hunter22\rport: 5", "utf-8"),
+        ("c.yaml", "password: hunter22  # the database's", "utf-8"),
         ("a.ini", "OPENAI_API_KEY=hunter22\r\n", "utf-16"),
         ("a.log", "sent hunter22-of-the-environment", "utf-8"),
     ],
@@ -289,3 +293,35 @@ def test_an_option_is_never_ignored(empty, path, tmp_path):
         ["--environment", "--html", tmp_path / "x"],
     ):
         assert witness("trail", "replay", path, *options).code == 2
+
+
+def test_the_folder_gives_nothing_away_and_without_the_key_nothing_is_compared(
+    empty, path, work, git, monkeypatch
+):
+    (work / "pin").write_text("1234")
+    capture(empty, "prompt.md")
+    assert b"Be brief" not in (stored := (path / "events.jsonl").read_bytes()) and b"prompt.md" not in stored
+    assert digest("1234") not in recorded(empty)
+    monkeypatch.setenv("WITNESS_TRAIL_KEYS", str(work / "none"))
+    assert replay(path).code == 2 and "reading key" in replay(path).err
+
+
+def test_redacting_a_field_never_makes_the_rest_pass_for_the_same(empty, path, work):
+    (work / "$python").write_text("a name that the trail itself uses")
+    event = capture(empty, ["prompt.md", "$python"]).event
+    assert findings(path) == {}
+    empty.redact([0], fields=["text"])
+    assert findings(path) == {("file", "prompt.md"): "its content is redacted or missing"}
+    empty.redact([event], fields=["left_out", "versions"])
+    assert replay(path).code == 2 and "redacted" in replay(path).err
+
+
+def test_the_manuals_commands_run(work, git, notary):
+    Trail.create(work / "run", witnesses=[notary.witness])
+    own_policy(work / "run")
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/replay.md").read_text(), re.S))
+    command = ["bash", "-euc", f'witness() {{ {shlex.join(WITNESS)} "$@"; }}\n{script}']
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "file      prompt.md: changed" in done.stdout and "<h1>Intact" in (work / "run.html").read_text()
+    assert (work / "then/prompt.md").read_bytes() == FILES["prompt.md"]

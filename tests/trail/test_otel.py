@@ -115,6 +115,7 @@ def test_a_frameworks_run_is_recorded_with_its_branches(framework, agent, empty,
     rerun = empty.rerun(start := results["Brest"].parents[0], start + 1)
     assert rerun.tool(ToolCall("tides", {"harbour": "Brest"}), actor="skipper").output == {"high": "06:12"}
 
+    assert b"Brest" not in (path / "events.jsonl").read_bytes()
     assert empty.anchor(notary.witness).cosigned
     assert witness("trail", "verify", path, *own_policy(path), "--online").code == 0
 
@@ -125,11 +126,12 @@ def test_a_framework_that_withholds_content_gives_no_whole_recording(agent, empt
     assert tools(empty) == ["tides", "tides"] and not whole(path)
 
 
-def test_an_agent_killed_in_a_tool_leaves_the_call_and_no_end(agent, empty, path, notary):
+def test_an_agent_killed_in_a_tool_leaves_the_call_and_no_end(agent, empty, path, notary, monkeypatch):
     assert agent("pydantic_ai", "dies").returncode == -signal.SIGKILL
     assert "tides" in tools(empty) and not of_kind(empty, "tool_result")
     empty.anchor(notary.witness)
     policy = own_policy(path)
+    monkeypatch.setenv("WITNESS_TRAIL_KEYS", str(path.with_name("an auditor has none")))
     for command in ("verify", "replay"):
         result = witness("trail", command, path, *policy)
         assert result.code == 4 and "A recording has no end: see event 0" in result.out

@@ -125,3 +125,13 @@ def test_in_a_browser_the_branches_join_up_and_others_text_stays_text(path, page
             await browser.close()
 
     asyncio.run(look())
+
+
+def test_without_the_key_it_shows_the_branches_and_no_payload(anchored, path, page, monkeypatch, tmp_path):
+    policy = own_policy(path)
+    anchored.redact([2], fields=["arguments.query"])
+    anchored.anchor()
+    assert "secret-1." in page()[1] and "secret-2." not in page()[1] and "(partly redacted)" in page()[1]
+    monkeypatch.setenv("WITNESS_TRAIL_KEYS", str(tmp_path / "none"))
+    code, html = page(*policy)
+    assert (code, verdict(html)[0], html.count("(encrypted)")) == (0, "Intact", 10) and "secret-" not in html

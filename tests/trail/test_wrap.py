@@ -117,6 +117,7 @@ def test_the_official_sdk_works_through_it_and_every_call_is_recorded(mode, path
     assert "no gauge" in recorded[1].error
     inputs = json.dumps([event.payload for event in trail.events() if event.kind == "input"])
     assert "harbour-office" in inputs and "The next high tide" in inputs
+    assert b"Brest" not in (path / "events.jsonl").read_bytes()
     trail.anchor()
     assert witness("trail", "verify", path, *own_policy(path), "--online").code == 0
 

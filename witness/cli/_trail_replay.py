@@ -11,17 +11,18 @@ import click
 
 from witness.cli._options import PATH, Parsed, json_option
 from witness.cli._output import say, say_json
+from witness.cli._trail_options import Command, folder_argument
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid, LocalError
 
 if TYPE_CHECKING:
     from witness.trail.environment.comparing import Finding
     from witness.trail.event import Event
+    from witness.trail.folder import Folder
     from witness.trail.report import Report
     from witness.trail.runs import Runs
     from witness.trail.timeline import Graph
 
-Command = Callable[..., int | None]
 Timeline = Callable[[], Iterable["Event"]]  # the sound events, from the first, anew at each call
 
 
@@ -54,7 +55,7 @@ def _place_options(function: Command) -> Command:
 
 
 @click.command()
-@click.argument("path", metavar="DIR", type=PATH)
+@folder_argument
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 @_place_options
 @click.option("--allow-secret", multiple=True, metavar="FILE", help="Record it even if it holds a secret.")
@@ -158,11 +159,16 @@ def write_page(
     if as_json:
         say_json({"report": report.json(), "page": str(view.html)})
     else:
-        say(f"Wrote {view.html}" + (", with the payloads in plain text." if payloads else "."))
+        say(
+            f"Wrote {view.html}"
+            + (". It holds in plain text the payloads that you can read." if payloads else ".")
+        )
         show_report(report)
 
 
-def show_environment(view: View, timeline: Timeline, report: "Report", as_json: bool) -> bool:
+def show_environment(
+    view: View, folder: "Folder", timeline: Timeline, report: "Report", as_json: bool
+) -> bool:
     """Whether all that was recorded is the same now or, with --restore, whether every file was restored."""
     from witness.cli._trail_output import show_report
     from witness.trail.environment.comparing import compare
@@ -178,7 +184,8 @@ def show_environment(view: View, timeline: Timeline, report: "Report", as_json: 
         say(f"Not compared: {absent if report.intact else 'the trail is broken'}.", level="outage", bold=True)
         show_report(report)
         return False
-    findings = compare(recorded, view.root or Path.cwd(), software(view.python), dict(view.versions))
+    now, cipher = software(view.python), folder.cipher(required=bool(recorded.manifest.tree))
+    findings = compare(recorded, view.root or Path.cwd(), now, dict(view.versions), cipher)
     same = {finding.state for finding in findings} == {"same"}
     missing = [*recorded.lost, *recorded.manifest.left_out]
     if view.restore:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from witness.cli._options import DURATION, PATH
+from witness.cli._options import DURATION
+from witness.cli._trail_options import folder_argument
 
 
 @click.command()
-@click.argument("path", metavar="DIR", type=PATH)
+@folder_argument
 @click.argument("server", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 @click.option("--actor", default="agent", show_default=True, help="Who makes the calls. It is not encrypted.")
 @click.option("--anchor-every", type=DURATION, help="Also anchor on this timer, and at the end.")

@@ -13,7 +13,7 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 from witness.core.errors import LocalError
-from witness.trail.api import Trail
+from witness.trail.api import StrPath, Trail
 from witness.trail.genai import Step, Steps, is_genai
 from witness.trail.recording import Incomplete, Recording
 
@@ -34,9 +34,7 @@ _processors: WeakKeyDictionary[TracerProvider, "_Processor"] = WeakKeyDictionary
 _attaching = threading.Lock()
 
 
-def record_spans(
-    trail: Trail | str | os.PathLike[str], provider: TracerProvider | None = None
-) -> "SpanRecording":
+def record_spans(trail: Trail | StrPath, provider: TracerProvider | None = None) -> "SpanRecording":
     """Record GenAI spans from now until the `with` block ends, or else until the provider shuts down.
 
     `provider` is the global one by default, which is made if there is none.

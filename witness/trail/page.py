@@ -129,14 +129,18 @@ def _reach(report: Report) -> list[tuple[str, str, float, float]]:
 
 def _row(event: Event, zone: str, shapes: Shapes, payloads: bool, full: bool) -> _Row:
     fields: Mapping[str, object] = {}
-    if payloads and not event.redacted:
+    if payloads and not event.redacted and not event.locked:
         payload = event.payload
         named = payload if isinstance(payload, dict) else {"payload": payload}
         fields = {name: value for name, value in named.items() if value not in (None, {}, [])}
     summary = " · ".join(_gist(value) for name, value in fields.items() if name not in _DETAILS)
+    if event.redacted or event.locked:
+        summary = "(redacted)" if event.redacted else "(encrypted)"
+    elif fields and event.hidden:
+        summary = f"(partly redacted) {summary}"
     return _Row(
         *(event.seq, event.time, event.actor, event.kind, event.parents, event.hash.hex(), zone, shapes),
-        "(redacted)" if event.redacted else printable(summary, _SUMMARY),
+        printable(summary, _SUMMARY),
         [(name, _written(value, full)) for name, value in fields.items()],
         event.kind == GAP or bool(fields.get("error")),
     )

@@ -11,7 +11,7 @@ import msgspec
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
 from witness.system.files import cause
-from witness.trail.api import Entry, Trail
+from witness.trail.api import Entry, StrPath, Trail
 from witness.trail.environment.files import File, check_name, walk
 from witness.trail.environment.secrecy import secret_in, secret_name
 from witness.trail.environment.software import software, working_tree
@@ -20,8 +20,6 @@ from witness.trail.kinds import Environment, Payload
 MAX_FILES, MAX_BYTES = 10_000, 64 << 20
 
 _PIECE = 1 << 20  # even with every byte escaped, it fits a payload
-
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def capture(
     pieces = [piece for name, file in chosen.files.items() for piece in _pieces(name, file.content)]
     manifest = _Manifest(
         found.versions | dict(versions or {}),
-        msgspec.to_builtins(working_tree(top)),
+        msgspec.to_builtins(working_tree(top, trail.keyed)),
         {
             name: {"size": len(file.content), "executable": file.executable}
             for name, file in chosen.files.items()

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from witness.core.errors import LocalError
+from witness.core.errors import WitnessError
 from witness.system.files import cause
+from witness.trail.cipher import Cipher
+from witness.trail.digests import keyed
 from witness.trail.environment.files import File, walk
 from witness.trail.environment.recorded import Manifest, Recorded
 from witness.trail.environment.software import DELETED, Software, Tree, working_tree
@@ -21,11 +23,13 @@ class Finding:
     detail: str = ""
 
 
-def compare(recorded: Recorded, root: Path, now: Software, versions: Mapping[str, str]) -> list[Finding]:
+def compare(
+    recorded: Recorded, root: Path, now: Software, versions: Mapping[str, str], cipher: Cipher | None
+) -> list[Finding]:
     """`versions` are those of today that only the caller knows."""
     findings = list(_versions(recorded.manifest, now, versions))
     if recorded.manifest.tree:
-        findings += _tree(recorded.manifest.tree, root)
+        findings += _tree(recorded.manifest.tree, root, cipher)
     return [*findings, *_files(recorded, root)]
 
 
@@ -50,10 +54,10 @@ def _versions(then: Manifest, now: Software, given: Mapping[str, str]) -> Iterat
             yield _pair("package", name, then.packages.get(name), now.packages.get(name))
 
 
-def _tree(then: Tree, root: Path) -> Iterator[Finding]:
+def _tree(then: Tree, root: Path, cipher: Cipher | None) -> Iterator[Finding]:
     try:
-        now = working_tree(root)
-    except (LocalError, OSError) as error:
+        now = working_tree(root, lambda digest: keyed(digest, cipher))
+    except (WitnessError, OSError) as error:
         yield Finding("not-checked", "git", "working tree", cause(error))
         return
     if now is None:
@@ -66,7 +70,7 @@ def _tree(then: Tree, root: Path) -> Iterator[Finding]:
             yield Finding("differs", "git", name, f"was {_changed(then.changes[name])}, and no longer is")
         elif name not in then.changes:
             yield Finding("differs", "git", name, f"is {_changed(now.changes[name])}, and was not")
-        elif then.changes[name] != now.changes[name]:
+        elif now.changes[name] != (keyed(then.changes[name], cipher) or then.changes[name]):
             yield Finding("differs", "git", name, "its uncommitted change is another")
         elif now.changes[name] is None:
             yield Finding("not-checked", "git", name, "uncommitted, and a secret, a submodule or unreadable")

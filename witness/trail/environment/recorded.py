@@ -15,6 +15,7 @@ from witness.trail.environment.files import File, check_name
 from witness.trail.environment.software import Tree
 from witness.trail.event import Event
 from witness.trail.kinds import Environment
+from witness.trail.values import restore
 
 
 class _Listed(msgspec.Struct, frozen=True):
@@ -53,10 +54,10 @@ def read(events: Callable[[], Iterable[Event]], at: int | None) -> Recorded | No
             last = event if at is None or event.seq <= at else last
     if last is None:
         return None
-    if last.redacted:
-        raise Invalid(f"the environment in event {last.seq} is redacted")
+    if last.redacted or last.hidden:
+        raise Invalid(f"the environment in event {last.seq} is redacted, in whole or in part")
     try:
-        manifest = msgspec.convert(last.payload, Manifest)
+        manifest = msgspec.convert(restore(last.payload), Manifest)
         for name in (*manifest.files, *(folder for folder in manifest.folders if folder != ".")):
             check_name(name)
     except (msgspec.ValidationError, Invalid) as error:

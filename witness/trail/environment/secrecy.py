@@ -19,7 +19,8 @@ _SHAPES = {
     "a password in a URL": rb"://[^\s/:@]{0,99}:[^\s/@${<]{1,199}@",
     # A quoted value, or a bare one that ends its line: `key = os.environ["KEY"]` is neither.
     "a password or a key": rb"(?im)(?:passw(?:or)?d|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)"
-    rb"""["']?[ \t]{0,40}[:=][ \t]{0,40}(?:["'][^\s"'${<]{4,999}+["']|[^\s"'${<(\[.,]{6,200}+[ \t]{0,40}+\r?$)""",
+    rb"""["']?[ \t]{0,40}[:=][ \t]{0,40}(?:["'][^\s"'${<]{4,999}+["']"""
+    rb"""|[^\s"'${<(\[.,]{6,200}+[ \t]{0,40}+(?:[\r#]|$))""",
 }
 _SECRET_VARIABLE = re.compile("(KEY|TOKEN|SECRET|PASSWORD|PASSPHRASE)$", re.IGNORECASE)
 

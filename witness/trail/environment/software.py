@@ -3,8 +3,8 @@
 import inspect
 import os
 import subprocess
-from collections.abc import Sequence
-from hashlib import file_digest, sha256
+from collections.abc import Callable, Sequence
+from hashlib import sha256
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,7 @@ from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.system.files import cause
 from witness.system.process import Finished
+from witness.trail.digests import file_digest
 from witness.trail.environment import probe
 from witness.trail.environment.files import is_trail
 from witness.trail.environment.secrecy import secret_name
@@ -46,8 +47,8 @@ def software(python: str | None) -> Software:
         raise LocalError(f"{printable(python)} did not answer as Python does") from None
 
 
-def working_tree(root: Path) -> Tree | None:
-    """None outside git. Trails are left out, since recording changes them."""
+def working_tree(root: Path, keyed: Callable[[str], str | None]) -> Tree | None:
+    """None outside git. Trails are left out, since recording changes them. Digests go through `keyed`."""
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
     if top is None:
         return None
@@ -66,20 +67,19 @@ def working_tree(root: Path) -> Tree | None:
     return Tree(
         git("rev-parse", "--quiet", "--verify", "HEAD", answers=(0, 1)).strip() or None,
         git("branch", "--show-current").strip() or None,
-        {name: _state(top / name, name) for name in sorted(names)},
+        {name: _state(top / name, name, keyed) for name in sorted(names)},
     )
 
 
-def _state(path: Path, name: str) -> str | None:
-    """A secret gets no digest, which would confirm a guess at it. A submodule is not entered."""
+def _state(path: Path, name: str, keyed: Callable[[str], str | None]) -> str | None:
+    """A secret gets no digest, with which the trail's readers could test a guess. A submodule is not entered."""
     if not os.path.lexists(path):
         return DELETED
     if path.is_symlink():
-        return "link " + sha256(bytes(path.readlink())).hexdigest()
+        return keyed(sha256(b"link\0" + bytes(path.readlink())).hexdigest())
     if secret_name(name) or not path.is_file() or not os.access(path, os.R_OK):
         return None
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
+    return keyed(file_digest(path))
 
 
 def _run(words: Sequence[str], answers: Sequence[int] = (0,)) -> bytes:
