@@ -320,4 +320,4 @@ def test_the_core_needs_no_extra():
         import witness.cli.trail, witness.trail.relay
         import witness.trail.otel"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stderr.endswith("pip install 'witness-node[otel]'\n")
+    assert done.stderr.endswith("with its [otel] extra\n")

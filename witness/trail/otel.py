@@ -23,7 +23,9 @@ try:
     from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
     from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}: pip install 'witness-node[otel]'", name=error.name) from None
+    raise ModuleNotFoundError(
+        f"{error}: install witness-node with its [otel] extra", name=error.name
+    ) from None
 
 __all__ = ["Incomplete", "SpanRecording", "record_spans"]
 
