@@ -148,6 +148,20 @@ class Lines(Table):
         )
         return max(rows)[1] if rows else None
 
+    def last_seqs(self, log: LogId, size: int, batch: int) -> list[int]:
+        """Of the lines that name a head of that size, the last of each root and status."""
+        days = "day IN (SELECT day FROM days WHERE origin = ?)"  # so that the index leads to them
+        where = f"{OF_LOG} AND {days} AND size = ? AND batch + 0 <= ?"
+        sql = f"SELECT max(seq) FROM lines WHERE {where} GROUP BY root, status"
+        return [row[0] for row in self._db.rows(sql, (*log, log.origin, size, batch))]
+
+    def recent_seqs(self, origin: str, batch: int) -> list[int]:
+        """On the last two days that have lines: the last line of each log and status, and of each refused head."""
+        days = "day IN (SELECT day FROM days WHERE origin = ? ORDER BY last_seq DESC LIMIT 2)"
+        sql = f"""SELECT max(seq) FROM lines WHERE origin = ? AND {days} AND batch + 0 <= ?
+                  GROUP BY name, status, CASE WHEN status = '{COUNTERSIGNED}' THEN NULL ELSE size END"""
+        return [row[0] for row in self._db.rows(sql, (origin, origin, batch))]
+
     def origins(self) -> list[str]:
         return [row[0] for row in self._db.rows("SELECT DISTINCT origin FROM days ORDER BY origin")]
 
