@@ -1,4 +1,4 @@
-"""`/v1/countersignatures`: our lines after a cursor, as a page or as server-sent events."""
+"""`/v1/countersignatures`: our lines after a cursor, the latest or those on one head, as a page or as events."""
 
 import asyncio
 from collections import Counter
@@ -8,7 +8,9 @@ from contextlib import contextmanager, suppress
 from aiohttp import web
 
 from witness.core.errors import LocalError
+from witness.f916.heads import read_log_name
 from witness.publish.cursor import START, Cursor, Page, page
+from witness.publish.selection import selection
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
 from witness.system.urls import canonical_origin
@@ -18,7 +20,9 @@ routes = web.RouteTableDef()
 
 PAGE, MAX_PAGE = 100, 1000
 MAX_STREAMS, MAX_STREAMS_EACH = 256, 32
+LATEST = "latest"
 
+_PARAMETERS = ("after", "limit", "registry", "log", "tree_size")
 _LOOK_AGAIN = 2.0  # another process's lines cue nothing here
 _KEEP_ALIVE = 15.0
 _STREAM_HEADERS = {
@@ -30,25 +34,43 @@ _STREAM_HEADERS = {
 
 @routes.get("/v1/countersignatures")
 async def countersignatures(request: web.Request) -> web.StreamResponse:
-    if unknown := request.query.keys() - {"after", "limit", "registry"}:
+    if unknown := request.query.keys() - _PARAMETERS:
         # A mistyped `after` would give the first page for ever.
-        raise Refusal(400, f"the parameters are after, limit and registry, not {min(unknown)[:40]!r}")
-    cursor = Cursor.parse(request.headers.get("Last-Event-ID") or request.query.get("after", START))
+        raise Refusal(400, f"the parameters are {', '.join(_PARAMETERS)}, not {min(unknown)[:40]!r}")
+    resumed, after = request.headers.get("Last-Event-ID"), request.query.get("after", START)
+    latest = (resumed or after) == LATEST
+    cursor = Cursor() if latest else Cursor.parse(resumed or after)
+    head = _head(request)
     registry = canonical_origin(request.query["registry"]) if "registry" in request.query else None
     if not 1 <= (limit := number(request, "limit", PAGE)) <= MAX_PAGE:
         raise Refusal(400, f"limit must be from 1 to {MAX_PAGE}")
-    admit(request, "lines", 1 + limit // PAGE)
+    admit(request, "lines", 1 + limit // PAGE + bool(latest or head))
     ctx = context(request)
     configured = any(section.origin == registry for section in ctx.config.registry)
     if registry and not configured and not await ctx.store.read(lambda tx: tx.lines.last(registry)):
         raise Refusal(404, "this witness has no lines of that registry, and does not watch it")
-    if request.method == "GET" and "text/event-stream" in request.headers.get("Accept", ""):
+    streamed = request.method == "GET" and "text/event-stream" in request.headers.get("Accept", "")
+    if streamed and not head:
         with ctx.part(Streams).slot(caller(request)):
-            return await _stream(request, ctx, cursor, registry)
-    found = await _read(ctx, cursor, registry, limit)
+            first = await _select(ctx, registry, None) if latest else None
+            return await _stream(request, ctx, cursor, registry, first)
+    found = await (_select(ctx, registry, head) if latest or head else _read(ctx, cursor, registry, limit))
     return web.Response(
         body=found.body(), content_type="application/json", headers={"Cache-Control": "no-store"}
     )
+
+
+def _head(request: web.Request) -> tuple[str, int] | None:
+    if not (named := request.query.keys() & {"log", "tree_size"}):
+        return None
+    if len(named) < 2 or "after" in request.query:
+        raise Refusal(400, "one head is named by both log and tree_size, with no after")
+    return read_log_name(request.query["log"]), number(request, "tree_size", 0)
+
+
+async def _select(ctx: Context, registry: str | None, head: tuple[str, int] | None) -> Page:
+    released = await ctx.signer.release()
+    return await ctx.store.read(lambda tx: selection(tx, registry, head, released))
 
 
 async def _read(ctx: Context, cursor: Cursor, registry: str | None, limit: int) -> Page:
@@ -81,7 +103,7 @@ class Streams:
 
 
 async def _stream(
-    request: web.Request, ctx: Context, cursor: Cursor, registry: str | None
+    request: web.Request, ctx: Context, cursor: Cursor, registry: str | None, first: Page | None
 ) -> web.StreamResponse:
     """Ends at a reload, a fault or a reader that has stalled. The reader then resumes from its last id."""
     response = web.StreamResponse(headers=_STREAM_HEADERS)
@@ -96,7 +118,7 @@ async def _stream(
         sent_at = await send(b"retry: 2000\n\n")
         while request.transport and context(request) is ctx:
             news = ctx.part(Streams).news  # taken before the read, so that none is missed
-            found = await _read(ctx, cursor, registry, PAGE)
+            found, first = first or await _read(ctx, cursor, registry, PAGE), None
             if found.lines or ctx.clock.monotonic() - sent_at > _KEEP_ALIVE:
                 sent_at = await send(b"".join(_events(cursor, found)) or b": alive\n\n")
             cursor = found.cursor
