@@ -13,6 +13,7 @@ from witness.system.clock import DAY, day_of
 from witness.system.files import MAX_FILE
 from witness.system.http import Http, Request
 from witness.system.urls import canonical_origin, folder_of, origin_of
+from witness.verify.collected import note_fetched
 
 MAX_FEED = 256 << 20
 MAX_REGISTRIES = 100  # of one node
@@ -51,11 +52,13 @@ class _Site:
     def __init__(self, http: Http, folder: Path, now: int, origins: Sequence[str]) -> None:
         self._http = http
         self._folder = folder
+        self._now = now
         self._days = day_of(now - DAY), day_of(now)
         self._origins = origins
 
     async def feed(self, url: str) -> None:
         await self._save(url, self._folder / "feed.jsonl")
+        note_fetched(self._folder / "feed.jsonl", self._now)
         await self._save_evidence(url, self._folder)
 
     async def days(self, url: str) -> None:

@@ -22,6 +22,14 @@ class Checked:
     ignored: list[str] = field(default_factory=list)  # what accuses no key of the caller's
     unread: list[str] = field(default_factory=list)
 
+    def take(self, pieces: Collection[object], name: str, pins: Collection[RegistryPin]) -> None:
+        proved = [evidence for piece in pieces if (evidence := _opened(piece, pins))]
+        self.proved += proved
+        if others := len(pieces) - len(proved):
+            self.ignored.append(
+                f"{name}: ignored {others:,} piece(s) that do not hold under the registry key"
+            )
+
 
 def check_published(sources: Iterable[Path], pins: Collection[RegistryPin]) -> Checked:
     checked = Checked()
@@ -31,12 +39,7 @@ def check_published(sources: Iterable[Path], pins: Collection[RegistryPin]) -> C
         except Invalid as error:
             checked.unread.append(str(error))
             continue
-        proved = [evidence for piece in pieces if (evidence := _opened(piece, pins))]
-        checked.proved += proved
-        if others := len(pieces) - len(proved):
-            checked.ignored.append(
-                f"{path}: ignored {others:,} piece(s) that do not hold under the registry key"
-            )
+        checked.take(pieces, str(path), pins)
     return checked
 
 

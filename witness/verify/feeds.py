@@ -6,7 +6,7 @@ No countersignature is verified here: a long feed holds far too many, and nearly
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,11 +15,12 @@ import msgspec
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
-from witness.core.jsontext import Json, loads
-from witness.f916.lines import COUNTERSIGNED, GAP
+from witness.core.jsontext import Json, load_object, loads
+from witness.f916.lines import COUNTERSIGNED, GAP, line_signed_by
 from witness.f916.witness_rotation import Rotation
 from witness.system.files import MAX_LINE, read_lines, require_text
 from witness.verify.chains import Chain
+from witness.verify.collected import Collected, Excerpt
 from witness.verify.forks import ForkFinder
 from witness.verify.quorum import Moment, Tenures
 from witness.verify.sources import files_in, rotations_near
@@ -68,21 +69,22 @@ class Line(msgspec.Struct, frozen=True, gc=False):
         return self.refused and not outage and self.status != "refused-consistency-unavailable"
 
 
-class _Whole(Line, frozen=True, gc=False):
+class WholeLine(Line, frozen=True, gc=False):
     at: str | None = None
     seq: int | None = None
     prev: str | None = None
     line_sig: str | None = None
     checkpoints: Any = None
     offered: Any = None
+    collected: str | None = None
 
     @property
     def said(self) -> Line:
         return Line(*msgspec.structs.astuple(self)[: len(Line.__struct_fields__)])
 
 
-_decode = msgspec.json.Decoder(_Whole).decode
-_TYPES = {each.name: each.type for each in msgspec.structs.fields(_Whole)}
+_decode = msgspec.json.Decoder(WholeLine).decode
+_TYPES = {each.name: each.type for each in msgspec.structs.fields(WholeLine)}
 
 
 class Voice(NamedTuple):
@@ -104,6 +106,8 @@ class Feeds:
     chains: dict[tuple[str, str | None], Chain] = field(default_factory=dict)  # by key and registry
     tenures: Tenures = field(default_factory=Tenures)  # of the pinned keys
     rotations: set[Rotation] = field(default_factory=set)
+    collected: list[Collected] = field(default_factory=list)
+    edited: dict[tuple[str, str | None], str] = field(default_factory=dict)  # as `chains`, in collected files
     unusable: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     unread: bool = False  # a file is there that may hold lines, and could not be read
@@ -131,6 +135,8 @@ def read_feeds(
             except Invalid as error:
                 reader.feeds.unusable.append(str(error))
                 reader.feeds.unread |= path.exists()
+    for collected in reader.feeds.collected:  # last, so that they change nothing that the others have said
+        reader.read_collected(collected)
     for chain in reader.feeds.chains.values():
         chain.finish()
     return reader.feeds
@@ -143,16 +149,24 @@ class _Reader:
         self._pinned = pinned
         self._forks = forks
         self._latest_day: dict[Voice, str] = {}
+        self._signed_at: dict[Voice, str] = {}  # of the newest line that a witness's own files countersign
 
     def read(self, path: Path) -> None:
         name, first, used = str(path), "", 0
         skipped: list[int] = []
         last_key = None  # `witness.mjs` puts no key on a refusal
         keyless = {voice for voice in self.feeds.standing if voice.key is None}  # from earlier files
+        collected = None
         for number, text in read_lines(path):
             first = first or text or f"a line of more than {MAX_LINE:,} characters"
-            if not text or not (line := _parse(text)):
+            if not text or not (line := parse_line(text)):
                 skipped += [number] if len(skipped) < 6 else []
+                continue
+            if line.collected:
+                if not collected:
+                    self.feeds.collected.append(collected := Collected(name))
+                collected.add(number, text)
+                used += 1
                 continue
             if line.witness_public_key and not last_key:
                 self._attribute(line.witness_public_key, keyless)
@@ -167,6 +181,8 @@ class _Reader:
                 self._follow(
                     said, bool(line.line_sig), voice, line.tree_size, (line.at or "")[:10], (name, number)
                 )
+                if line.witness_sig and line.at and voice in self.feeds.newest:
+                    self._signed_at[voice] = max(line.at, self._signed_at.get(voice, ""))
                 if (line.log, line.tree_size) in self._wanted:
                     self._keep(said, bool(line.line_sig), name, number)
             elif not (line.checkpoints or line.offered or line.line_sig):
@@ -188,13 +204,58 @@ class _Reader:
             numbers = ", ".join(map(str, skipped[:5])) + (" and more" if len(skipped) > 5 else "")
             self.feeds.skipped.append(f"{name}: skipped what is not a whole JSON object, at line {numbers}")
 
+    def read_collected(self, collected: Collected) -> None:
+        """Its lines are in order, and settle among themselves which of its refusals stand."""
+        feeds, name = self.feeds, collected.name
+        if collected.fault:
+            feeds.unusable.append(f"{name} is a collected file that cannot be used: {collected.fault}")
+            feeds.unread = True
+            return
+        feeds.rotations |= collected.rotations
+        alone = _Reader((), self._pinned, self._forks)
+        alone.feeds = replace(feeds, newest={}, standing={})
+        lines = [(each, line) for each in collected.excerpts if (line := parse_line(each.text))]
+        voices = [Voice(line.witness_public_key or each.key, line.registry, line.log) for each, line in lines]
+        last_at = {voice: line.at or "" for voice, (_, line) in zip(voices, lines, strict=True)}
+        for voice, (excerpt, line) in zip(voices, lines, strict=True):
+            stale = line.countersigned and "" < last_at[voice][:10] < collected.first_day
+            alone._take_excerpt(excerpt, line, voice, name, counts=not stale)
+            if stale and voice.key in self._pinned:
+                feeds.unusable.append(
+                    f"{name}: the lines of witness {str(voice.key)[:12]}… on {line.log} end on "
+                    f"{last_at[voice][:10]}. From a URL, they must reach yesterday"
+                )
+        feeds.overflow |= alone.feeds.overflow
+        for voice, newest in alone.feeds.newest.items():
+            feeds.newest[voice] = max(
+                feeds.newest.get(voice, newest), newest, key=lambda each: each.tree_size or 0
+            )
+        for voice, refusal in alone.feeds.standing.items():
+            if not "" < last_at[voice] < self._signed_at.get(voice, ""):
+                feeds.standing.setdefault(voice, refusal)
+
+    def _take_excerpt(
+        self, excerpt: Excerpt, line: WholeLine, voice: Voice, name: str, *, counts: bool
+    ) -> None:
+        key, whole = line.witness_public_key, bool(line.line_sig)
+        if key and whole and (key in self._pinned or not self._pinned) and not _is_signed(excerpt.text, key):
+            fault = f"line {excerpt.number} of {name} was edited: its line_sig does not verify"
+            self.feeds.edited.setdefault((key, line.registry), fault)
+        if key and line.at and key in self._pinned:
+            self._date(line, key, line.at, excerpt.text, f"feed {excerpt.feed} of {name}")
+        if line.log and line.tree_size is not None:
+            self._forks.notice_row(line.head)
+            self._follow(line.said, whole, voice, line.tree_size, "", (name, excerpt.number))
+            if counts:  # of any head, since the file's proofs may lead to it
+                self._keep(line.said, whole, name, excerpt.number)
+
     def _attribute(self, key: str, others: set[Voice]) -> None:
         """The refusals that a file begins with are of the first key that it names."""
         standing = self.feeds.standing
         for voice in [voice for voice in standing if voice.key is None and voice not in others]:
             standing[voice._replace(key=key)] = standing.pop(voice)
 
-    def _date(self, line: _Whole, key: str, at: str, text: str, name: str) -> None:
+    def _date(self, line: WholeLine, key: str, at: str, text: str, name: str) -> None:
         if line.line_sig:
             self.feeds.tenures.signed(key, Moment(at, line.seq, line.registry or ""), text)
         else:
@@ -229,7 +290,7 @@ class _Reader:
             feeds.standing[voice] = line, f"line {place[1]} of {place[0]}"
             self._latest_day[voice] = day
 
-    def _chain(self, line: _Whole, key: str, text: str, place: tuple[str, int]) -> None:
+    def _chain(self, line: WholeLine, key: str, text: str, place: tuple[str, int]) -> None:
         chains = self.feeds.chains
         if (key, line.registry) not in chains:
             if (self._pinned and key not in self._pinned) or not self._has_room(chains):
@@ -243,14 +304,21 @@ class _Reader:
             chains[key, line.registry].add_note(text)
 
 
-def _parse(text: str) -> _Whole | None:
+def _is_signed(text: str, key: str) -> bool:
+    try:
+        return line_signed_by(load_object(text, "the line"), PublicKey.parse(key))
+    except Invalid:
+        return False
+
+
+def parse_line(text: str) -> WholeLine | None:
     try:
         return _decode(text)
     except (msgspec.DecodeError, RecursionError):
         pass
     with suppress(Invalid):  # a field of another type, or a lone surrogate, must not hide a refusal
         if isinstance(fields := loads(text, "the line"), dict):
-            return _Whole(**_well_typed(fields))
+            return WholeLine(**_well_typed(fields))
     return None
 
 

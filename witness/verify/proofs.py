@@ -1,5 +1,7 @@
 """Checking a saved `/api/checkpoint`, `/api/proof` or `/api/checkpoint/consistency`."""
 
+from contextlib import suppress
+
 from witness.core.encoding import quoted, read_hash, read_integer, read_proof
 from witness.core.errors import Invalid
 from witness.core.head import Head
@@ -94,3 +96,21 @@ def check_consistency(saved: Saved, heads: Heads, report: Report) -> list[Head]:
         case _:
             report.fail(f"{what}: the proof in {saved.name} does not link the two heads", old.log.name)
     return [old]
+
+
+def take_link(document: Json, name: str, heads: Heads, report: Report) -> None:
+    """A proof in a collected file. The caller did not ask about its heads, so one that fails only links nothing."""
+    old, new = (heads.signed(document[end] | {"log": document.get("log")}) for end in ("from", "to"))
+    if old and new:
+        with suppress(Invalid):
+            match judge(old, new, Proof(read_proof(document.get("proof")))):
+                case Forks(evidence):
+                    return report.forked(evidence)
+                case Extends():
+                    report.passed(
+                        f"consistency  {old.log.name} {old.size} -> {new.size}: the log only appended"
+                    )
+                    heads.compare(old)
+                    heads.compare(new)
+                    return heads.link(old, new)
+    return report.note(f"a proof in {name} does not link two heads that the registry signed, and is ignored")

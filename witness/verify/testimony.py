@@ -12,9 +12,11 @@ from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.f916.lines import countersigned_by
 from witness.system.urls import canonical_origin
+from witness.verify.collected import Collected
 from witness.verify.evidence import check_published
 from witness.verify.feeds import MAX_DISTINCT, Line, Voice, read_feeds
 from witness.verify.heads import Heads
+from witness.verify.proofs import take_link
 from witness.verify.quorum import Quorum
 from witness.verify.report import Mark, Report, Verdict
 from witness.verify.trust import Trust
@@ -37,6 +39,9 @@ class Testimony:
         self._origins = self._our_origins()
 
         published = check_published(sources, [heads.pin])
+        for collected in feeds.collected:
+            published.take(collected.evidence, collected.name, [heads.pin])
+            self._take_links(collected)
         for evidence in published.proved:
             report.forked(evidence)
         report.missing([*feeds.unusable, *published.unread])
@@ -47,7 +52,22 @@ class Testimony:
         self._broken = self._check_chains()
         heads.forks.compare_prefixes()
         for (line, whole), place in feeds.lines.items():
-            self._hear(line, whole, place)
+            if (line.log, line.tree_size) in heads.known:
+                self._hear(line, whole, place)
+
+    def _take_links(self, collected: Collected) -> None:
+        if collected.fault:
+            return
+        logs = [log for log, _ in self._heads.known]
+        for proof in collected.proofs:
+            if proof.get("log") in logs:
+                take_link(proof, collected.name, self._heads, self._report)
+        self._report.note(
+            f"{collected.name} is a collected file: it holds a few lines of each witness, each checked alone"
+        )
+        self._report.not_proved.append(
+            "that whoever made the collected file left out no refusal: only a witness's own files show all it said"
+        )
 
     def newest(self, log: str) -> dict[str, Head]:
         """The largest head that each pinned witness, or each witness if none is pinned, says it signed."""
@@ -150,6 +170,10 @@ class Testimony:
 
     def _check_chains(self) -> set[str]:
         broken = set()
+        for (key, registry), fault in self._feeds.edited.items():
+            if self._ours(registry):
+                broken.add(key)
+                self._report.add(Mark.UNUSABLE, f"no line of witness {self._short(key)} counts: {fault}")
         for (key, registry), chain in self._feeds.chains.items():
             if not self._ours(registry):
                 continue
@@ -190,7 +214,9 @@ class Testimony:
         elif line.refused:
             report.note(f"a witness could not get a proof for {what}: an outage, which accuses nobody")
         elif line.countersigned and self._pinned and key not in self._pinned:
-            report.note(f"witness {self._short(key)} is not pinned, so its lines are ignored")
+            rotated = sorted(self._quorum.keys_of(key) & self._pinned)
+            hint = f". A signed rotation links it to a pinned key: pin {rotated[0]},{key}" if rotated else ""
+            report.note(f"witness {self._short(key)} is not pinned, so its lines are ignored{hint}")
         elif line.countersigned and not line.registry:
             report.note(f"{place} names no registry, so its countersignature cannot be checked")
         elif not same:
