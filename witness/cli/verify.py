@@ -117,7 +117,7 @@ def command(
         report = verify_tlog(policy, [*checkpoint, *proof], entry or leaf_hash, log)
     elif proof or entry or leaf_hash:
         raise click.UsageError("A tlog-proof is checked against a tlog-policy: give one as --policy.")
-    elif checkpoint or dossier or inclusion or consistency or bundle:
+    elif checkpoint or dossier or inclusion or consistency or bundle or witnesses:
         named, url = (policy.witnesses, policy.terms.get("registry")) if policy else ((), None)
         trust = with_witnesses(named, registry_key, witness_keys, quorum, registry)
         sources = [*([] if bundle else sources_of(named)), *witnesses]  # a bundle holds their lines
