@@ -35,6 +35,7 @@ class Policy:
     logs: list[VerifierKey] = field(default_factory=list)
     witnesses: dict[str, VerifierKey] = field(default_factory=dict)
     urls: dict[str, str] = field(default_factory=dict)  # of the witnesses that have one
+    log_urls: dict[VerifierKey, str] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)  # each after its members
     quorum: str = ""
 
@@ -84,6 +85,7 @@ class Policy:
         match words:
             case ["log", vkey, *url] if len(url) < 2:
                 self.logs.append(_new_key(vkey, self.logs))
+                self.log_urls |= {self.logs[-1]: url[0]} if url else {}
             case ["witness", name, vkey, *url] if len(url) < 2:
                 key = _new_key(vkey, self.witnesses.values())
                 if key.type not in (KeyType.ED25519_COSIGNATURE, KeyType.ML_DSA_44):
