@@ -59,8 +59,11 @@ class Collected:
         return None
 
     def subjects(self) -> list[Json]:
-        """A head for each log: the one that is said to be covered, or else the last in its lines."""
-        rows = [row for each in self.excerpts for row in heads_in(load_object(each.text, "a line"))]
+        """A head for each log: the one that is said to be covered, or else the last that was countersigned."""
+        lines = (load_object(each.text, "a line") for each in self.excerpts)
+        rows = [
+            row for line in sorted(lines, key=lambda line: "witness_sig" in line) for row in heads_in(line)
+        ]
         named = (row for row in (*rows, *self.heads) if isinstance(row, dict))
         return list({str(row.get("log")): row for row in named}.values())
 

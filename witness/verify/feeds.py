@@ -107,6 +107,7 @@ class Feeds:
     tenures: Tenures = field(default_factory=Tenures)  # of the pinned keys
     rotations: set[Rotation] = field(default_factory=set)
     collected: list[Collected] = field(default_factory=list)
+    excerpted: set[Voice] = field(default_factory=set)  # in `newest` only by a collected file
     edited: dict[tuple[str, str | None], str] = field(default_factory=dict)  # as `chains`, in collected files
     unusable: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
@@ -226,6 +227,7 @@ class _Reader:
                     f"{last_at[voice][:10]}. From a URL, they must reach yesterday"
                 )
         feeds.overflow |= alone.feeds.overflow
+        feeds.excerpted |= alone.feeds.newest.keys() - feeds.newest.keys()
         for voice, newest in alone.feeds.newest.items():
             feeds.newest[voice] = max(
                 feeds.newest.get(voice, newest), newest, key=lambda each: each.tree_size or 0

@@ -89,7 +89,8 @@ class Testimony:
 
     def _signs_under_a_later_key(self, voice: Voice) -> bool:
         return voice.key is not None and any(
-            voice._replace(key=key) in self._feeds.newest
+            (later := voice._replace(key=key)) in self._feeds.newest
+            and later not in self._feeds.excerpted
             and self._feeds.tenures.may_precede([voice.key], [key])
             for key in self._quorum.keys_of(voice.key)
         )
