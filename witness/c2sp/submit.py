@@ -1,6 +1,7 @@
 """Offering a checkpoint to a witness, for its cosignature (c2sp.org/tlog-witness, add-checkpoint)."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 
 from witness.c2sp.fields import read_decimal, read_utf8
 from witness.c2sp.keys import VerifierKey
@@ -8,12 +9,13 @@ from witness.c2sp.note import MAX_NOTE, Signature, SignedNote
 from witness.c2sp.protocol import AddCheckpoint
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
+from witness.core.jsontext import load_object
 from witness.system.http import Http, Request, Response
 
 # From a size to the proof that the offered checkpoint extends it. It raises `Outage` if it has none.
 Prove = Callable[[int], Awaitable[tuple[bytes, ...]]]
 
-HINTS = {403: "it knows this origin under another key", 404: "it does not know this log"}
+HINTS = {403: "It knows this origin under another key", 404: "It does not know this log"}
 
 _ATTEMPTS = 3
 
@@ -47,9 +49,12 @@ async def submit(
     try:
         response = await _offer(http, note, url.rstrip("/"), prove, old_size)
         if response.status != 200:
-            said = printable(response.body.decode(errors="replace").strip(), 200)
-            cause = f"it answered {response.status}: {hints.get(response.status, said)}"
-            raise (Conflict if response.status == 422 else Outage)(cause.removesuffix(": "))
+            cause = f"it answered {response.status}: {printable(_error_in(response.body), 200)}".removesuffix(
+                ": "
+            )
+            if hint := hints.get(response.status):
+                cause += f". {hint}"
+            raise (Conflict if response.status == 422 else Outage)(cause)
         cosigned = SignedNote.parse(str(note) + read_utf8(response.body, "it"))
         if cosigned.checkpoint == note.checkpoint:  # an empty line in the answer would make it another note
             for found in cosigned.verify([key]):
@@ -74,3 +79,10 @@ async def _offer(http: Http, note: SignedNote, url: str, prove: Prove, old: int)
             raise Conflict(f"it says that it holds another root at size {held}")
         old = held
     raise Outage(f"it named another size {_ATTEMPTS} times running (409)")
+
+
+def _error_in(body: bytes) -> object:
+    """Our own nodes say it in JSON, and others as text."""
+    with suppress(Invalid, KeyError):
+        return load_object(body, "it")["error"]
+    return body.decode(errors="replace").strip()
