@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.ops.support import static
+from witness.core.ed25519 import PrivateKey
 from witness.core.findings import Kind
 from witness.core.judge import SplitView
 from witness.evidence.file import evidence_json
@@ -53,10 +54,15 @@ def test_verify_mjs_hears_a_refusal_and_a_fork(stage):
 def test_a_refusal_stands_after_its_feed_has_dropped_it(stage):
     head = stage.all_sign()
     before = stage.west.path.read_bytes()
-    stage.west.refuse(stage.registry.grow())
+    refusal = stage.west.line(stage.registry.grow(), status="refused-consistency-failure")
+    stage.west.append(refusal | {"at": json.loads(before)["at"]})
     assert stage.collect().code == 1
     stage.west.path.write_bytes(before)
     assert stage.collect().code == stage.verify(head).code == 1
+    (stage.out.parent / ".quorum.jsonl.state").unlink()
+    assert stage.collect().code == stage.verify(head).code == 1
+    stage.all_sign()
+    assert stage.collect().code == 0
 
 
 def test_a_feed_of_nothing_but_refusals_is_heard(stage):
@@ -173,3 +179,17 @@ def test_a_witness_cannot_spoil_the_file_with_long_or_odd_lines(stage):
     stage.west.append(stage.west.signed(head) | {"at": 5, "detail": "x" * 60_000})
     assert stage.collect().code == stage.collect().code == stage.verify(head).code == 0
     assert stage.out.stat().st_size < 5000
+
+
+def test_a_redated_line_under_a_former_key_lifts_no_refusal(stage):
+    head = stage.all_sign()
+    stage.collect()
+    former, stage.west.signer = stage.west.key, PrivateKey()
+    stage.west.key = str(stage.west.signer.public_key)
+    stage.west.path.write_text("")
+    stage.west.sign(head), stage.west.refuse(stage.registry.grow())
+    stage.west.key += f",{former}"
+    records = stage.records()
+    next(each for each in records if each.get("key") == former)["line"]["at"] = "2999-01-01T00:00:00.000Z"
+    stage.rewrite(records)
+    assert stage.verify(head, stage.out, stage.west.path).code == 1

@@ -1,15 +1,19 @@
 """Lag and alerts over time, and the daemon beside real nodes."""
 
+import errno
 import json
+import os
 import subprocess
 
 import pytest
 
 from tests.ops.support import Receiver
 from tests.support.command import WITNESS, wait_for, witness
+from tests.support.rotation import rotate
 from tests.support.witnesses import http
 from witness import collect
 from witness.sim.world import SimNetwork
+from witness.system.http import Response
 
 HOOK = "https://hook.example"
 
@@ -166,3 +170,53 @@ def test_the_daemon_follows_nodes_serves_the_file_and_goes_on_after_a_kill(witne
     assert http(f"{url}/v1/status").status == 503 and verify().code == 1
     process.terminate()
     assert process.wait(60) == 0
+
+
+def test_a_node_is_asked_for_its_latest_and_an_older_one_is_read_from_the_start(witnesses, tmp_path):
+    registry, node, asked = witnesses.registry, witnesses.add().start(), []
+    for _ in range(3):
+        head = registry.grow()
+        wait_for(lambda size=head.size: node.sizes() == {"identity_events": size})
+    wait_for(lambda: len(node.lines()) == 3)
+
+    def through(knows_latest):
+        async def proxy(request):
+            asked.append(route := request.url.split("/", 3)[3])
+            if "latest" in route and not knows_latest:
+                return Response(400)
+            answer = http(f"{node.url}/{route}")
+            return Response(answer.status, answer.body)
+
+        terms = collect.Registry(
+            registry=witnesses.registry_url,
+            registry_key=str(registry.key.public_key),
+            witnesses=[witnesses.serve(proxy)],
+            witness_keys=[node.key],
+        )
+        return collect.once(terms, tmp_path / f"{knows_latest}.jsonl").logs[0].size
+
+    assert through(True) == 3 and not any("after=0" in route for route in asked)
+    assert through(False) == 3 and any("after=0" in route for route in asked)
+
+
+def test_a_rotation_is_told_once_and_the_old_key_stops_counting(stage, once, hook):
+    stage.north.sign(stage.registry.grow(), ago=1)
+    thief = type(stage.west)(stage.west.path)
+    thief.signer, thief.key = stage.north.signer, stage.north.key
+    rotate(stage.north, record=True)
+    stage.north.sign(signed := stage.registry.grow())
+    thief.sign(stage.registry.grow())
+    once()
+    assert once().logs[0].witnesses[0].size == signed.size
+    assert hook.events == [("notice", "witness-key-rotated")]
+
+
+def test_a_file_that_cannot_be_written_is_an_alert_and_an_error(stage, once, hook, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    stage.all_sign()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        once()
+    assert hook.events == [("opened", "cannot-write")] and not stage.out.exists()

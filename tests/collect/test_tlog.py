@@ -1,13 +1,17 @@
+import asyncio
+
 import pytest
 
 from tests.ops.support import Receiver
 from tests.support.command import witness
 from tests.support.witnesses import Witnesses, http
+from witness import collect
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.cosign import Ed25519Cosigner
 from witness.c2sp.note import SignedNote
 from witness.c2sp.protocol import AddCheckpoint
 from witness.core.ed25519 import PrivateKey
+from witness.sim.server import serving
 from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
@@ -24,9 +28,10 @@ class Stage:
         async def third(request):
             return self.answer(request.body)
 
+        self.third_url = witnesses.serve(third)
         lines = [f"log {log.vkey} {witnesses.serve(log.handle)}"]
         lines += [f"witness {name} {node.vkey} {node.url}" for name, node in zip(NAMES, nodes, strict=True)]
-        lines += [f"witness carol {self.third.vkey} {witnesses.serve(third)}", "group two 2 alice bob carol"]
+        lines += [f"witness carol {self.third.vkey} {self.third_url}", "group two 2 alice bob carol"]
         self.policy.write_text("\n".join([*lines, "quorum two\n"]))
 
     def collect(self, *more):
@@ -131,3 +136,21 @@ def test_a_log_in_a_folder(stage, tmp_path):
         "collect", "--policy", stage.policy, "--tiles", root, "--out", root / "checkpoint", "--once"
     )
     assert result.code == 2 and "the log's own checkpoint" in result.err
+
+
+async def test_a_running_collector_is_not_held_up_by_a_witness_that_hangs(stage):
+    async def hang(request):
+        await asyncio.Event().wait()
+
+    statuses = asyncio.Queue()
+    async with serving(hang) as url:
+        stage.policy.write_text(stage.policy.read_text().replace(stage.third_url, url))
+        async with collect.Collector(collect.read_terms(stage.policy), stage.out, interval=0.05) as collector:
+            running = asyncio.create_task(collector.run(statuses.put_nowait))
+            for _ in range(2):
+                size = stage.log.grow()
+                while (await statuses.get()).logs[0].size != size:
+                    pass
+                assert SignedNote.parse(stage.out.read_text()).checkpoint.size == size
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)

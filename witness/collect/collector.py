@@ -29,7 +29,7 @@ from witness.verify.collected import read_collected
 INTERVAL, PATIENCE = 30.0, 900.0
 
 _GATHER = 0.2  # for the lines of one head, which come close together
-_FIRST_LOOK = 10.0  # how long one party that hangs may hold up the first file
+_FIRST_LOOK = 5.0  # how long one party that hangs may hold up the first file
 _PING = 60.0
 
 
@@ -120,7 +120,7 @@ class Collector:
         if earlier:
             if not (collected := read_collected(self.out)).has_header:
                 raise foreign
-            registry.history.take_evidence(collected.evidence)
+            registry.recall(collected)
         return registry
 
     def text_for(self, witness: str) -> bytes | None:

@@ -1,7 +1,7 @@
 """Following one source: its new lines are checked, and then kept together with its place."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
@@ -13,7 +13,9 @@ from witness.collect.roster import Roster
 from witness.collect.sources import Reader, Site
 from witness.collect.state import Memory, Place, Source
 from witness.core.errors import Outage
+from witness.f916.witness_rotation import Rotation
 from witness.system.clock import DAY, Clock
+from witness.verify.collected import Excerpt
 
 _ASK_BESIDE = 300.0  # for evidence and rotations, while no line gives cause to
 
@@ -28,6 +30,12 @@ class Shared:
     origin: str | None
     clock: Clock
 
+    def follow(self, offered: Iterable[Rotation]) -> bool:
+        """Gives whether any of these rotations was followed."""
+        before, self.roster = self.roster, self.roster.following(offered, self.clock.now())
+        self.memory.rotations = [each.to_json() for each in self.roster.rotations]
+        return self.roster is not before
+
 
 class Follower:
     def __init__(self, id: str, reader: Reader, shared: Shared) -> None:
@@ -40,13 +48,24 @@ class Follower:
         self.asked = False
 
     async def follow(self, interval: float, changed: Callable[[], None]) -> None:
+        clock = self._shared.clock
         while True:
             await self.read()
             changed()
+            began = clock.monotonic()
             if isinstance(self.reader, Site) and not (self.source.problem or self.source.fault):
                 with suppress(Outage):  # the next reading finds out whether more than the stream is down
                     await self._stream(self.reader, changed)
-            await self._shared.clock.sleep(interval)
+            await clock.sleep(interval - min(clock.monotonic() - began, interval))
+
+    def recall(self, excerpts: Iterable[Excerpt]) -> None:
+        """Lines of an earlier file, whose state is lost. They are checked as any others."""
+        checker = self._checker()
+        for each in excerpts:
+            checker.last_key = each.key or ""
+            checker.take(each.text, chained=False)
+        self.source.lines = checker.number
+        self._shared.memory.said += checker.said()
 
     async def read(self) -> None:
         source, now = self.source, self._shared.clock.now()
@@ -94,7 +113,11 @@ class Follower:
 
     def _keep(self, checker: Checker, place: Place, *, whole: bool) -> None:
         """Lines with a fault leave the place as it was, so the fault shows until they are served sound."""
-        source, memory, said = self.source, self._shared.memory, checker.said()
+        source, memory = self.source, self._shared.memory
+        known = {each.text for each in memory.said if each.source == self.id}
+        said = [
+            each for each in checker.said() if each.text not in known
+        ]  # one that is read again is no newer
         if not (fault := checker.fault()):
             source.heard_at = self._shared.clock.now() if checker.number > source.lines else source.heard_at
             source.place = checker.moved(place)
@@ -122,7 +145,4 @@ class Follower:
         shared.history.take_evidence(await self.reader.evidence(place, self.source.origins))
         offered = await self.reader.rotations(place)
         self._ask_at = shared.clock.monotonic() + _ASK_BESIDE
-        before, shared.roster = shared.roster, shared.roster.following(offered, shared.clock.now())
-        if shared.roster is not before:
-            shared.memory.rotations = [each.to_json() for each in shared.roster.rotations]
-        return shared.roster is not before
+        return shared.follow(offered)

@@ -25,6 +25,7 @@ from witness.f916.heads import RegistryPin, head_row
 from witness.system.clock import Clock, iso
 from witness.system.http import Http
 from witness.system.urls import base_url, origin_of
+from witness.verify.collected import Collected
 from witness.verify.remote import Remote
 from witness.verify.report import Verdict
 
@@ -40,9 +41,11 @@ class RegistryGatherer(Gatherer):
         trust, url = terms.trust, base_url(terms.registry)
         assert trust.registry_key
         self._origin = origin = trust.origin or origin_of(url)
-        self.history = History(memory, RegistryPin(origin, trust.registry_key), Remote(http, url, clock))
+        if memory.pin != (pin := f"{trust.registry_key} {trust.origin}"):  # other lines may count now
+            memory.pin, memory.sources, memory.checkpoint, memory.born = pin, {}, {}, {}
+        self._history = History(memory, RegistryPin(origin, trust.registry_key), Remote(http, url, clock))
         roster = Roster(trust, terms.pinned, verified(memory.rotations))
-        self._shared = Shared(memory, self.history, roster, trust.origin, clock)
+        self._shared = Shared(memory, self._history, roster, trust.origin, clock)
         self._followers = [
             Follower(source_id(each), reader_of(each, http, origin, only=bool(trust.origin)), self._shared)
             for each in terms.sources
@@ -50,24 +53,44 @@ class RegistryGatherer(Gatherer):
         memory.sources = {each.id: each.source for each in self._followers}
         memory.said = [each for each in memory.said if each.key or each.source in memory.sources]
         self._contents: Contents | None = None
-        self.history.compare(self._signed().values())
+        self._history.compare(self._signed().values())
+
+    def recall(self, collected: Collected) -> None:
+        """Take over from the last file, so that losing the state drops no refusal or evidence from it."""
+        shared = self._shared
+        self._history.take_evidence(collected.evidence)
+        if not self._memory.said:
+            shared.follow(collected.rotations)
+            for number, each in enumerate(self._followers, 1):
+                last = each is self._followers[-1]  # it takes those of sources that are gone
+                each.recall(
+                    e for e in collected.excerpts if e.feed == number or (last and not 0 < e.feed < number)
+                )
 
     async def look(self) -> None:
-        await self.history.poll()
+        await self._history.poll()
         await asyncio.gather(*(each.read() for each in self._followers))
 
     def loops(self, changed: Callable[[], None]) -> list[Coroutine[Any, Any, None]]:
+        known = asyncio.Event()  # the registry's answer names its logs and its former keys
+
         async def poll() -> None:
             while True:
-                await self.history.poll()
+                await self._history.poll()
+                known.set()
                 changed()
                 await self._clock.sleep(self._interval)
 
-        return [poll(), *(each.follow(self._interval, changed) for each in self._followers)]
+        async def follow(follower: Follower) -> None:
+            if not self._memory.checkpoint:
+                await known.wait()
+            await follower.follow(self._interval, changed)
+
+        return [poll(), *map(follow, self._followers)]
 
     @property
     def ready(self) -> bool:
-        asked = not self.history.problem or bool(self._memory.log_failing_since)
+        asked = not self._history.problem or bool(self._memory.log_failing_since)
         return asked and all(each.asked for each in self._followers)
 
     def text_for(self, witness: str) -> bytes | None:
@@ -82,7 +105,7 @@ class RegistryGatherer(Gatherer):
         """The countersignatures that hold under today's keys."""
         found = {}
         for said in (said for said in self._memory.said if said.signed):
-            head = self.history.opened(line_of(said).said)
+            head = self._history.opened(line_of(said).said)
             # A former key's thief can backdate a line, but not the head that the registry signed.
             made = head.signed.created_at if head and isinstance(head.signed, Stamp) else 0
             if head and self._shared.roster.holds(said.key, max(said.at, made)):
@@ -99,14 +122,14 @@ class RegistryGatherer(Gatherer):
             [s for s in signed if s.log == log and s.key in each.keys] for each in self._shared.roster.members
         )
         heads = [signed[last] for lines in own if (last := newest_of(lines))]
-        covered = self.history.opened_row(self._memory.covered.get(log))
-        return [*heads, *filter(None, [self.history.newest.get(log), covered])]
+        covered = self._history.opened_row(self._memory.covered.get(log))
+        return [*heads, *filter(None, [self._history.newest.get(log), covered])]
 
     def _logs(self, signed: Iterable[Said]) -> list[str]:
-        return list(self._terms.logs or self.history.newest or sorted({each.log for each in signed}))
+        return list(self._terms.logs or self._history.newest or sorted({each.log for each in signed}))
 
     async def outcome(self) -> Outcome:
-        memory, history = self._memory, self.history
+        memory, history = self._memory, self._history
         # Lines go on arriving while proofs are fetched. They wait for the next outcome, unless they refuse.
         signed = self._signed()
         history.compare(signed.values())
@@ -178,7 +201,7 @@ class RegistryGatherer(Gatherer):
             size, root = (head.size, head.root.hex()) if head else (None, None)
             return LogStatus(log, verdict, size, root, max(born, default=None), witnesses, detail)
 
-        if evidence := self.history.evidence.get(log):
+        if evidence := self._history.evidence.get(log):
             return status(Verdict.DIVERGED, summary(evidence), None), False
         if refusal := next((each for each in refused if each.standing and each.said.log == log), None):
             return status(Verdict.DIVERGED, f"{self._refuser(refusal)}: {refusal}", None), False
@@ -199,7 +222,7 @@ class RegistryGatherer(Gatherer):
             return status(Verdict.WITNESS_UNUSABLE, detail), not quorum.is_met(keys)
         since = behind_since(born, found.head.size) if found.head else None
         if found.head and not timing.is_long_ago(since):
-            if self.history.problem:
+            if self._history.problem:
                 lost = timing.is_long_ago(self._memory.log_failing_since or None)
                 return status(Verdict.WITNESS_UNUSABLE, "the registry's newest head is not known"), lost
             return status(Verdict.WITNESSED, None), False
@@ -223,7 +246,7 @@ class RegistryGatherer(Gatherer):
         return [
             *(
                 Trouble(Kind(kind_of(each)), log, None, summary(each), [evidence_json(each)])
-                for log, each in self.history.evidence.items()
+                for log, each in self._history.evidence.items()
             ),
             *(
                 Trouble(Kind.WITNESS_REFUSES, each.said.log or None, self._refuser(each), str(each))
@@ -243,7 +266,7 @@ class RegistryGatherer(Gatherer):
         ]
 
     def _problems(self) -> list[str]:
-        problems = [f"the registry: {self.history.problem}"] if self.history.problem else []
+        problems = [f"the registry: {self._history.problem}"] if self._history.problem else []
         for number, each in enumerate(self._followers, 1):
             source, name = each.source, f"source {number} ({each.reader.name})"
             problems += [
@@ -264,7 +287,7 @@ class RegistryGatherer(Gatherer):
             outgrown = refusal.open and any((each.size or 0) > (said.size or 0) for each in own)
             if refusal.standing or outgrown or any(each.follows(said) for each in own):
                 lines.add(said)
-        history, rotations = self.history, self._shared.roster.rotations
+        history, rotations = self._history, self._shared.roster.rotations
         heads = [found.head for found in covers.values() if found.head and not diverged]
         proofs = [history.proof(link) for found in covers.values() for link in found.links]
         feeds = [each.id for each in self._followers]
@@ -282,6 +305,6 @@ class RegistryGatherer(Gatherer):
             heads |= {*self._current(signed, log), *filter(None, [found.head])}
             sizes = [head.size for head in heads if head.log.name == log]
             memory.born[log] = thinned(memory.born.get(log, {}), sizes)
-        self.history.keep_links(heads)
+        self._history.keep_links(heads)
         keys, kept = {"", *self._shared.roster.keys}, {*windowed(memory.said), *contents.lines}
         memory.said = [each for each in memory.said if each in kept and each.key in keys]

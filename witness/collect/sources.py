@@ -23,6 +23,7 @@ from witness.core.jsontext import Json, dumps, load_answer, loads
 from witness.evidence.pins import Pins
 from witness.evidence.published import fetch_pages, pieces_in
 from witness.f916.witness_rotation import Rotation
+from witness.publish.cursor import START
 from witness.system.files import MAX_LINE, read_text
 from witness.system.http import Http, Request
 from witness.system.urls import folder_of, origin_of
@@ -141,10 +142,17 @@ class Site(Reader):
         self._feeds = [url] if self._exact else [*(f"{base}/{each}{{date}}.jsonl" for each in folders), url]
 
     async def read(self, place: Place, checker: Checker, now: int) -> None:
-        if place.way is None and not self._exact:
-            await self._latest(place, checker)
-        if place.way == _NODE:
-            return await self._pages(place, checker)
+        older = place.way is None and not self._exact and await self._latest(place, checker) == 400
+        try:
+            if place.way != _NODE:
+                return await self._files(place, checker, now)
+        except Outage:
+            if not older or place.way is not None:
+                raise
+        # A node that does not know `latest`, and whose day files were not found, is read from its first line.
+        return await self._pages(place, checker)
+
+    async def _files(self, place: Place, checker: Checker, now: int) -> None:
         for way in range(len(self._feeds)) if place.way is None else [place.way]:
             before = checker.number
             try:
@@ -154,14 +162,11 @@ class Site(Reader):
                     place.way = way
                     raise
                 del place.files[str(way)]
-                if way == len(self._feeds) - 1:
-                    raise Outage(
-                        f"{error}; no node, and no day file of today or yesterday, is there"
-                    ) from None
+                cause = error
             else:
                 place.way = way
-                break
-        return None
+                return
+        raise Outage(f"{cause}; no node, and no day file of today or yesterday, is there")
 
     def _route(self, after: str) -> str:
         return (
@@ -182,25 +187,27 @@ class Site(Reader):
                         )
         return answer.status
 
-    async def _latest(self, place: Place, checker: Checker) -> None:
-        """A node that does not know this question is read by its day files."""
+    async def _latest(self, place: Place, checker: Checker) -> int:
+        """Gives the answer's status."""
         if isinstance(page := await self._page("latest"), int):
             if page == 429 or page >= 500:
                 raise Outage(f"it answered HTTP {page}")
-            return
+            return page
         lines, place.after, _ = page
         place.way = _NODE
         for text in lines:
             checker.take(text, chained=False)
         checker.begin_chains()
+        return 200
 
     async def _pages(self, place: Place, checker: Checker) -> None:
         for _ in range(_MAX_STEPS):
-            if isinstance(page := await self._page(place.after), int):
+            if isinstance(page := await self._page(place.after or START), int):
                 raise Outage(
                     "its answer is not a page of lines" if page == 200 else f"it answered HTTP {page}"
                 )
             lines, place.after, more = page
+            place.way = _NODE
             for text in lines:
                 checker.take(text)
                 await asyncio.sleep(0)

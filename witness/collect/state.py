@@ -73,6 +73,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
     born: dict[str, dict[int, int]] = {}  # by log and size: when each recent head was made
     log_failing_since: int = 0
     # Of a registry:
+    pin: str = ""  # the key and origin that its sources were read for
     checkpoint: Json = {}  # its last answer
     sources: dict[str, Source] = {}  # by the hash of the URL or path
     said: list[Said] = []
