@@ -304,6 +304,12 @@ def three_days(tx):
             tx.lines.add(replace(made, log=log), "key", seq)
 
 
+def test_lines_are_found_by_their_head_and_on_the_last_days(tx):
+    three_days(tx)
+    assert [tx.lines.last_seqs(LOG, 9, batch) for batch in (8, 9)] == [[], [9]]
+    assert sorted(tx.lines.recent_seqs(ORIGIN, 12)) == [10, 11, 12]
+
+
 def test_dropped_lines_leave_their_days_counted_and_show_as_holes(tx):
     assert tx.lines.holes(ORIGIN) == []
     three_days(tx)
