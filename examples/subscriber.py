@@ -3,6 +3,7 @@
     python subscriber.py URL WITNESS_KEY REGISTRY_ORIGIN REGISTRY_KEY [CURSOR]
 
 It prints [cursor, status, log, size] for each line. If you take webhooks instead, use `check_webhook`.
+For several witnesses and their quorum, use `witness collect`.
 """
 
 import base64
