@@ -2,18 +2,17 @@
 
 import asyncio
 
-from gossip import lineage, messages
 from gossip.exchange import MAX_SKEW
 from witness.admin.doctor import outlets
 from witness.admin.doctor.results import CLOCK, NETWORK, PEERS, PINS, PUBLISHERS, Probe, Result
+from witness.admin.greeting import greet
 from witness.config.logs import LogSection
 from witness.config.peers import FeedSection, PeerSection
 from witness.config.schema import Config, RegistrySection
-from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.evidence.pins import Pins
 from witness.f916 import directory
-from witness.f916.client import Checkpoint, Refused
+from witness.f916.client import Checkpoint
 from witness.f916.heads import RegistryPin
 from witness.f916.registry_rotation import with_former_keys
 from witness.intake import registry_keys
@@ -139,42 +138,22 @@ class Probes:
             )
             return
         try:
-            ours, answer, sender = await self._greet(section.url)
+            greeting = await greet(self._http, section.url, self._identity, self._clock.now())
         except (Outage, Invalid) as error:
             yield PEERS.unreached(f"{name}: {error}", f"{NETWORK} Then ask its operator.")
             return
-        if sender != section.key and sender not in await self._successors(section.key, section.url, answer):
+        sender = greeting.sender
+        if not await greeting.is_from(section.key, self._http):
             remedy = "Confirm that key with its operator by another route, then pin it."
             yield PEERS.fault(f"{name} answers under the key {sender}, but we pin {section.key}", remedy)
             return
-        self._skews[name] = answer.time - self._clock.now()
-        if ours and not answer.have:
+        self._skews[name] = greeting.answer.time - self._clock.now()
+        if greeting.takes_us_for_a_stranger:
             remedy = "Ask its operator to add a [[peer]] with the key that `witness key show` prints."
             yield PEERS.warning(f"{name} answers, but treats us as a stranger", remedy)
         else:
             rotated = "a key that was rotated from " * (sender != section.key)
             yield PEERS.ok(f"{name} answers under {rotated}the pinned key")
-
-    async def _successors(self, key: PublicKey, url: str, answer: messages.Message) -> list[PublicKey]:
-        offered = lineage.verified(answer.rotations) or await lineage.of_node(self._http, url)
-        return [rotation.new for rotation in lineage.onward(key, {}, offered, ())]
-
-    async def _greet(self, url: str) -> tuple[bool, messages.Message, object]:
-        """An empty message to nobody. A peer answers it, but does not take it for a sign of life."""
-        now = self._clock.now()
-        message = messages.Message(format=messages.FORMAT, to="", time=now, have={}, pages={})
-        try:
-            body, headers = messages.pack(
-                message, self._identity.signer(now) if self._identity else PrivateKey()
-            )
-            ours = self._identity is not None
-        except LocalError:  # reported under `key`
-            (body, headers), ours = messages.pack(message, PrivateKey()), False
-        response = await self._http.fetch(Request(url + messages.ROUTE, "POST", body, headers))
-        if response.status != 200:
-            raise Refused("it", response)
-        sender = messages.sender_of(response.body, response.headers)
-        return ours, messages.unpack(response.body), sender
 
     async def _feed(self, section: FeedSection) -> Probe:
         name, now = f"the feed {section.name or 'at ' + origin_of(section.url)}", self._clock.now()
