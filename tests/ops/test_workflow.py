@@ -14,9 +14,11 @@ import yaml
 from tests.ops.support import Receiver, clone, git, remote_in
 from tests.support.command import witness, witness_process
 from tests.support.outside import ROOT, program
-from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN
+from witness.admin.source import public_source
+from witness.core.errors import LocalError
 
 FILE = ROOT / "config" / "github-workflow.yml"
+SOURCE = "git+https://git.example/witness-node@0123abc"
 WORKFLOW = yaml.safe_load(FILE.read_text())
 STEPS = WORKFLOW["jobs"]["witness"]["steps"]
 
@@ -62,7 +64,8 @@ class Actions:
         options, cache = step["with"], self.folder / "cache"
         match step["uses"].partition("@")[0]:
             case "actions/checkout":
-                clone(self.remote, self.work, "--depth=1", "--branch", options["ref"])
+                depth = options.get("fetch-depth", 1)
+                clone(self.remote, self.work, *[f"--depth={depth}"] * bool(depth), "--branch", options["ref"])
             case "actions/cache/restore":
                 if cache.exists():
                     shutil.copytree(cache, self.work / options["path"])
@@ -94,27 +97,117 @@ class Actions:
 
 
 @pytest.fixture
-def actions(witnesses, tmp_path):
-    """Set up as the operators' page says, with the shipped configuration pointed at loopback."""
-    registry, alerts, subscriber = witnesses.registry, Receiver(), Receiver()
-    text = (ROOT / "config" / "runner.toml").read_text()
-    text = text.replace(FOUNDING_ORIGIN, f'{registry.origin}"\nurl = "{witnesses.registry_url}')
-    text = text.replace(FOUNDING_KEY, str(registry.key.public_key)).replace("8/10s", "800/1s")
-    text += '[[alert]]\nwebhook = { env = "ALERT_URL" }\n'
-    text += f'[[subscriber]]\nname = "registry"\nwebhook = "{witnesses.serve(subscriber)}"\n'
-    remote = remote_in(tmp_path, {"witness.toml": text})
-    laptop = clone(remote, tmp_path / "laptop")
-    assert witness("--config", laptop / "witness.toml", "init").code == 0
-    git(laptop, "add", "public")
-    git(laptop, "commit", "--message=Begin")
-    git(laptop, "push")
-    git(tmp_path, "init", "--bare", "--initial-branch=main", copy := tmp_path / "copy.git")
-    git(laptop, "push", copy, "HEAD:main")
-    key = (laptop / "state" / "witness-key.pem").read_text()
-    made = Actions(tmp_path, remote, {"WITNESS_KEY": key, "ALERT_URL": witnesses.serve(alerts)})
-    made.alerts, made.subscriber, made.copy = alerts, subscriber, copy
-    made.secrets["COPY_URL"] = copy.as_uri()
+def laptop(tmp_path):
+    """A clone of a new repository."""
+    git(tmp_path, "init", "--bare", "--initial-branch=main", "remote.git")
+    made = clone(tmp_path / "remote.git", tmp_path / "laptop")
+    git(made, "config", "user.name", "operator")
+    git(made, "config", "user.email", "operator@example.org")
     return made
+
+
+@pytest.fixture
+def init(witnesses, laptop):
+    registry = witnesses.registry
+    where = ("--registry", registry.origin, f"--registry-key={registry.key.public_key}")
+    words = ("--config", laptop / "witness.toml", "init", "--github", *where, "--url", witnesses.registry_url)
+    return lambda *more: witness(*words, "--source", SOURCE, *more)
+
+
+@pytest.fixture
+def actions(witnesses, laptop, init, tmp_path):
+    """Set up by `init --github` and the commands that it prints, with a function in the place of `gh`."""
+    alerts, subscriber = Receiver(), Receiver()
+    result = init("--alert", alert_url := witnesses.serve(alerts))
+    assert result.code == 0, result.err
+    with (laptop / "witness.toml").open("a") as config:
+        config.write(f'[[subscriber]]\nname = "registry"\nwebhook = "{witnesses.serve(subscriber)}"\n')
+    git(tmp_path, "init", "--bare", "--initial-branch=main", copy := tmp_path / "copy.git")
+    (secrets := tmp_path / "secrets").mkdir()
+    gh = f'gh() {{ test "$1 $2" = "secret set" && cat > "{secrets}/$3"; }}'
+    for command in re.findall(r"(?m)^  (g[hi].*)", result.out):
+        variables = os.environ | {"COPY_URL": copy.as_uri()}
+        subprocess.run(
+            ["bash", "-c", f"{gh}; {command}"],
+            cwd=laptop,
+            env=variables,
+            input=alert_url.encode(),
+            check=True,
+        )
+    made = Actions(
+        tmp_path, tmp_path / "remote.git", {path.name: path.read_text() for path in secrets.iterdir()}
+    )
+    made.alerts, made.subscriber, made.copy = alerts, subscriber, copy
+    return made
+
+
+def test_init_commits_the_workflow_and_no_secret_and_the_laptop_needs_no_key_afterwards(
+    actions, laptop, witnesses
+):
+    assert git(actions.remote, "show", "main:.github/workflows/witness.yml") == FILE.read_text()
+    assert git(actions.remote, "show", "main:requirements.txt") == f"witness-node[apprise] @ {SOURCE}\n"
+    assert git(laptop, "status", "--porcelain") == ""
+    assert git(actions.copy, "rev-parse", "main") == git(actions.remote, "rev-parse", "main")
+
+    shutil.rmtree(laptop / "state")
+    actions.secrets["PING_URL"] = witnesses.serve(pings := Receiver())
+    added = witness(
+        "--config", laptop / "witness.toml", "alerts", "add", "--ping", actions.secrets["PING_URL"]
+    )
+    assert "gh secret set PING_URL" in added.out
+    git(laptop, "add", ".")
+    git(laptop, "commit", "--message=Ping")
+    git(laptop, "push", "origin", "HEAD:main")
+    history = git(actions.remote, "log", "--patch")
+    assert not [
+        text
+        for text in (*actions.secrets.values(), "PRIVATE KEY")
+        if re.search(rf"{re.escape(text)}\b", history)
+    ]
+    witnesses.registry.grow(1)
+    assert (actions.run(), len(pings.requests)) == (0, 2)
+
+
+def test_init_adds_to_an_ignore_file_and_repeats_the_warning(init, laptop):
+    (laptop / ".gitignore").write_text("*.swp")
+    said = init().out
+    assert (laptop / ".gitignore").read_text() == "*.swp\n/state/\n"
+    assert all(words in said for words in ("GitHub's terms", "--timer", "another host"))
+    assert "never overwrites" in init().err
+
+
+@pytest.mark.parametrize(
+    ("script", "words", "cause"),
+    [
+        ("echo flask > requirements.txt", (), "never overwrites"),
+        ("rm -rf .git", (), "in a clone"),
+        ("git branch -M master", (), "git branch -M main"),
+        ("", ("--source", "git+https://me:token@git.example/w"), "no password"),
+        ("", ("--source", "/home/me/witness-node"), "https://"),
+        ("", ("--log", "go-sumdb"), "cannot cosign"),
+    ],
+)
+def test_init_makes_nothing_that_a_runner_could_not_use(init, laptop, script, words, cause):
+    subprocess.run(["sh", "-ec", script], cwd=laptop, check=True)
+    before, result = set(laptop.iterdir()), init(*words)
+    assert (result.code, cause in result.err, set(laptop.iterdir())) == (2, True, before), result.err
+
+
+def test_the_runner_installs_the_commit_that_was_installed_here(tmp_path, monkeypatch):
+    source = clone(remote_in(tmp_path, {"pyproject.toml": ""}), tmp_path / "source")
+    git(source, "remote", "set-url", "origin", "https://git.example/w")
+    commit = git(source, "rev-parse", "HEAD").strip()
+    (about := tmp_path / "site" / "witness_node-1.dist-info").mkdir(parents=True)
+    monkeypatch.syspath_prepend(about.parent)
+    for record in (
+        {"url": "https://git.example/w", "vcs_info": {"vcs": "git", "commit_id": commit}},
+        {"url": source.as_uri(), "dir_info": {}},
+    ):
+        (about / "direct_url.json").write_text(json.dumps(record))
+        assert public_source(None) == f"git+https://git.example/w@{commit}"
+    git(source, "commit", "--allow-empty", "--message=Not pushed")
+    with pytest.raises(LocalError, match="--source"):
+        public_source(None)
 
 
 def test_the_workflow_passes_actionlint_and_never_overlaps_itself():

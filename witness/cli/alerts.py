@@ -1,10 +1,11 @@
-"""`witness alerts test`: send a drill."""
+"""`witness alerts`: add a channel, and send a drill."""
 
 from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import json_option, load_config
+from witness.cli._adding import say_when_it_counts, secret_argument
+from witness.cli._options import config_path, json_option, load_config
 from witness.cli._output import say, say_json
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Level
@@ -17,7 +18,56 @@ if TYPE_CHECKING:
 
 @click.group()
 def command() -> None:
-    """Try the alert channels."""
+    """Add and try the alert channels."""
+
+
+@command.command()
+@click.argument("url")
+@click.option("--ping", is_flag=True, help="URL is a dead-man service, which alerts when pings stop.")
+@click.option("--name", help="What the channel is called. It is public.")
+@click.option("--min-level", type=click.Choice(["outage", "suspect", "diverged"]), help="Default: outage.")
+@click.option("--env", "variable", metavar="NAME", help="Have the node read URL from this variable.")
+@json_option
+def add(
+    url: str, ping: bool, name: str | None, min_level: str | None, variable: str | None, as_json: bool
+) -> None:
+    """Send a drill to URL, a webhook or an Apprise URL, and add it if that works. `-` reads it from stdin.
+
+    The URL goes in a private file beside the configuration, which only names it. Exits 3 if the drill fails.
+    """
+    import asyncio
+
+    from witness.admin import github
+    from witness.admin.adding import alerts
+    from witness.admin.adding.account import as_node
+    from witness.config.append import preview
+    from witness.config.outputs import names_of
+
+    path, config, url = config_path().absolute(), load_config(), secret_argument(url)
+    if holder := alerts.holder_of(config, url):
+        return say_json({"added": False, "name": holder}) if as_json else say(f"Already there: {holder}")
+    kind = "ping" if ping else alerts.kind_of(url)
+    place = alerts.place_for(config, path, kind, variable)
+    lines = alerts.entry(kind, place, name, min_level)
+    channel = names_of(preview(path, lines).alert)[-1]
+    trial = preview(path, alerts.entry(kind, url, name, min_level))
+    with as_node(config):
+        [result] = asyncio.run(_drill(trial, channel))
+    if not result["delivered"]:
+        raise Outage(f"nothing was added. {channel}: {result['detail']}")
+    alerts.save(config, path, lines, place.get("file"), url)
+    if as_json:
+        return say_json({"added": True, "name": channel} | place)
+    say(f"Added {channel}: {result['detail']}", level=Level.OK)
+    if "file" in place:
+        say(f"Its URL is in {path.parent / place['file']}. Back that up: the node does not start without it.")
+    elif github.runs(path):
+        say(f"The URL is not saved. Run `gh secret set {place['env']}`, and paste it.")
+        if place["env"] not in (github.ALERT_VARIABLE, github.PING_VARIABLE):
+            say(f"In {github.WORKFLOW}, hand that secret on beside {github.ALERT_VARIABLE}.")
+    else:
+        return say(f"The URL is not saved. Set ${place['env']} to it where the node runs, and restart that.")
+    return say_when_it_counts(path)
 
 
 @command.command()
@@ -49,7 +99,7 @@ async def _drill(config: "Config", only: str | None) -> list[Json]:
     from witness.system.clock import Clock, iso
 
     if not config.alert:
-        raise LocalError("there is no alert channel. Add an [[alert]] table to the configuration.")
+        raise LocalError("there is no alert channel. Add an [[alert]], as `witness alerts add URL` does.")
     alert = drill(iso(Clock().now()), config.node.name, config.node.public_url)
     async with Client(config.node.timeout, contact=config.node.contact) as http:
         known = channels(config, http)

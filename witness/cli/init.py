@@ -1,154 +1,108 @@
-import json
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import KEY, ORIGIN, PATH, URL, config_path, json_option
+from witness.cli._options import PATH, config_path, json_option
 from witness.cli._output import say, say_json
-from witness.core.ed25519 import PublicKey
+from witness.cli._watching import CHOICES, Watching, watching_options
 from witness.core.errors import Invalid, LocalError
-from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, FOUNDING_RATE
-from witness.system.urls import is_loopback
 
-_TEMPLATE = """\
-# Paths are relative to this file.
-
-[node]
-name = {name}
-state_dir = "state"      # private: the key and the store
-public_dir = "public"    # publish this folder where the registry cannot change it
-listen = {listen}
-patience = "1h"          # how long a missing proof or a stale head stays a mere outage
-{watch_only}{logs}
-# A witness that compares with nobody cannot see a split view. Add other witnesses:
-# [[peer]]
-# url = "https://peer.example.net"
-# key = "what `witness key show` prints there"
-#
-# [[feed]]
-# url = "https://example.com/countersignatures.jsonl"
-
-{alert}
-"""
-_WATCH_ONLY = "watch_only = true        # it checks, compares and alerts, and countersigns nothing\n"
-_NO_ALERT = '# [[alert]]\n# webhook = "https://hooks.example.org/witness"'
+if TYPE_CHECKING:
+    from witness.admin.takeover import Takeover
+    from witness.config.schema import Config
 
 
 @click.command("init")
-@click.option(
-    "--preset",
-    type=click.Choice(["1f916"]),
-    help="Witness the founding registry, and compare with its independent witnesses.",
-)
-@click.option("--registry", "origin", type=ORIGIN, metavar="URL", help="Witness the registry of this origin.")
-@click.option("--registry-key", type=KEY, metavar="KEY", help="Its key, from a source other than its API.")
+@watching_options
 @click.option("--from", "folder", type=PATH, metavar="DIR", help="Take over a witness.mjs state folder.")
-@click.option(
-    "--log", "logs", multiple=True, metavar="NAME", help="Witness this log from `witness log list`."
-)
-@click.option(
-    "--watch-only", is_flag=True, help="Make a monitor: it checks and alerts, and countersigns nothing."
-)
 @click.option("--alert", metavar="URL", help="Send alerts to this webhook, or Apprise URL.")
-@click.option("--url", type=URL, metavar="URL", help="Where to fetch, if not at the origin.")
 @click.option("--name", default="witness", help="The witness's name, such as witness.example.org.")
-@click.option("--listen", default="127.0.0.1:7916", metavar="HOST:PORT", show_default=True)
+@click.option(
+    "--listen",
+    default="127.0.0.1:7916",
+    envvar="WITNESS_INIT_LISTEN",
+    metavar="HOST:PORT",
+    show_default=True,
+    show_envvar=True,
+)
+@click.option("--github", "on_github", is_flag=True, help="In a new repository: have GitHub Actions run it.")
+@click.option(
+    "--source", metavar="URL", help="Where that installs witness-node from. Default: where this is from."
+)
 @json_option
 def command(
-    preset: str | None,
-    origin: str | None,
-    registry_key: PublicKey | None,
+    watching: Watching,
     folder: Path | None,
-    logs: tuple[str, ...],
-    watch_only: bool,
     alert: str | None,
-    url: str | None,
     name: str,
     listen: str,
+    on_github: bool,
+    source: str | None,
     as_json: bool,
 ) -> None:
     """Make a witness: its key and its store, and a configuration if there is none. Never overwrites."""
     import asyncio
     import logging
 
-    from witness.admin import init
+    from witness.admin import github, init
     from witness.admin.takeover import FEED, read_folder
-    from witness.catalog import known
+    from witness.admin.templates import configuration
     from witness.cli._logging import start_logging
-    from witness.config.load import load, parse
+    from witness.config.load import parse
     from witness.keys import has_key
     from witness.system.files import write_atomic
 
     start_logging(logging.WARNING)
     path = config_path().absolute()
-    if preset:
-        if origin or registry_key:
-            raise click.UsageError("--preset names the registry and its key; leave out the other two.")
-        origin, registry_key = FOUNDING_ORIGIN, PublicKey.parse(FOUNDING_KEY)
-    if watch_only and folder:
-        raise click.UsageError("--from takes over a witness that countersigns; leave out --watch-only.")
-    text = takeover = None
-    compares = bool(preset) and not (url and is_loopback(url))
+    _refuse_clashes(watching, folder, on_github, source)
+    text, workflow = None, {}
     if path.exists():
-        config = load(path)
-        if watch_only and not config.node.watch_only:
-            raise LocalError(
-                f"{path} exists, and `init` never overwrites. Set watch_only = true in its [node]."
-            )
-        if ((origin or url) and not folder) or logs or alert:
-            raise LocalError(
-                f"{path} exists, and `init` never overwrites. To use it, run plain `witness init`."
-            )
-        if folder:
-            only = config.registry[0].key if len(config.registry) == 1 else None
-            takeover = read_folder(folder, origin, registry_key or only)
+        config, takeover = _existing(path, watching, folder, writes=bool(alert or on_github))
     else:
-        if folder:
-            takeover = read_folder(folder, origin, registry_key)
-            origin, registry_key = takeover.pin.origin, takeover.pin.key
-        if bool(origin) != bool(registry_key) or not (origin or logs):
+        takeover = read_folder(folder, watching.origin, watching.key) if folder else None
+        if takeover:
+            watching = replace(watching, origin=takeover.pin.origin, key=takeover.pin.key)
+        if not watching.is_whole:
             raise click.UsageError(
-                f"there is no {path.name}, so say what to witness: --preset 1f916, "
-                "or --registry URL with --registry-key KEY, or --log NAME, or --from DIR."
+                f"there is no {path.name}, so say what to witness: {CHOICES}, or --from DIR."
             )
         feeds = [os.path.relpath(folder / FEED, path.parent), f"public/{FEED}"] if folder else []
-        own = takeover.key.public_key if takeover else None
-        others = _preset_feeds(compares, own) if preset else ""
-        tables = _registry(origin, registry_key, url, feeds) + others if origin and registry_key else ""
-        for entry in known.named(logs, None if origin else url):
-            tables += "\n".join([*entry.toml(), ""])
-        text = _configuration(name, listen, watch_only, tables, alert)
+        text = configuration(
+            "runner.toml" if on_github else "local.toml",
+            {"name": name, "listen": None if on_github else listen, "watch_only": watching.watch_only},
+            watching.tables(feeds, takeover.key.public_key if takeover else None),
+        )
         try:
-            config = parse(text, path.parent)
+            config = parse(text + _alert(alert), path.parent)
         except Invalid as error:
             raise click.UsageError(str(error)) from None
+        text += _alert(alert, github.ALERT_VARIABLE if on_github else None)
         if alert:
             asyncio.run(init.check_alerts(config))
+        if on_github:
+            workflow = github.files_for(path, source)
         path.parent.mkdir(parents=True, exist_ok=True)
 
     brought = has_key(config) and not takeover
+    github.write(workflow)
     key = asyncio.run(init.found(config, takeover))
     if text:
         write_atomic(path, text.encode(), mode=0o600 if alert else 0o644, overwrite=False)
     node = config.node
+    left = github.commands_left([github.ALERT_VARIABLE] if alert else []) if on_github else []
     if as_json:
         places = {"config": path, "state_dir": node.state_dir, "public_dir": node.public_dir}
-        return say_json({"public_key": str(key)} | {name: str(place) for name, place in places.items()})
+        made = {"public_key": str(key)} | {name: str(place) for name, place in places.items()}
+        return say_json(made | {"commands": left} if left else made)
     role = "monitor" if node.watch_only else "witness"
     say(f"{'Took over' if takeover else 'Made'} the {role} with the public key {key}")
     say(f"  configuration  {path}")
     say(f"  private        {node.state_dir}  (back up the key: it is the {role}'s identity)")
     say(f"  to publish     {node.public_dir}")
-    if compares and text:
-        say(f"It compares with {len(config.feed)} independent witnesses' feeds; `witness peers` shows them.")
-    elif preset and text:
-        say("The preset's feeds are commented out, since --url is on this machine.")
-    elif not (config.peer or config.feed or config.gossip.discover):
-        remedy = "see `witness peers suggest`" if config.registry else "add a [[peer]] or a [[feed]]"
-        say(f"It compares with nobody yet, so it cannot see a split view; {remedy}.")
-    if node.watch_only and not config.alert:
-        say("It alerts nobody yet: add an [[alert]], and try it with `witness alerts test`.")
+    _say_what_it_lacks(config, watching if text else None)
     if brought:
         say(
             "The key was there already. If it has ever signed, do not run this witness: use `witness restore`."
@@ -156,41 +110,71 @@ def command(
     if folder:
         say("Stop running witness.mjs now: two programs with one key could sign two histories.")
         say(f"{folder / FEED} keeps growing, and the key file beside it is no longer needed there.")
+    if on_github:
+        return _say_left(left)
     return say("Next: `witness once` for one round, or `witness run` for the daemon.")
 
 
-def _preset_feeds(on: bool, own: PublicKey | None) -> str:
-    from gossip.directory import feed_entry
-    from gossip.preset import FOUNDING_FEEDS
-
-    lines = [
-        "",
-        "# Independent witnesses. Their heads are checked under the registry's key, so they need no trust.",
-    ]
-    lines += [] if on else ["# They are switched off, since `url` above is on this machine."]
-    for feed in FOUNDING_FEEDS:
-        lines += [] if feed.key == str(own) else ["", *feed_entry(*feed, on=on)]
-    return "\n".join([*lines, ""])
+def _refuse_clashes(watching: Watching, folder: Path | None, on_github: bool, source: str | None) -> None:
+    if watching.watch_only and folder:
+        raise click.UsageError("--from takes over a witness that countersigns; leave out --watch-only.")
+    if source and not on_github:
+        raise click.UsageError("--source goes only with --github.")
+    if on_github and folder:
+        raise click.UsageError("--github makes a new witness; leave out --from.")
+    if on_github and watching.logs and not watching.watch_only:
+        raise click.UsageError("a runner cannot cosign for C2SP logs; leave out --log, or add --watch-only.")
 
 
-def _configuration(name: str, listen: str, watch_only: bool, logs: str, alert: str | None) -> str:
-    kind = "webhook" if alert and alert.lower().startswith(("http://", "https://")) else "apprise"
-    return _TEMPLATE.format(
-        name=_toml(name),
-        listen=_toml(listen),
-        watch_only=_WATCH_ONLY * watch_only,
-        logs=logs,
-        alert=f"[[alert]]\n{kind} = {_toml(alert)}" if alert else _NO_ALERT,
+def _existing(
+    path: Path, watching: Watching, folder: Path | None, *, writes: bool
+) -> "tuple[Config, Takeover | None]":
+    from witness.admin.takeover import read_folder
+    from witness.config.load import load
+
+    config = load(path)
+    if watching.watch_only and not config.node.watch_only:
+        raise LocalError(f"{path} exists, and `init` never overwrites. Set watch_only = true in its [node].")
+    if ((watching.origin or watching.url) and not folder) or watching.logs or writes:
+        raise LocalError(f"{path} exists, and `init` never overwrites. To use it, run plain `witness init`.")
+    only = config.registry[0].key if len(config.registry) == 1 else None
+    return config, read_folder(folder, watching.origin, watching.key or only) if folder else None
+
+
+def _alert(url: str | None, variable: str | None = None) -> str:
+    from witness.admin.adding.alerts import kind_of
+    from witness.config.append import settings
+
+    if not url:
+        return ""
+    return "\n".join(["", "[[alert]]", *settings({kind_of(url): {"env": variable} if variable else url}), ""])
+
+
+def _say_what_it_lacks(config: "Config", written: Watching | None) -> None:
+    if written and written.compares:
+        say(f"It compares with {len(config.feed)} independent witnesses' feeds; `witness peers` shows them.")
+    elif written and written.preset:
+        say("The preset's feeds are commented out, since --url is on this machine.")
+    elif not (config.peer or config.feed or config.gossip.discover):
+        remedy = "see `witness peers suggest`" if config.registry else "add one with `witness peers add URL`"
+        say(f"It compares with nobody yet, so it cannot see a split view; {remedy}.")
+    if config.node.watch_only and not config.alert:
+        say("It alerts nobody yet: add a channel with `witness alerts add URL`.")
+
+
+def _say_left(commands: list[str]) -> None:
+    say("It wrote the workflow, requirements.txt and .gitignore too.")
+    say()
+    say("GitHub's terms limit its hosted runners to work on the repository's own software, and it may")
+    say(
+        "disable a repository for other use. If you have any machine, prefer `witness service install --timer`."
     )
-
-
-def _registry(origin: str, key: PublicKey, url: str | None, feeds: list[str]) -> str:
-    founding = origin == FOUNDING_ORIGIN
-    settings = {"origin": origin, "key": str(key), "url": url, "poll": "30s"}
-    rest = {"rate": FOUNDING_RATE if founding else None, "append_to": feeds}
-    lines = [f"{field} = {_toml(value)}" for field, value in (settings | rest).items() if value]
-    return "\n".join(["", "[[registry]]", *lines, ""])
-
-
-def _toml(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    say(
+        "So the workflow also pushes to an empty repository on another host. Set COPY_URL to its https:// URL,"
+    )
+    say("with a token that may push, and run these two in the clone:")
+    say()
+    for line in commands:
+        say(f"  {line}")
+    say()
+    say("Then move the key to a safe place, delete state/, and forbid force pushes to main in both.")
