@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from witness.cli import _peers_add
 from witness.cli._options import config_path, json_option, load_config
 from witness.cli._output import say, say_json, say_table
 from witness.core.encoding import printable
@@ -56,6 +57,9 @@ def command(ctx: click.Context, as_json: bool) -> None:
                 say(
                     f"{peer['name']}: {peer['unused_lines']:,} of {peer['lines']:,} lines hold no signed head"
                 )
+
+
+command.add_command(_peers_add.add)
 
 
 @command.command("suggest")
