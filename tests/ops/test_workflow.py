@@ -181,6 +181,7 @@ def test_init_adds_to_an_ignore_file_and_repeats_the_warning(init, laptop):
     [
         ("echo flask > requirements.txt", (), "never overwrites"),
         ("rm -rf .git", (), "in a clone"),
+        ("git remote remove origin", (), "in a clone"),
         ("git branch -M master", (), "git branch -M main"),
         ("", ("--source", "git+https://me:token@git.example/w"), "no password"),
         ("", ("--source", "/home/me/witness-node"), "https://"),

@@ -1,11 +1,10 @@
 """The files of a witness that GitHub Actions runs, and the commands that are left to its operator."""
 
 import shlex
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from witness.admin.source import public_source, requirement
+from witness.admin.source import git, public_source, requirement
 from witness.admin.templates import template
 from witness.core.errors import LocalError
 from witness.keys.sources import KEY_FILE, KEY_VARIABLE
@@ -27,13 +26,16 @@ def runs(path: Path) -> bool:
 def files_for(path: Path, source: str | None) -> dict[Path, bytes]:
     """What has to be written beside the configuration at `path`. Raises `LocalError` if that loses anything."""
     clone = path.parent
-    if path.name != CONFIGURATION or not (clone / ".git").exists():
+    if (
+        path.name != CONFIGURATION
+        or not (clone / ".git").exists()
+        or not git(clone, "remote", "get-url", "origin")
+    ):
         raise LocalError(
             f"the workflow reads {CONFIGURATION} at the top of its repository. "
             "Run this in a clone of a new GitHub repository."
         )
-    branch = subprocess.run(["git", "branch", "--show-current"], cwd=clone, capture_output=True).stdout
-    if branch.strip() != b"main":
+    if git(clone, "branch", "--show-current") != "main":
         raise LocalError(
             "the workflow runs on the branch `main`, which must be the repository's default. "
             "In a new repository, run: git branch -M main"

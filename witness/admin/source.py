@@ -1,6 +1,7 @@
 """Where this program was installed from, so that another machine or folder can have the same."""
 
 import json
+import os
 import subprocess
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
@@ -41,12 +42,14 @@ def public_source(given: str | None) -> str:
     return source
 
 
-def _origin_of(clone: Path) -> str:
-    def git(*words: str) -> str:
-        return subprocess.run(["git", "-C", clone, *words], capture_output=True, text=True).stdout.strip()
+def git(clone: Path, *words: str) -> str:
+    """Its answer, which is empty if it has none."""
+    return os.fsdecode(subprocess.run(["git", "-C", clone, *words], capture_output=True).stdout).strip()
 
-    if not (
-        (clone / ".git").exists() and git("branch", "--remotes", "--contains=HEAD", "--list", "origin/*")
+
+def _origin_of(clone: Path) -> str:
+    if (clone / ".git").exists() and git(
+        clone, "branch", "--remotes", "--contains=HEAD", "--list", "origin/*"
     ):
-        return ""
-    return f"git+{git('remote', 'get-url', 'origin')}@{git('rev-parse', 'HEAD')}"
+        return f"git+{git(clone, 'remote', 'get-url', 'origin')}@{git(clone, 'rev-parse', 'HEAD')}"
+    return ""
