@@ -227,3 +227,7 @@ async def test_a_command_is_run_once_more_when_that_of_a_killed_node_can_no_long
         news.append(await driven.real.has_news())
         await driven.publish()
     assert news == [True, False, True, False]
+    driven.real.doubt()  # as when the node takes the lead again
+    await driven.publish()
+    clock.advance(60)
+    assert await driven.real.has_news()

@@ -296,11 +296,10 @@ def test_the_second_publisher_catches_up_and_the_witness_goes_on_from_it_without
     assert (line["tree_size"], line["consistency"]) == (9, "verified from 7")
 
 
-def test_a_second_repository_that_never_took_a_push_settles_nothing(actions, witnesses, tmp_path):
+def test_no_line_is_published_while_the_second_repository_could_settle_a_copy(actions, witnesses):
     actions.refuse_pushes(remote=actions.copy)
     witnesses.registry.grow(3)
-    assert actions.run() == 3
-    config = clone(actions.copy, tmp_path / "server") / "witness.toml"
-    config.write_text(config.read_text().replace('[[publish]]\nname = "copy"\ngit = "copy"\n', ""))
-    status = witness_process("--config", config, "once", "--json", env=actions.secrets).json
-    assert "is not the repository that this key was set up" in status["signing"]["why"]
+    assert (actions.run(), actions.run()) == (3, 3)
+    assert "latest.jsonl" not in git(actions.remote, "ls-tree", "-r", "--name-only", "main")
+    actions.refuse_pushes(False, actions.copy)
+    assert (actions.run(), actions.last_line()["tree_size"]) == (0, 3)

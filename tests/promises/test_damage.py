@@ -144,11 +144,11 @@ def test_a_command_does_not_replace_the_only_sound_copy_of_a_line(witnesses, tmp
     assert (once(node), sizes(checked_chain(site / "registry.example"))) == (("open", []), [3, 5])
 
 
-def with_site(witnesses, site, read_back):
+def with_site(witnesses, site, read_back, node=""):
     site.mkdir()
     more = f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"\n'
     more += f'read_back = "{witnesses.serve(static(site))}"' if read_back else ""
-    node = witnesses.add(registry=NO_MIRROR, more=more)
+    node = witnesses.add(registry=NO_MIRROR, node=node, more=more)
     for rows in (3, 2, 2):
         witnesses.registry.grow(rows)
         node("once")
@@ -195,5 +195,20 @@ def test_a_day_that_only_a_command_has_whole_is_kept(witnesses, tmp_path, monkey
     path.write_bytes(spoiled[damage])
     shell("rm $0/witness.db*", node.state)
     assert once(node)[0] == "stopped"
-    assert (node("store", "adopt").code, once(node)[0]) == (0, "open")
+    assert (node("store", "adopt").code, once(node)) == (0, ("open", [] if read_back else ["publish-failed"]))
+    assert (site / "registry.example" / path.name).read_bytes() == sound
+    path.write_bytes(sound)
+    assert once(node) == ("open", [])
+
+
+def test_a_damaged_day_that_a_runner_does_not_read_is_not_sent(witnesses, tmp_path, monkeypatch):
+    now, shift = Clock.now, -8 * DAY
+    monkeypatch.setattr(Clock, "now", lambda clock: now(clock) + shift)
+    node = with_site(witnesses, site := tmp_path / "site", False, "publish_first = true")
+    while shift := shift + DAY:
+        node("once")
+    path = min(node.day_files.glob("2*.jsonl"))
+    path.write_bytes((sound := path.read_bytes()).replace(b"witness_sig", b"witness_siG", 1))
+    shell("rm $0/witness.db*", node.state)
+    assert f"{path.name} is damaged" in node("once").out
     assert (site / "registry.example" / path.name).read_bytes() == sound

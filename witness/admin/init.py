@@ -11,9 +11,7 @@ from witness.incidents.channels import channels
 from witness.keys import create_key, has_key, load_identity
 from witness.node import node
 from witness.publish.folder import PublicFiles
-from witness.publish.publishing import Publishing
 from witness.runtime.context import Context
-from witness.signer.custodian import FIRST_REPOSITORY
 from witness.store.connect import open_store, store_exists, store_name
 from witness.store.store import Tx
 from witness.system import files
@@ -53,8 +51,6 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
             await _refuse_if_it_has_signed(ctx)
         await ctx.signer.custodian.adopt(lambda tx: takeover.adopt(ctx, tx) if takeover else None)
         await store.write(lambda tx: incidents.report_fence(ctx, tx))
-        if (git := ctx.part(Publishing).decider) and (digest := await git.repository()):
-            await store.write(lambda tx: tx.values.set(FIRST_REPOSITORY, digest, public=True))
         async with (public := ctx.part(PublicFiles)).exclusive():
             await public.write()
     return key

@@ -11,6 +11,7 @@ from gossip.roster import Peer
 from gossip.streams import OwnLines
 from witness import incidents
 from witness.compare import discovery, feeds, liveness, own_records, questions, received_evidence, rotations
+from witness.compare.owners import Owners
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Finding, Kind
@@ -75,6 +76,7 @@ class Peers:
         """One conversation. Raises `Outage`."""
         if not peer.url:
             raise Outage("it has no url, so only it can call us")
+        await self._ctx.part(Owners).catch_up()  # what it says of a trail is not said again
         async with self.guarded_http() if peer.discovered else nullcontext(self._ctx.http) as http:
             try:
                 await self._exchange.call(peer, http)
@@ -164,6 +166,7 @@ class Peers:
 
     async def answer(self, body: bytes, headers: Mapping[str, str], admit: Callable[[], None]) -> Response:
         """Serve one request of the exchange. Raises `Invalid`, or whatever `admit` does to refuse a stranger."""
+        await self._ctx.part(Owners).catch_up()
         named = headers.get(messages.KEY_HEADER, "") in map(str, self.known)
         if not named:
             admit()

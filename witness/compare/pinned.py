@@ -5,6 +5,7 @@ The rotations that we accept are a public value of the store, so a running daemo
 
 from collections.abc import Iterable
 
+from witness.compare.owners import Owners
 from witness.config.schema import RegistrySection
 from witness.core.ed25519 import PublicKey
 from witness.core.head import Head
@@ -54,11 +55,13 @@ def is_current(ctx: Context, tx: Tx, head: Head) -> bool:
 
 
 async def load_pins(ctx: Context, *sections: RegistrySection) -> None:
-    """Bring `ctx.pins` up to the store: for these registries, or for all."""
+    """Bring `ctx.pins` up to the store: for these registries, or for all and for the owners' trails."""
     chosen = sections or ctx.config.registry
     for pin in await ctx.store.read(lambda tx: [pin_of(tx, section) for section in chosen]):
         if pin != ctx.pins.registries[pin.origin]:
             ctx.pins.repin(pin)
+    if not sections:
+        await ctx.part(Owners).catch_up()
 
 
 def own_pins(ctx: Context) -> Pins:

@@ -12,6 +12,7 @@ from witness import incidents
 from witness.c2sp.heads import LogPin
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.lists import ListedLog, LogList
+from witness.compare.owners import Owners
 from witness.config.logs import LogListSection
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
@@ -142,6 +143,8 @@ class LogLists:
             if pin.key not in keys:
                 raise Invalid(f"it names another key for {printable(pin.origin)}; ours stays")
             return False
+        if self._ctx.part(Owners).is_owned(pin.origin):
+            raise Invalid(f"{printable(pin.origin)} is under the name of a [[trail_owner]]")
         if room <= 0:
             raise Invalid(f"lists may add logs only up to {MAX_LOGS:,}")
         self._admit(pin)

@@ -10,12 +10,12 @@ from functools import partial
 from witness.c2sp.note import SignedNote
 from witness.c2sp.protocol import AddCheckpoint
 from witness.compare import questions
+from witness.compare.owners import Owners
 from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.judge import Extends, Forks, Proof, Unproven, judge
 from witness.intake.accepting import accept
 from witness.intake.checking import Checker
-from witness.intake.owners import Owners
 from witness.runtime.context import Context
 from witness.signer import origins
 from witness.signer.fence import Stopped

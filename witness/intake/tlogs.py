@@ -8,12 +8,12 @@ from witness import incidents
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.closing import is_closed
 from witness.compare import forks, monitoring, own_records
+from witness.compare.owners import Owners
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.core.findings import Finding, Kind
 from witness.core.head import LogId
 from witness.intake import loglists, tile_poll
-from witness.intake.owners import Owners
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
 from witness.signer import origins

@@ -110,6 +110,9 @@ class Cluster:
             return
         self.role, self.trouble = role, trouble
         self._changed.set()
+        if self.leads:
+            for publisher in self._ctx.part(publishing.Publishing).publishers:
+                publisher.doubt()
         if trouble:
             logger.error("cut off from the store", cause=str(trouble))
         else:

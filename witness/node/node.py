@@ -95,6 +95,7 @@ async def start(ctx: Context) -> None:
         await records.start(ctx)
     except Invalid as error:
         raise LocalError(f"cannot compare the store with the published files: {error}") from None
+    await pinned.load_pins(ctx)  # of the trails that only the files knew
 
 
 def no_record(config: Config) -> LocalError:

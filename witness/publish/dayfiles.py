@@ -37,6 +37,7 @@ class DayFiles:
         # By folder and name: the mark that each file had when we read it, or wrote that day into it.
         self._left: dict[tuple[str, str], tuple[Mark | None, Day | None]] = {}
         self._sound: dict[Path, bytes] = {}  # the digest of each file when it last verified
+        self._written: set[str] = set()  # the folders that the store has lines of
 
     async def unread(self) -> list[Path]:
         """The files that may hold lines which the store lacks."""
@@ -60,16 +61,17 @@ class DayFiles:
         return in_order(due)
 
     def were_longer(self, tx: Tx, origin: str) -> bool:
-        """Whether a day file that was read holds more than the store has of it, or has held more."""
+        """Whether a day file that was read, or is gone, holds more than the store has of it, or has held more."""
         folder, stored = (
             self._root / folder_of(origin),
             {_name(day): day.bytes for day in tx.lines.days(origin)},
         )
         listed = listed_in((folder / INDEX).read_bytes()) if mark_of(folder / INDEX) else {}
+        sizes = _sizes(folder)
+        read = {name for name in sizes if (folder.name, name) in self._left}
         return any(
-            stored.get(name, 0) < max(mark.size, listed.get(name, 0), 1)
-            for name, mark in day_files(folder).items()
-            if (folder.name, name) in self._left
+            stored.get(name, 0) < max(sizes.get(name, 0), listed.get(name, 0), 1)
+            for name in read | (listed.keys() - sizes.keys())
         )
 
     def _mark_left(self, folder: Path, name: str) -> Mark | None:
@@ -82,18 +84,19 @@ class DayFiles:
         """Have our file of that folder and name read, and compared with the store, at the next write."""
         self._left[path.parent.name, path.name] = None, None
 
-    def check_all(self) -> None:
-        """Doubt each file that does not verify, since a disk can spoil one and leave its size and time alone."""
-        for path in all_in(self._root):
+    def check_all(self) -> list[Path]:
+        """Doubt our files that do not verify, since a disk can spoil one and leave its size and time alone."""
+        ours = {folder_of(origin) for origin in self._ctx.pins.registries} | self._written
+        damaged = []
+        for path in (path for path in all_in(self._root) if path.parent.name in ours):
             content = path.read_bytes()
-            if b"}" not in content:  # no line is left, so the store may know nothing to put in its place
-                set_aside(self._ctx.config, path, "it holds no line")
-                path.unlink()
-            elif (digest := sha256(content).digest()) != self._sound.get(path):
-                if is_sound(content, self._ctx.identity.public_keys):
+            if (digest := sha256(content).digest()) != self._sound.get(path):
+                if content and is_sound(content, self._ctx.identity.public_keys):
                     self._sound[path] = digest
                 else:
                     self.doubt(path)
+                    damaged.append(path)
+        return damaged
 
     async def write(self, released: Released) -> None:
         by_origin = await self._ctx.store.read(
@@ -110,6 +113,7 @@ class DayFiles:
         if not (days := [day for day in days if day.lines]):
             return
         folder.mkdir(exist_ok=True)
+        self._written.add(folder.name)
         files.sweep_drafts(folder)
         marks, indexed, newest = day_files(folder), mark_of(folder / INDEX), _newest(days)
         for day in days:

@@ -64,7 +64,7 @@ class GitRemote:
         (await self._find_locks()).remove_abandoned()
         branches, default = await self._branches()
         self._theirs = theirs = branches.get(target, "")
-        digest = await self.repository()
+        digest = _digest_of(await self._git("remote", "get-url", self._remote))
         self._prefix = await self._git("rev-parse", "--show-prefix")
         remote = str(Remote(self._remote, digest, target, quote(os.fsencode(f"/{self._prefix}"))))
         if not theirs:
@@ -79,11 +79,6 @@ class GitRemote:
         return Fetched(
             changed, remote, partial(self._is_default, target, default, branches), self._fetch_from
         )
-
-    async def repository(self) -> str:
-        """The digest of the remote's URL. It makes no connection."""
-        self._launcher.folder.mkdir(parents=True, exist_ok=True)
-        return _digest_of(await self._git("remote", "get-url", self._remote))
 
     async def _is_default(self, target: str, default: str, branches: dict[str, str]) -> bool:
         if self._branch or target == default:

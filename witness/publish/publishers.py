@@ -4,7 +4,6 @@ import math
 import os
 import shutil
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -100,11 +99,9 @@ class Publisher:
         if self._read_back:
             await self._read_back.confirm()
 
-    async def repository(self) -> str | None:
-        """As in `Remote`, for a git publisher whose clone is set up."""
-        with suppress(Outage):
-            return await self._destination.repository() if isinstance(self._destination, GitRemote) else None
-        return None
+    def doubt(self) -> None:
+        """Another node may have published here since we last did."""
+        self._sent = self._repeat_at = None
 
     async def check(self) -> None:
         """Finds what is wrong without publishing anything."""

@@ -20,6 +20,7 @@ from witness.publish.receiptfiles import merge_receipts
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.signer.fence import Stopped
+from witness.signer.journal import Journal
 from witness.signer.release import Damaged, Proposal, holds_back
 from witness.store.lines import HELD
 from witness.store.store import Tx
@@ -171,18 +172,39 @@ class Publishing:
         if self.decider and not first:  # a twin may have published here too, and only git can show that
             async with self._turn_of(self.decider):
                 await self._consult(self.decider)
-        for publisher in group:
-            await self._consult(publisher)
+        held = {publisher: await self._consult(publisher) for publisher in group}
         ctx.signer.doubt_journal()
         async with (public := ctx.part(PublicFiles)).exclusive():
             await ctx.blocking(public.check_state)
-        if not all(publisher.is_git for publisher in group):  # a command may copy any file
-            await ctx.blocking(public.days.check_all)
+        command = next(
+            (publisher for publisher in group if not publisher.is_git), None
+        )  # it may copy any file
+        damaged = await ctx.blocking(public.days.check_all) if command else []
         if not await self.write_files():
             return False
+        if command and damaged and (left := await ctx.blocking(public.days.check_all)):
+            remedy = "Put a sound copy in its place, or move it away"
+            raise _Failed(
+                command, Outage(f"{printable(left[0])} is damaged, and the store lacks its lines. {remedy}")
+            )
+        if first and await self._could_settle_too(held):
+            if not await self._deliver(group, first, proposing=False):
+                return False
+            for publisher in group:  # a push rests on the commit that was last fetched
+                await self._consult(publisher)
+        return await self._deliver(group, first, proposing=first)
+
+    async def _could_settle_too(self, held: dict[Publisher, Journal | None]) -> bool:
+        """A journal that names no place settles a copy from any repository, so a second one must not keep it."""
+        others = [journal for each, journal in held.items() if each.is_git and each is not self.decider]
+        unnamed = any(journal and not journal.remote for journal in others)
+        return unnamed and bool(await self._ctx.store.read(lambda tx: tx.custody.get().remote))
+
+    async def _deliver(self, group: list[Publisher], first: bool, *, proposing: bool) -> bool:
+        ctx, public = self._ctx, self._ctx.part(PublicFiles)
         with _blaming(group[0]):
             reach = await ctx.store.read(lambda tx: tx.custody.get().reach)
-            proposal = await self._propose() if first else None
+            proposal = await self._propose() if proposing else None
             if not (await ctx.signer.release()).is_level:
                 return False
             overrides = public.overrides(proposal)
@@ -207,7 +229,7 @@ class Publishing:
             await self.write_files()
             return await self._ctx.signer.propose()
 
-    async def _consult(self, publisher: Publisher) -> None:
+    async def _consult(self, publisher: Publisher) -> Journal | None:
         """Take in what a publisher holds, so that we never put an older record in its place."""
         ctx = self._ctx
         with _blaming(publisher), scratch_folder(ctx) as folder:
@@ -216,9 +238,9 @@ class Publishing:
             except Outage:
                 if publisher.is_git:
                     raise
-                return  # a web server in front of a command; `confirm` reports it
+                return None  # a web server in front of a command; `confirm` reports it
             if fetched is None:
-                return
+                return None
             found = await take_copy(ctx, folder, f"the publisher {publisher.name}")
             if foreign := fetched.changed.intersection(found.strange):
                 raise Outage(
@@ -228,6 +250,7 @@ class Publishing:
             if publisher is self.decider:
                 await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
+        return found.marks
 
 
 async def take_copy(ctx: Context, folder: Path, source: str) -> records.Found:

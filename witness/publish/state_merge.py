@@ -12,7 +12,6 @@ from witness.compare import pinned, resolutions
 from witness.core.findings import Level
 from witness.publish.state import Published, State
 from witness.runtime.context import Context
-from witness.signer.custodian import FIRST_REPOSITORY
 from witness.signer.journal import head_in
 from witness.signer.merge import take_back
 from witness.store.heads import Standing
@@ -20,7 +19,7 @@ from witness.store.incidents import Incident
 from witness.store.logs import LogState
 from witness.store.store import Tx
 
-_ONCE_TRUE = ("noted/", "listed/", SUCCESSOR, FIRST_REPOSITORY)  # values that never change once they are set
+_ONCE_TRUE = ("noted/", "listed/", SUCCESSOR)  # values that never change once they are set
 
 
 def merge(published: Published, tx: Tx) -> None:

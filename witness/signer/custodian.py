@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from witness.core.custody import Custody, Provenance, Reach, Remote
+from witness.core.custody import Custody, Provenance, Reach
 from witness.core.errors import LocalError
 from witness.keys import Identity
 from witness.signer import chain, keys, recovery
@@ -17,8 +17,6 @@ from witness.store.lines import HELD
 from witness.store.store import Store, Tx
 from witness.system.blocking import Blocking
 from witness.system.files import Mark
-
-FIRST_REPOSITORY = "first-repository"  # the digest of where `init` expected the files to be published
 
 _LEFT_DATABASE = (
     "This node has left a PostgreSQL database, from which a restored configuration would still go on. "
@@ -137,15 +135,11 @@ class Custodian:
     ) -> None:
         """The git remote that comes first holds that journal, and all of its files have been taken in."""
 
-        digest = Remote.parse(remote).digest
-
         def settles(default: bool, tx: Tx) -> bool:
             if not self.awaits_remote(tx):
                 return False
             if not journal:
                 flaw = "holds no record of this key"
-            elif not journal.remote and tx.values.get(FIRST_REPOSITORY, digest) != digest:
-                flaw = "is not the repository that this key was set up to publish to"
             elif not recovery.is_its_branch(journal.remote, remote, default):
                 flaw = (
                     "is not the repository, branch and folder that this key publishes to"

@@ -4,6 +4,7 @@ from aiohttp import web
 
 from gossip.messages import ROUTE
 from witness.compare import forks, questions
+from witness.compare.owners import Owners
 from witness.compare.peers import Peers
 from witness.core.jsontext import loads
 from witness.evidence.file import open_evidence, summary
@@ -22,6 +23,7 @@ async def _submitted(request: web.Request, purpose: str) -> object:
     body = await body_of(request)
     if cost := min(len(body) // (4 * _BYTES_A_TOKEN), _DEAREST):  # parsing a large body is work too
         admit(request, purpose, cost)
+    await context(request).part(Owners).catch_up()
     return loads(body, "the body")
 
 

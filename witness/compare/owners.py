@@ -74,6 +74,9 @@ class Owners:
         if origin in self.trails and owner.max_silence:
             self.max_silence[origin] = owner.max_silence
 
+    def is_owned(self, origin: str) -> bool:
+        return self._owner_of(origin) is not None
+
     def _owner_of(self, origin: str) -> TrailOwnerSection | None:
         """The one with the longest name."""
         names = [name for name in self._entries if origin.startswith(f"{name}/")]
