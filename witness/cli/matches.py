@@ -1,0 +1,139 @@
+"""`witness matches`: what the watches have found, and checking its proof offline."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from witness.cli._options import PATH, Parsed, json_option, load_config
+from witness.cli._output import say, say_json, say_table
+from witness.core.errors import Invalid, LocalError
+from witness.core.findings import Level
+from witness.core.jsontext import Json, indented, load_object
+from witness.evidence.offline import Key, read_key
+from witness.system.files import read_text, write_atomic
+
+if TYPE_CHECKING:
+    from witness.store.store import Tx
+
+NOT_PROVED = 4
+
+_limit_option = click.option(
+    "--limit", type=click.IntRange(1, 100_000), default=50, metavar="COUNT", help="Default: 50."
+)
+
+
+@click.group("matches", invoke_without_command=True)
+@_limit_option
+@json_option
+@click.pass_context
+def command(ctx: click.Context, limit: int, as_json: bool) -> None:
+    """List, show and check the entries that the watches have found."""
+    if ctx.invoked_subcommand is None:
+        ctx.exit(ctx.invoke(list_matches, limit=limit, as_json=as_json))
+
+
+@command.command("list")
+@_limit_option
+@json_option
+def list_matches(limit: int, as_json: bool) -> int:
+    """List the newest matches. Exits 3 if a watch is not being served, since the list may then lack some."""
+    from witness.cli._node import read_store
+    from witness.report.health import Concern, Health
+    from witness.watch.alerts import compose
+
+    config = load_config()
+
+    def collect(tx: "Tx") -> tuple[list[Json], list[str]]:
+        concerns = Health(config, tx).concerns if config.watch else {}
+        unseen = (Concern.NOT_RUNNING, Concern.NOT_POLLING, Concern.WATCH_BEHIND, Concern.WATCH_CATCHING_UP)
+        found = [compose(match, config.node) for match in tx.matches.newest(limit)]
+        return found, [concerns[concern] for concern in unseen if concern in concerns]
+
+    found, doubts = read_store(config, collect)
+    if as_json:
+        say_json({"matches": found, "incomplete": doubts})
+    else:
+        rows = [
+            (m["id"], m["opened_at"], m["log"] or m["registry"], _entries(m), m["subject"]) for m in found
+        ]
+        if rows:
+            say_table(("ID", "FOUND", "LOG", "ENTRY", "WHAT"), rows)
+        else:
+            say("No matches." if config.watch else "No matches: the configuration has no [[watch]].")
+        for doubt in doubts:
+            say(f"There may be more. {doubt}.", level=Level.OUTAGE)
+    return Level.OUTAGE.exit_code if doubts else 0
+
+
+def _entries(alert: Json) -> str:
+    return str(alert["index"]) if alert["proof"] else f"{alert['count']} from {alert['index']}"
+
+
+@command.command()
+@click.argument("id")
+@click.option("--save", type=PATH, metavar="FILE", help="Write it to FILE, for `matches verify`.")
+@json_option
+def show(id: str, save: Path | None, as_json: bool) -> None:
+    """Show one match, as its alert tells it."""
+    from witness.cli._node import read_store
+    from witness.incidents.wording import as_text
+    from witness.watch.alerts import compose
+
+    config = load_config()
+    if not (match := read_store(config, lambda tx: tx.matches.get(id))):
+        raise LocalError("there is no match with that id; `witness matches` lists them.")
+    alert = compose(match, config.node)
+    if save and not match.proof:
+        raise LocalError("that one stands for many entries, and has no proof. Use `witness search --save`.")
+    if save:
+        write_atomic(save, indented(alert))
+    if as_json:
+        say_json(alert)
+        return
+    say(alert["title"], bold=True)
+    for line in ("", *as_text(alert).split("\n")):
+        say(line)
+
+
+@command.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.option(
+    "--key",
+    type=Parsed("key", read_key),
+    required=True,
+    help="The registry's key or the log's vkey, from a source that you trust.",
+)
+@click.option("--save-entry", type=PATH, metavar="FILE", help="Write the proved entry's bytes to FILE.")
+@json_option
+def verify(file: Path, key: Key, save_entry: Path | None, as_json: bool) -> int:
+    """Exit 0 if FILE proves that an entry is in a tree that the key signed, and 4 if it does not.
+
+    FILE is an alert, its `proof`, or - for standard input. It needs no configuration and no network.
+    """
+    from witness.watch.proofs import check
+
+    try:
+        text = read_text(Path("/dev/stdin") if str(file) == "-" else file)
+        head, index, entry, summary = check(load_object(text, "the file"), key)
+    except Invalid as error:
+        if as_json:
+            say_json({"proved": False, "reason": str(error)})
+        else:
+            say(f"Not proved: {error}.", level="suspect", bold=True)
+        return NOT_PROVED
+    if save_entry:
+        write_atomic(save_entry, entry)
+    log = head.log.name or head.log.origin
+    limits = ["That what the entry says is true.", "That others were shown the same tree."]
+    limits += ["Which handle a citizen's number has: the dossier says that."] if head.log.name else []
+    if as_json:
+        tree = {"tree_size": head.size, "root": head.root.hex()}
+        say_json({"proved": True, "log": log, "index": index, **tree, "entry": summary, "not_proved": limits})
+        return 0
+    say(f"Proved: entry {index:,} of {log} is in a tree that the key signed ({head})", level="ok", bold=True)
+    say(f"  It is {summary}")
+    say("It does not prove:")
+    for limit in limits:
+        say(f"  - {limit}")
+    return 0

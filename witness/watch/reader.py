@@ -1,0 +1,83 @@
+"""One watched log, ready to be read: where its entries come from, and what is looked for in them."""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from witness.config.logs import LogSection
+from witness.config.watches import Field, Target, Watch
+from witness.core.errors import Outage
+from witness.core.head import Head
+from witness.f916.client import RegistryClient
+from witness.f916.heads import RegistryPin
+from witness.system.blocking import Blocking
+from witness.system.clock import Clock
+from witness.system.http import Http
+from witness.system.urls import folder_of
+from witness.watch import citizens
+from witness.watch.matching import Matcher, Sifted
+from witness.watch.rows import RowSource
+from witness.watch.sigsum import SigsumSource
+from witness.watch.source import Paths, Source
+from witness.watch.tiles import LAYOUTS, TileSource
+
+
+class Step(NamedTuple):
+    start: int
+    end: int
+    sifted: Sifted
+
+
+class Reader:
+    def __init__(
+        self,
+        target: Target,
+        state_dir: Path,
+        http: Http,
+        clock: Clock,
+        blocking: Blocking,
+        registry: RegistryClient | None = None,
+    ) -> None:
+        """With the `registry` client that polls, requests for rows give way to those for heads."""
+        self.target = target
+        self._blocking = blocking
+        self._of_citizens = [watch for watch in target.watches if watch.field is Field.CITIZEN]
+        self.citizens = citizens.Citizens(term for watch in self._of_citizens for term in watch.terms)
+        self._source: Source
+        if isinstance(section := target.source, LogSection):
+            paths = Paths(http, str(section.url), clock)
+            layout = LAYOUTS.get(section.api)
+            self._source = TileSource(paths, layout, blocking) if layout else SigsumSource(paths)
+        else:
+            self._registry = registry or section.client(http, clock)
+            mirror = state_dir / "mirror" / folder_of(target.log.origin) / target.log.name
+            self._source = RowSource(self._registry, mirror, self.citizens.notice)
+
+    async def look_up(self, pin: RegistryPin, handle: str) -> None:
+        if (number := await citizens.number_of(self._registry, pin, handle)) is not None:
+            self.citizens.learn(handle, number)
+
+    @property
+    def nobody(self) -> str | None:
+        """The trouble with watches on citizens that the registry does not know."""
+        unknown = self.citizens.unknown
+        names = [watch.name for watch in self._of_citizens if unknown.intersection(watch.terms)]
+        return f"the registry has no citizen with a handle in {', '.join(names[:5])}" if names else None
+
+    def matcher(self, watches: Sequence[Watch]) -> Matcher:
+        return Matcher(self.target.format, watches, self.citizens.handles)
+
+    async def steps(self, matcher: Matcher, head: Head, start: int, end: int) -> AsyncGenerator[Step]:
+        """They join up, from `start` to `end`. Raises `Outage` once an attempt gets no further."""
+        while (began := start) < end:
+            try:
+                async with aclosing(self._source.read(head, start, end)) as stretches:
+                    async for stretch in stretches:
+                        sifted = await self._blocking(partial(matcher.sift, stretch, start, end))
+                        yield (step := Step(start, min(end, stretch.end), sifted))
+                        start = step.end
+            except Outage:
+                if start == began:
+                    raise

@@ -1,0 +1,116 @@
+"""Entries from a 1F916 registry. Its rows are fetched, and held to the mirror's tree.
+
+Where there is no mirror of the head, as on a runner, the registry's own proofs link the rows to it.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import suppress
+from itertools import dropwhile, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from witness.core.errors import Invalid, Outage
+from witness.core.head import Head
+from witness.core.jsontext import Json, dumps
+from witness.f916.client import RegistryClient
+from witness.f916.paging import rows_after
+from witness.f916.rows import hashed_part, row_hash, row_leaf
+from witness.mirror.folder import MirrorFolder
+from witness.watch import registry_proofs
+from witness.watch.stretch import Mismatch, Span, Stretch, beside
+
+_MOST_PAGES = 100  # for one stretch
+
+
+class _Run(NamedTuple):
+    """Rows that are said to stand from `start` on."""
+
+    start: int
+    rows: list[Json]
+    around: dict[Span, bytes]
+
+
+class RowSource:
+    """An entry is the JSON of a row's hashed fields. `on_row` sees the whole of each row that is proved."""
+
+    def __init__(self, client: RegistryClient, mirror: Path, on_row: Callable[[Json], None]) -> None:
+        self._client = client
+        self._mirror = MirrorFolder(mirror)
+        self._on_row = on_row
+        self._after = (0, 0)  # an index, and the id of the row before that entry
+
+    async def read(self, head: Head, start: int, end: int) -> AsyncGenerator[Stretch]:
+        while start < end:
+            run = await self._by_mirror(head, start) or await self._by_proofs(head, start)
+            if not all(leaves := [_leaf(head, row) for row in run.rows]):
+                raise Mismatch(f"a row from entry {run.start:,} on has fields that give no hash")
+            entries = [dumps(hashed_part(head.log.name, row)) for row in run.rows]
+            stretch = Stretch(head, run.start, entries, leaves, run.around)
+            for row in run.rows:
+                self._on_row(row)
+            self._after = start, _ = stretch.end, run.rows[-1]["id"]
+            yield stretch
+
+    async def _pages(self, head: Head, start: int) -> AsyncIterator[list[Json]]:
+        """The sealed rows from that entry on, or from before it: ids ascend from 1, so entry N has one above N."""
+        (known, row_id), self._after = self._after, (0, 0)
+        since = row_id + start - known if known <= start else start
+        for _ in range(_MOST_PAGES):
+            page = await rows_after(self._client, head.log.name, since)
+            yield [row for row in page.rows if isinstance(row.get("hash"), str) and row["hash"].isascii()]
+            if not page.more:
+                return
+            since = page.rows[-1]["id"]
+
+    async def _by_mirror(self, head: Head, start: int) -> _Run | None:
+        """No hash covers an id, so the first row is found by its hash."""
+        if not (first := self._mirrored(head, [Span(start, start + 1)])):
+            return None
+        async for page in self._pages(head, start):
+            if rows := list(dropwhile(lambda row: row_leaf(row["hash"]) not in first.values(), page)):
+                break
+        else:
+            raise Outage(f"the registry does not serve the row of entry {start:,}")
+        leaves = [Span(at, at + 1) for at in range(start, min(head.size, start + len(rows)))]
+        if not (mirrored := self._mirrored(head, leaves)):
+            return None
+        pairs = zip(rows, mirrored.values(), strict=False)
+        if not (rows := [row for row, _ in takewhile(lambda pair: _leaf(head, pair[0]) == pair[1], pairs)]):
+            raise Mismatch(f"the row served as entry {start:,} is not the one under the signed head")
+        around = self._mirrored(head, beside(start, start + len(rows), head.size))
+        return None if around is None else _Run(start, rows, around)
+
+    def _mirrored(self, head: Head, spans: list[Span]) -> dict[Span, bytes] | None:
+        with suppress(OSError), self._mirror.subtrees(head) as subtrees:
+            if subtrees:
+                return {span: span.root(subtrees) for span in spans}
+        return None
+
+    async def _by_proofs(self, head: Head, start: int) -> _Run:
+        """The registry proves only from sizes that it has signed, so the rows have to end at one of those."""
+        client, log = self._client, head.log.name
+        rows: list[Json] = []
+        first, end = None, 0
+        async for page in self._pages(head, start):
+            if not (rows := rows + page):
+                continue
+            first = first or await registry_proofs.place_of(client, log, rows[0]["id"])
+            if (reached := first.at + len(rows)) > start and not end:
+                last = (
+                    None
+                    if reached >= head.size
+                    else await registry_proofs.place_of(client, log, rows[-1]["id"])
+                )
+                end = min(head.size, last.size) if last else head.size
+            if first.at <= start < end <= reached:
+                after = await registry_proofs.after(client, head, end)
+                return _Run(first.at, rows[: end - first.at], first.before | after)
+        raise Outage(f"the registry does not serve all rows from entry {start:,} on")
+
+
+def _leaf(head: Head, row: Json) -> bytes:
+    """Empty for a row whose fields give no hash."""
+    try:
+        return row_leaf(row_hash(head.log.name, row))
+    except Invalid:
+        return b""
