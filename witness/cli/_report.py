@@ -77,6 +77,7 @@ def _print(snapshot: Json) -> None:
         _print_peers(snapshot["peers"], now)
     else:
         say("No peers: a history shown only to others would go unnoticed here.")
+    _print_watches(snapshot)
     _print_incidents(snapshot)
     for channel, count in snapshot["alerts_owed"].items():
         say(f"Alerts not yet delivered to {channel}: {count}")
@@ -114,6 +115,22 @@ def _print_peers(peers: list[Json], now: str) -> None:
         say_table(("PEER", "HEARD", "COMPARISON"), rows)
     for agreement, names in many.items():
         say(f"{len(names):,} peers and feeds, {agreement}: {some(names)}. Each of them: witness peers")
+
+
+def _print_watches(snapshot: Json) -> None:
+    if rows := [
+        (
+            row["log"],
+            row["watches"],
+            "not begun" if row["read_up_to"] is None else row["read_up_to"],
+            row["unread"],
+        )
+        for row in snapshot["watches"]
+    ]:
+        say()
+        say_table(("WATCHED LOG", "WATCHES", "READ UP TO", "UNREAD"), rows)
+    for match in snapshot.get("recent_matches", ()):
+        say(f"  {match['kind']} {match['id']}, {ago(match['found_at'], snapshot['at'])}: {match['topic']}")
 
 
 def _comparison(peer: Json) -> str:

@@ -1,6 +1,7 @@
 """The whole configuration, with `[node]` and `[[registry]]`."""
 
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +12,9 @@ from witness.config.logs import LogListSection, LogSection, TrailOwnerSection
 from witness.config.outputs import AlertSection, PublishSection, SubscriberSection, names_of
 from witness.config.peers import FeedSection, GossipSection, PeerSection
 from witness.config.values import BaseUrl, Contact, Duration, Listen, Network, Origin, Section
+from witness.config.watches import Target, WatchSection, targets_of
 from witness.core.ed25519 import PublicKey
+from witness.core.errors import Invalid
 from witness.f916.client import RegistryClient
 from witness.f916.heads import RegistryPin
 from witness.system.clock import Clock
@@ -84,13 +87,14 @@ class RegistrySection(Section, frozen=True, kw_only=True):
         return RegistryClient(http, self.address, Pace(clock, self.rate))
 
 
-class Config(Section, frozen=True, kw_only=True):
+class Config(Section, frozen=True, kw_only=True, dict=True):
     node: NodeSection
     key: KeySection = KeySection()
     registry: tuple[RegistrySection, ...] = ()
     log: tuple[LogSection, ...] = ()
     log_list: tuple[LogListSection, ...] = ()
     trail_owner: tuple[TrailOwnerSection, ...] = ()
+    watch: tuple[WatchSection, ...] = ()
     gossip: GossipSection = GossipSection()
     peer: tuple[PeerSection, ...] = ()
     feed: tuple[FeedSection, ...] = ()
@@ -108,6 +112,15 @@ class Config(Section, frozen=True, kw_only=True):
                     raise ValueError(f"{count} {what} {name}; keep one")
         for entries in (self.alert, self.publish, self.subscriber):
             names_of(entries)
+        try:
+            _ = self.targets
+        except Invalid as error:
+            raise ValueError(str(error)) from None
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        """The logs that are watched."""
+        return targets_of(self, self.watch)
 
     @property
     def takes_notes(self) -> bool:

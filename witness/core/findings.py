@@ -40,6 +40,7 @@ class Kind(StrEnum):
     FEED_REWRITTEN = "feed-rewritten"
     FEED_REFUSES = "feed-refuses"
     NO_LIVE_SOURCE = "no-live-source"
+    WATCH_BEHIND = "watch-behind"
 
     PEER_KEY_ROTATED = "peer-key-rotated"  # news and not a fault, so it is never open
     SUBSCRIBER_GONE = "subscriber-gone"  # likewise

@@ -129,7 +129,7 @@ class Apprise(Channel):
             "notify_type": "success" if ends else tone,
             "keys": _keys(alert),
             "only_to_close": alert["event"] == "superseded",
-            "evidence": [alert] if alert.get("drill") else alert.get("evidence") or [],
+            "evidence": [alert] if alert.get("drill") or alert.get("proof") else alert.get("evidence") or [],
         }
         await self._run({"message": message})
 

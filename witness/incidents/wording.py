@@ -124,6 +124,12 @@ MEANINGS = {
         "`witness peers` gives each cause. Check this machine's network, or add others with "
         "`witness peers suggest`.",
     ),
+    Kind.WATCH_BEHIND: Meaning(
+        "The watches on this log are not keeping up with its entries, or cannot read them.",
+        "That an entry which you watch for may be in the log, with no alert yet.",
+        "That the log is at fault, or that an entry was skipped: reading goes on where it stopped.",
+        "Check the [[watch]], and the log's `url` and `api`. If `once` runs out of time, raise `budget`.",
+    ),
     Kind.PEER_KEY_ROTATED: Meaning(
         "A peer or a feed has rotated its key, and this node has followed. Nothing is wrong.",
         "That the old key and the new both signed the change.",

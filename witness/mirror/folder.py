@@ -8,7 +8,7 @@ import errno
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -114,6 +114,14 @@ class MirrorFolder:
 
     def holds(self, branch: Branch, head: Head | None) -> bool:
         return head is not None and self.root(branch, head.size) == head.root
+
+    @contextmanager
+    def subtrees(self, head: Head) -> Iterator[tree.Subtrees | None]:
+        """Of the branch on the disk that holds `head`, if any. Whoever reads them checks them."""
+        self.load()
+        branch = next((branch for branch in self.branches if self.holds(branch, head)), None)
+        with treefile.opened(self._tree(branch)) if branch else nullcontext() as subtrees:
+            yield subtrees
 
     def has_leaves(self, branch: Branch, stretch: Stretch) -> bool:
         with treefile.opened(self._tree(branch)) as subtrees:

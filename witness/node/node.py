@@ -26,6 +26,7 @@ from witness.system import files
 from witness.system.blocking import in_place, on_thread
 from witness.system.clock import Clock
 from witness.system.http import Http
+from witness.watch import following
 
 _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     registry_poll.jobs,
@@ -38,6 +39,7 @@ _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     outbox.jobs,
     receipts.jobs,
     subscribers.jobs,
+    following.jobs,
 )
 
 

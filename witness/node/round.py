@@ -25,6 +25,7 @@ class Round:
         self._workers = ctx.workers
         self._review = ctx.part(Faults).review
         self._start = start
+        self._has_watches = bool(ctx.config.watch)
         self._faults: list[Exception] = []
 
     async def run(self) -> None:
@@ -50,6 +51,8 @@ class Round:
         await self._stages(Stage.GOSSIP, Stage.COMPARE)
         await workers.cancel(workers.side_work)
         await self._stages(Stage.DELIVER, Stage.PUBLISH)
+        if self._has_watches:  # last, so that no signature waits for entries
+            await self._stages(Stage.WATCH, Stage.DELIVER, Stage.PUBLISH)
         await self._review()
         if self._faults:
             raise self._faults[0]

@@ -78,6 +78,7 @@ def _edition(found: Json, *, runner: bool) -> str:
         [found[name] for name in ("version", "name", "watch_only", "keys", "log_count", "incident_kinds")],
         [[registry["origin"], registry["key"]] for registry in found["registries"]],
         [[log[name] for name in _OF_A_LOG] for log in found["logs"]],
+        found["watches"],
         [[peer[name] for name in of_a_peer] for peer in found["peers"]],
         [[i["id"], i["closed_at"], len(i["evidence"])] for i in found["incidents"] + found["past_incidents"]],
     ]

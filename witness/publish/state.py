@@ -27,7 +27,9 @@ from witness.store.incidents import Incident
 from witness.store.outbox import Owed
 from witness.store.questions import Question
 from witness.store.store import Tx
+from witness.store.watches import Scan
 from witness.system.files import read_text
+from witness.watch import progress
 
 FILE = "state.json"
 FORMAT = "witness-node.state.v2"
@@ -53,6 +55,7 @@ class State(msgspec.Struct, kw_only=True):
     questions: list[_Question]
     alerts: list[Owed]
     values: Json
+    scans: list[Scan] = []
 
     def open_questions(self) -> list[Question]:
         return [
@@ -88,7 +91,9 @@ def digest_of(body: bytes, key: PublicKey) -> bytes:
 def collect(tx: Tx) -> State:
     diverged = tx.incidents.diverged()
     incidents = {i.id: i for i in (*tx.incidents.open(), *diverged, *tx.incidents.closed(_CLOSED_INCIDENTS))}
+    private = tx.matches.owed()
     return State(
+        scans=progress.published(tx),
         retirements=(retirements := tx.logs.retirements()),
         retired_unsigned=[
             head_row(last.head)
@@ -114,7 +119,7 @@ def collect(tx: Tx) -> State:
                 min(o.attempts, 1),
             )
             for o in tx.outbox.all()
-            if o.incident
+            if o.incident and o.incident not in private
         ],
         values=tx.values.public(),
     )

@@ -51,6 +51,8 @@ def merge(published: Published, tx: Tx) -> None:
         tx.values.set(name, value, public=True)
     if newer:
         _take_questions(state, tx)
+        for scan in state.scans:
+            tx.scans.save(scan)
         tx.revisions.next(above=published.rev)
         tx.custody.set(replace(tx.custody.get(), state_rev=published.rev))
 

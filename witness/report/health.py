@@ -25,6 +25,7 @@ from witness.signer.signer import setup_of
 from witness.store.incidents import Incident
 from witness.store.store import Tx
 from witness.system.clock import iso
+from witness.watch.progress import Progress
 
 
 class Concern(StrEnum):
@@ -35,8 +36,10 @@ class Concern(StrEnum):
     JOB_FAILING = "job-failing"
     NOT_POLLING = "not-polling"
     NOT_COUNTERSIGNING = "not-countersigning"
+    WATCH_BEHIND = "watch-behind"
 
     NOTHING_WITNESSED = "nothing-witnessed"
+    WATCH_CATCHING_UP = "watch-catching-up"
     PEER_DIFFERS = "peer-differs"
     NOT_COMPARED = "not-compared"
     NOT_WITNESSED = "not-witnessed"
@@ -52,6 +55,7 @@ class Concern(StrEnum):
 # The headline of each concern that is no outage.
 _RESERVATIONS = {
     Concern.NOTHING_WITNESSED: "Nothing witnessed yet",
+    Concern.WATCH_CATCHING_UP: "Some entries not yet read",
     Concern.PEER_DIFFERS: "A peer differs",
     Concern.NOT_COMPARED: "Compared with nobody",
     Concern.NOT_WITNESSED: "Some logs not yet witnessed",
@@ -99,6 +103,7 @@ class Health:
         self.polls = polls(config, tx)
         serving, absence = _presence(config, tx, process, self.polls)
         self.comparison = Comparison(config, tx, self.watched, running=not absence)
+        self.watches = Progress(config, tx)
         self._past_evidence = [incident for incident in tx.incidents.diverged() if incident.closed_at]
 
         outages = {
@@ -110,6 +115,8 @@ class Health:
         }
         if not (self.incidents or any(outages.values())):  # else those say why
             outages[Concern.NOT_COUNTERSIGNING] = _not_countersigning(config, tx, self.watched)
+        if behind := self.watches.outages:
+            outages[Concern.WATCH_BEHIND] = f"A watched entry may go unnoticed in {some(behind)}"
         found = outages | dict(self._reservations(config, tx, serving=serving or bool(absence)))
         self.concerns = {concern: str(detail) for concern, detail in found.items() if detail}
         levels = [Level.OK, *(each.level for each in self.incidents), *(each.level for each in self.concerns)]
@@ -152,6 +159,8 @@ class Health:
     def _reservations(self, config: Config, tx: Tx, *, serving: bool) -> Iterator[tuple[Concern, str]]:
         if not self.watched.logs:
             yield Concern.NOTHING_WITNESSED, "This node holds no head of any log in its configuration"
+        if delays := self.watches.delays:
+            yield Concern.WATCH_CATCHING_UP, f"The watches have yet to read {some(delays)}"
         if differing := self.comparison.differing:
             yield Concern.PEER_DIFFERS, f"Another history than ours is held by {some(differing)}"
         if alone := self.comparison.uncompared:

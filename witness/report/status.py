@@ -16,6 +16,7 @@ from witness.signer.lines import furthest_countersigned, lost_lines
 from witness.store.logs import LogState
 from witness.store.store import Tx
 from witness.system.clock import iso
+from witness.watch.progress import recent_matches
 
 MAX_LOGS = 200  # in one snapshot
 MAX_INCIDENTS = 200
@@ -63,12 +64,15 @@ def snapshot(
         "incidents": [incident_json(tx, incident) for incident in open_incidents[:MAX_INCIDENTS]],
         "open_questions": tx.questions.count(),
         "alerts_owed": tx.outbox.counts(),
+        "watches": health.watches.rows,
+        "recent_matches": recent_matches(tx),
     }
 
 
 def public_snapshot(config: Config, tx: Tx, process: Process, offset: int = 0, limit: int = MAX_LOGS) -> Json:
     """For anybody."""
     found = snapshot(config, tx, offset, limit, process=process)
+    del found["recent_matches"]
     for log in found["logs"]:
         if (log.get("mirror", {}).get("trouble") or "").startswith(_NO_DISK):
             log["mirror"]["trouble"] = _NO_DISK

@@ -32,6 +32,7 @@ class Stage(Enum):
     UPKEEP = auto()
     PUBLISH = auto()
     DELIVER = auto()
+    WATCH = auto()  # read the entries under the heads that were accepted
 
 
 class Cue(Enum):

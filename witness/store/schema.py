@@ -81,6 +81,14 @@ MIGRATIONS = (
         "ALTER TABLE tips RENAME TO latest_lines",
         """DELETE FROM named_values WHERE name IN ('witness_key', 'released', 'grown-held-back', 'outrun')
             OR name LIKE 'clashing-lines/%'""",
+        f"""CREATE TABLE scans ({_LOG}, part TEXT NOT NULL, body TEXT NOT NULL,
+            PRIMARY KEY (origin, name, part))""",
+        f"""CREATE TABLE matches (id TEXT PRIMARY KEY, {_LOG}, topic TEXT NOT NULL, alerted INTEGER NOT NULL,
+            found_at BIGINT NOT NULL, rev BIGINT NOT NULL, body TEXT NOT NULL)""",
+        "CREATE INDEX matches_by_rev ON matches (rev, alerted)",
+        "CREATE INDEX alerted_matches ON matches (found_at) WHERE alerted = 1",
+        f"""CREATE TABLE floods ({_LOG}, kind TEXT NOT NULL, topic TEXT NOT NULL, body TEXT NOT NULL,
+            PRIMARY KEY (origin, name, kind, topic))""",
     ),
 )
 

@@ -28,6 +28,7 @@ from witness.store.receipts import Receipts
 from witness.store.table import Revisions
 from witness.store.values import Values
 from witness.store.views import Views
+from witness.store.watches import Floods, Matches, Scans
 from witness.system.clock import Clock
 
 T = TypeVar("T")
@@ -60,6 +61,9 @@ class Tx:
         self.outbox = Outbox(*shared)
         self.receipts = Receipts(*shared)
         self.values = Values(*shared)
+        self.scans = Scans(*shared)
+        self.matches = Matches(*shared)
+        self.floods = Floods(*shared)
 
     def after_commit(self, effect: Effect) -> None:
         """Run this on the event loop once the transaction is durable."""
@@ -98,6 +102,11 @@ class Store:
         elif self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return await result
+
+    async def give_way(self, seconds: float) -> None:
+        """Wait until nothing is being written, but no longer than this."""
+        if self._draining and not self._draining.done():
+            await asyncio.wait([self._draining], timeout=seconds)
 
     async def __aenter__(self) -> Self:
         return self

@@ -44,6 +44,7 @@ GAUGES: dict[str, tuple[str, Sequence[str]]] = {
     "log_compared_size": ("The size up to which all who agree have been compared.", _OF_A_LOG),
     "log_compared_others": ("How many others agree.", _OF_A_LOG),
     "log_mirror_size": ("Leaves in our mirror.", _OF_A_LOG),
+    "watch_unread_entries": ("Entries that the watches have yet to read.", ()),
     "peer_agreement": ("1 for the peer's or feed's present state.", ("peer", "agreement")),
     "peer_optional": ("1 for a feed whose silence pages nobody.", ("peer",)),
     "peer_heard_timestamp_seconds": ("When it was last heard; 0 for never.", ("peer",)),
@@ -105,6 +106,7 @@ def _samples(site: Site, found: Json) -> Iterator[Sample]:
             yield "log_countersigned_timestamp_seconds", labels, _seconds(log["countersigned_at"])
         if "mirror" in log:
             yield "log_mirror_size", labels, log["mirror"]["size"]
+    yield "watch_unread_entries", (), sum(watched["unread"] for watched in found["watches"])
     for peer in found["peers"]:
         for agreement in Agreement:
             yield "peer_agreement", [peer["name"], agreement], peer["agreement"] == agreement

@@ -201,6 +201,13 @@ _STATUS = record(
         "incidents": _said(listed(ref("Incident")), "Open ones, gravest first"),
         "open_questions": COUNT,
         "alerts_owed": _said(_COUNTS, "By channel"),
+        "watches": listed(
+            record(
+                _NAMES
+                | {"watches": COUNT, "unread": COUNT, "trouble": _or_null(TEXT)}
+                | {"read_up_to": _said(_or_null(COUNT), "The first new entry that is not read yet")}
+            )
+        ),
     }
 )
 
