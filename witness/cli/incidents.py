@@ -3,14 +3,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import PATH, json_option
+from witness.cli._options import PATH, URL, json_option
 from witness.cli._output import say, say_json, say_table
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
-from witness.core.findings import Level
+from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json, indented
 
 if TYPE_CHECKING:
+    from witness.store.incidents import Incident
     from witness.store.store import Tx
 
 _CLOSED = 200
@@ -23,7 +24,7 @@ all_option = click.option("--all", "closed_too", is_flag=True, help="Include tho
 @json_option
 @click.pass_context
 def command(ctx: click.Context, closed_too: bool, as_json: bool) -> None:
-    """List, show and resolve incidents."""
+    """List, show, explain and resolve incidents."""
     if ctx.invoked_subcommand is None:
         ctx.invoke(list_incidents, closed_too=closed_too, as_json=as_json)
 
@@ -78,7 +79,7 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
         running_config(), lambda tx: (found := tx.incidents.get(id)) and incident_json(tx, found)
     )
     if not incident:
-        raise LocalError(f"there is no incident {printable(id)}. See `witness incidents list --all`.")
+        raise _unknown(id)
     if save:
         if not incident["evidence"]:
             raise LocalError(f"incident {id} is {incident['level']}; only a diverged one has evidence.")
@@ -94,15 +95,68 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
         ("It covers", incident["covers_size"] and f"conflicting heads up to size {incident['covers_size']}"),
         ("Repeats", incident["repeats"] and f"{incident['repeats']} more times"),
         ("Detail", incident["detail"]),
+        ("Difference", incident["explanation"] and incident["explanation"]["summary"]),
         ("What happened", meaning.happened),
         ("It proves", meaning.proves),
         ("It does not prove", meaning.does_not_prove),
         ("What to do", None if incident["closed_at"] and not incident["former_key"] else meaning.next),
         ("Evidence", incident["evidence"] and (f"saved as {save}" if save else "save it with --save FILE")),
+        ("More", incident["kind"] == Kind.SPLIT_VIEW and f"witness incidents explain {id}"),
     ):
         if text:
             say(f"{label + ':':<19}{text}")
     return None
+
+
+def _unknown(id: str) -> LocalError:
+    return LocalError(f"there is no incident {printable(id)}. See `witness incidents list --all`.")
+
+
+@command.command("explain")
+@click.argument("id")
+@click.option("--url", type=URL, help="Also read from this other address of the log, such as a replica.")
+@click.option("--offline", is_flag=True, help="Show only what was kept. It needs no key, and asks nobody.")
+@json_option
+def explain(id: str, url: str | None, offline: bool, as_json: bool) -> int:
+    """Show where a fork's branches part, what differs, and which branch the log keeps.
+
+    It asks the log for its newest head, a consistency proof and its entries. It exits 3 if that does not
+    decide whether the log still extends our last head.
+    """
+    from witness.cli._explanation import say_explanation
+    from witness.cli._node import read_store, running_config, with_node
+    from witness.cli._progress import progress_bars
+    from witness.explain import asking, explaining
+    from witness.explain.account import account
+
+    if url and offline:
+        raise click.UsageError("--offline asks nobody, so it takes no --url")
+    config = running_config()
+    incident, fork = read_store(
+        config, lambda tx: (forked := _fork(tx, id), explaining.kept_fork(tx, forked))
+    )
+    found: Json
+    if offline:
+        found = account(fork, explaining.format_of(config, incident.log)) | {"now": None, "troubles": []}
+    else:
+        with progress_bars() as progress:
+            found = with_node(config, lambda ctx: asking.ask(ctx, incident, url, progress))
+    found = {"id": id} | incident.log.json() | found
+    if as_json:
+        say_json(found)
+    else:
+        say_explanation(found, incident.log, is_open=incident.closed_at is None)
+    return 0 if offline or found["now"]["extends_our_head"] is not None else Level.OUTAGE.exit_code
+
+
+def _fork(tx: "Tx", id: str) -> "Incident":
+    if not (incident := tx.incidents.get(id)):
+        raise _unknown(id)
+    if incident.kind is not Kind.SPLIT_VIEW or not tx.incidents.evidence_of(id):
+        raise LocalError(
+            f"incident {id} is {incident.kind}; only a proved fork has branches. See `witness incidents show {id}`."
+        )
+    return incident
 
 
 @command.command("resolve")

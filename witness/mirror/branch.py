@@ -23,6 +23,8 @@ class Branch(msgspec.Struct):
     confirmed: Position = Position()  # a signed head had the root at this size
     breaks: list[Flaw] = []  # in order
     doubt: Doubt | None = None
+    rows_end: int = 0  # in its file of rows
+    confirmed_rows_end: int = 0
 
     def note(self, flaw: Flaw) -> None:
         if flaw.row:
@@ -50,6 +52,7 @@ class Branch(msgspec.Struct):
     def rewind(self) -> None:
         """Forget the rows that no head has confirmed."""
         self.read, size, doubt = self.confirmed, self.confirmed.size, self.doubt
+        self.rows_end = self.confirmed_rows_end
         self.breaks = [flaw for flaw in self.breaks if flaw.before.size < size]
         if doubt:
             self.doubt = Doubt(doubt.start, min(doubt.end, size), doubt.detail)

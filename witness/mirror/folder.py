@@ -1,4 +1,4 @@
-"""The files of one log's mirror: a tree for each branch, and a cursor that lists them.
+"""The files of one log's mirror: a tree and the rows of each branch, and a cursor that lists them.
 
 Nothing here is synced to the disk, which would hold up the store's own writes. Instead nothing
 here is believed: the cursor has a checksum, and every proof is verified before it is given out.
@@ -21,7 +21,7 @@ from witness.core.jsontext import load_object
 from witness.core.judge import Proof
 from witness.core.merkle import verify_consistency
 from witness.evidence.chain import ChainBroken
-from witness.mirror import treefile
+from witness.mirror import rowfile, treefile
 from witness.mirror.branch import Branch
 from witness.mirror.reading import Flaw, Stretch
 from witness.mirror.rest import Rest
@@ -77,9 +77,9 @@ class MirrorFolder:
         self._folder.mkdir(parents=True, exist_ok=True)
         with locked(self._folder / "lock", wait=False):
             self.load()
-            listed = set(map(self._tree, self.branches))
+            listed = {branch.name for branch in self.branches}
             for path in self._folder.iterdir():
-                if path.suffix == ".tree" and path not in listed:
+                if path.suffix in (".tree", ".rows") and path.stem not in listed:
                     path.unlink(missing_ok=True)
             self._writing = True
             try:
@@ -94,13 +94,17 @@ class MirrorFolder:
     def drop(self, branch: Branch) -> None:
         """It needs no lock: a branch without its tree is passed over at the next `load`."""
         self.branches[:] = [other for other in self.branches if other is not branch]
-        with suppress(OSError):
-            self._tree(branch).unlink()
+        for path in self.files(branch):
+            with suppress(OSError):
+                path.unlink()
 
     def append(self, branch: Branch, stretch: Stretch) -> None:
         if shutil.disk_usage(self._folder).free < RESERVED_DISK:
             raise OSError(errno.ENOSPC, f"the disk has less than {RESERVED_DISK >> 20} MiB free")
         treefile.append(self._tree(branch), branch.read.size, stretch.leaves)
+        if stretch.rows:
+            path, log = self.files(branch)[1], self._folder.name
+            branch.rows_end = rowfile.append(path, branch.rows_end, branch.read.size, log, stretch.rows)
         branch.read = stretch.end
         for flaw in stretch.flaws:
             branch.note(flaw)
@@ -160,6 +164,10 @@ class MirrorFolder:
             )
         self.drop(branch)
         return None
+
+    def files(self, branch: Branch) -> tuple[Path, Path]:
+        """Its tree, and its rows."""
+        return self._tree(branch), self._folder / f"{branch.name}.rows"
 
     def _tree(self, branch: Branch) -> Path:
         return self._folder / f"{branch.name}.tree"

@@ -186,7 +186,7 @@ class Mirror:
     def _confirm(self, branch: Branch, keep: Head | None) -> Branch:
         """Make it the current branch, and drop any whose confirmed leaves it has too."""
         folder = self._folder
-        branch.confirmed = branch.read
+        branch.confirmed, branch.confirmed_rows_end = branch.read, branch.rows_end
         folder.rest.mismatch = None
         folder.branches.sort(key=lambda other: other is not branch)
         for other in folder.branches[1:]:

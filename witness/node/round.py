@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from witness.incidents.faults import Faults
 from witness.runtime.context import Context
-from witness.runtime.jobs import Stage
+from witness.runtime.jobs import Cue, Stage
 
 # The next stage begins after this many seconds, and side work goes on beside it. Peers and feeds come before the
 # poll, since a peer may know of a twin, and either may show that the head which we would sign is on a fork.
@@ -24,6 +24,7 @@ class Round:
     def __init__(self, ctx: Context, start: Callable[[Stage], None]) -> None:
         self._workers = ctx.workers
         self._review = ctx.part(Faults).review
+        self._listeners = ctx.listeners
         self._start = start
         self._has_watches = bool(ctx.config.watch)
         self._faults: list[Exception] = []
@@ -51,11 +52,25 @@ class Round:
         await self._stages(Stage.GOSSIP, Stage.COMPARE)
         await workers.cancel(workers.side_work)
         await self._stages(Stage.DELIVER, Stage.PUBLISH)
+        if await self._has_news(Stage.EXPLAIN):
+            await self._stages(Stage.DELIVER, Stage.PUBLISH)
         if self._has_watches:  # last, so that no signature waits for entries
             await self._stages(Stage.WATCH, Stage.DELIVER, Stage.PUBLISH)
         await self._review()
         if self._faults:
             raise self._faults[0]
+
+    async def _has_news(self, stage: Stage) -> bool:
+        """Run a stage to its end, which the budget bounds. Whether it has anything to alert or to publish."""
+        cues: list[Cue] = []
+        self._listeners.append(cues.append)
+        try:
+            self._start(stage)
+            await self._workers.idle()
+        finally:
+            self._listeners.remove(cues.append)
+        self._faults += self._workers.faults.values()
+        return Cue.INCIDENTS in cues
 
     async def _stages(self, *stages: Stage) -> None:
         workers = self._workers

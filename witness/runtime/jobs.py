@@ -32,6 +32,7 @@ class Stage(Enum):
     UPKEEP = auto()
     PUBLISH = auto()
     DELIVER = auto()
+    EXPLAIN = auto()  # read a fork's branches, once its first alert has left
     WATCH = auto()  # read the entries under the heads that were accepted
 
 
