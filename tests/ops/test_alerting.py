@@ -55,7 +55,7 @@ async def test_min_level_keeps_outages_from_a_pager(world, hook):
     node.network.cut.clear()
     fork(world.registry)
     await after(world, node, 3600)
-    assert hook.events == [("opened", "split-view")]
+    assert hook.events == [("opened", "split-view"), ("explained", "split-view")]
 
 
 async def test_a_watch_only_node_raises_the_alarm_and_countersigns_nothing(world, hook):
@@ -63,7 +63,7 @@ async def test_a_watch_only_node_raises_the_alarm_and_countersigns_nothing(world
     await node.run()
     fork(world.registry)
     await after(world, node, 30)
-    assert hook.events == [("opened", "split-view")]
+    assert hook.events == [("opened", "split-view"), ("explained", "split-view")]
     assert hook.bodies[0]["evidence"] == await node.evidence() != []
     published = [path.read_text() for path in node.config.node.public_dir.rglob("*.json*")]
     assert published
@@ -130,7 +130,7 @@ async def test_what_leaves_the_configuration_leaves_nothing_open(world, hook):
     fork(world.registry)
     hook.status = 503
     await after(world, node, 30)
-    assert (await node.status())["alerts_owed"] == {"webhook-1": 2}
+    assert (await node.status())["alerts_owed"] == {"webhook-1": 3}
     before, node.config = node.config, replace(node.config, alert=(), publish=())
     await node.start()
     await node.run()
@@ -154,5 +154,11 @@ async def test_a_registry_that_keeps_the_other_branch_is_never_signed_again(worl
     for _ in range(2):
         await after(world, node, 30)
     assert await node.kinds() == ["split-view"]
-    assert [event for event, kind in hook.events if kind == "split-view"] == ["opened", "resolved", "opened"]
+    assert [event for event, kind in hook.events if kind == "split-view"] == [
+        "opened",
+        "explained",
+        "resolved",
+        "opened",
+        "explained",
+    ]
     assert await node.last() == ours

@@ -30,6 +30,7 @@ INCIDENT = {
     "closed_at": None,
     "resolution": None,
     "repeats": 0,
+    "explanation": None,
     "evidence": [{"format": "witness-node.evidence.v1"}],
 }
 

@@ -17,6 +17,7 @@ from witness.incidents.lifecycle import (
     report_fence,
     report_privately,
     restate,
+    tell_explained,
     tell_new_channels,
     withheld,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "report_fence",
     "report_privately",
     "restate",
+    "tell_explained",
     "tell_new_channels",
     "withheld",
 ]

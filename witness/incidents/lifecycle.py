@@ -162,6 +162,14 @@ def announce(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
     _save(ctx, tx, _tell(ctx, tx, incident, event, again=True), event)
 
 
+def tell_explained(ctx: Context, tx: Tx, incident: Incident) -> None:
+    """The channels that heard of a fork hear what its branches hold."""
+    explained = replace(incident, detail=(tx.explanations.brief(incident.id) or {})["summary"])
+    for channel in incident.told:
+        _owe(ctx, tx, channel, explained, "explained", tx.now)
+    ctx.cue(Cue.INCIDENTS, tx)
+
+
 def keep_keys(ctx: Context, tx: Tx, origin: str) -> None:
     """Evidence is checked with the log's key, which may leave the configuration."""
     if keys := evidence_keys(ctx, tx, origin):
@@ -246,6 +254,7 @@ def incident_json(tx: Tx, incident: Incident) -> Json:
     found = described(incident)
     if incident.level is Level.DIVERGED:
         found["evidence"] = tx.incidents.evidence_of(incident.id)
+        found["explanation"] = tx.explanations.brief(incident.id)
     elif incident.kind in _PRIVATE and incident.closed_at is None:
         cause = tx.values.get(f"{_CAUSE}{incident.kind}/{incident.subject}")
         found["detail"] += f"; {cause}" if cause else ""
@@ -270,6 +279,7 @@ def described(incident: Incident) -> Json:
         "covers_size": incident.covers if resolved_fork else None,
         "former_key": incident.former_key,
         "evidence": [],
+        "explanation": None,
     }
 
 

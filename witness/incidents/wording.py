@@ -238,6 +238,12 @@ _ENDINGS = {
         "That its cause has gone.",
         "See the graver incident.",
     ),
+    "explained": Meaning(
+        "This node has read what it can of the fork's two branches.",
+        "Where they part and what the listed entries say, by hashes that lead to the log's signed heads.",
+        "Which branch is true, or whose a handle is. That an entry was dropped or changed is this node's reading.",
+        "Run `witness incidents explain` with the incident's id, for the entries and for which branch the log keeps.",
+    ),
     "repeated": Meaning(
         "More evidence has arrived of misbehaviour that the operator has already resolved.",
         "The same misbehaviour again. Somebody still holds or serves the conflicting heads.",
@@ -266,7 +272,7 @@ def meaning_of(incident: Json) -> Meaning:
 
 
 def compose(event: str, incident: Json, node_name: str, public_url: str | None) -> Json:
-    """`event` is opened, escalated, recovered, resolved, superseded, repeated, former-key or notice."""
+    """`event` is opened, escalated, recovered, resolved, superseded, explained, repeated, former-key or notice."""
     kind = Kind(incident["kind"])
     where = " ".join(
         printable(incident[key], 80) for key in ("registry", "log", "subject") if incident.get(key)
@@ -321,7 +327,7 @@ def some(names: Sequence[str]) -> str:
 
 def drill(at: str, node_name: str, public_url: str | None) -> Json:
     """It has an alert's shape, but a level and a kind on which no program would act."""
-    incident: Json = dict.fromkeys(("registry", "log", "subject", "closed_at", "resolution"))
+    incident: Json = dict.fromkeys(("registry", "log", "subject", "closed_at", "resolution", "explanation"))
     incident |= {
         "id": "drill",
         "level": Level.OK,

@@ -43,6 +43,7 @@ class Stretch:
     start: Position
     end: Position
     leaves: list[bytes]
+    rows: list[Json]  # one for each leaf
     flaws: list[Flaw]
     cut: bool = False  # it ends before a row that the page leaves out
 
@@ -92,7 +93,7 @@ async def _resume(client: RegistryClient, log: str, start: Position) -> Page | N
 
 
 def _check(log: str, page: Page, start: Position, size: int) -> Stretch:
-    at, leaves, flaws = start, [], []
+    at, leaves, rows, flaws = start, [], [], []
     for row in page.rows:
         if at.size == size:
             break
@@ -105,8 +106,9 @@ def _check(log: str, page: Page, start: Position, size: int) -> Stretch:
             flaws.append(flaw)
         if not flaw or _is_hash(served):
             leaves.append(row_leaf(row["hash"]))
+            rows.append(row)
             at = Position(at.size + 1, row["id"], row["hash"])
-    return Stretch(start, at, leaves, flaws, page.selection and at.size < size)
+    return Stretch(start, at, leaves, rows, flaws, page.selection and at.size < size)
 
 
 def _flaw_of(log: str, row: Json, before: Position) -> Flaw | None:

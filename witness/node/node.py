@@ -8,6 +8,7 @@ from witness.compare import peers, pinned, reconcile
 from witness.config.schema import Config
 from witness.core.errors import Invalid, LocalError
 from witness.evidence.pins import Pins
+from witness.explain import explaining
 from witness.incidents import outbox
 from witness.incidents.channels import channels
 from witness.incidents.unstored import Unstored
@@ -39,6 +40,7 @@ _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     outbox.jobs,
     receipts.jobs,
     subscribers.jobs,
+    explaining.jobs,
     following.jobs,
 )
 

@@ -80,7 +80,10 @@ def _edition(found: Json, *, runner: bool) -> str:
         [[log[name] for name in _OF_A_LOG] for log in found["logs"]],
         found["watches"],
         [[peer[name] for name in of_a_peer] for peer in found["peers"]],
-        [[i["id"], i["closed_at"], len(i["evidence"])] for i in found["incidents"] + found["past_incidents"]],
+        [
+            [i["id"], i["closed_at"], len(i["evidence"]), (i["explanation"] or {}).get("summary")]
+            for i in found["incidents"] + found["past_incidents"]
+        ],
     ]
     return sha256(dumps(news)).hexdigest()[:32]
 

@@ -78,6 +78,8 @@ MIGRATIONS = (
         "CREATE INDEX gap_lines ON lines (origin) WHERE status = 'gap'",
         """CREATE TABLE receipts (origin TEXT NOT NULL, day TEXT NOT NULL, rev BIGINT NOT NULL,
             text BLOB NOT NULL, PRIMARY KEY (origin, rev))""",
+        """CREATE TABLE explanations (incident TEXT PRIMARY KEY, tried_at BIGINT NOT NULL, inputs TEXT NOT NULL,
+            complete INTEGER NOT NULL, brief TEXT NOT NULL, branches BLOB NOT NULL)""",
         "ALTER TABLE tips RENAME TO latest_lines",
         """DELETE FROM named_values WHERE name IN ('witness_key', 'released', 'grown-held-back', 'outrun')
             OR name LIKE 'clashing-lines/%'""",

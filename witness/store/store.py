@@ -17,6 +17,7 @@ from typing import Any, Self, TypeVar
 from witness.core.errors import LocalError
 from witness.store.custody import CustodyRow
 from witness.store.driver import Connection
+from witness.store.explanations import Explanations
 from witness.store.heads import Heads
 from witness.store.incidents import Incidents
 from witness.store.lines import LatestLines, Lines
@@ -58,6 +59,7 @@ class Tx:
         self.marks = Marks(*shared)
         self.chains = Chains(*shared)
         self.incidents = Incidents(*shared)
+        self.explanations = Explanations(*shared)
         self.outbox = Outbox(*shared)
         self.receipts = Receipts(*shared)
         self.values = Values(*shared)

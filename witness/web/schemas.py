@@ -90,6 +90,27 @@ _EVIDENCE = {
     ]
 }
 
+_ENTRY = record({"index": COUNT, "leaf_hash": HASH, "who": _or_null(TEXT), "text": TEXT})
+_CHANGES = ("dropped", "changed", "reordered", "added")
+_BRANCH = {"name": TEXT, "ours": FLAG, "tree_size": COUNT, "root": HASH, "entry_count": COUNT}
+_EXPLANATION = record(
+    {
+        "common": _said(_or_null(COUNT), "How many leading entries the branches share"),
+        "common_at_least": COUNT,
+        "common_at_most": COUNT,
+        "compared": FLAG,
+        "complete": FLAG,
+        "summary": TEXT,
+        "counts": _or_null(record(dict.fromkeys(_CHANGES, COUNT))),
+        "changes": listed(
+            record({"change": one_of(*_CHANGES), "before": _or_null(_ENTRY), "after": _or_null(_ENTRY)})
+        ),
+        "branches": listed(record(_BRANCH | {"entries": listed(_ENTRY)})),
+        "proved": listed(TEXT),
+        "not_proved": listed(TEXT),
+    }
+)
+
 _INCIDENT = record(
     {
         "id": TEXT,
@@ -108,6 +129,9 @@ _INCIDENT = record(
         ),
         "former_key": _said(FLAG, "Its evidence rests on a key that was given up, and halts nothing"),
         "evidence": listed(ref("Evidence")),
+        "explanation": _said(
+            _or_null(_EXPLANATION), "Of a fork. It quotes the log's entries: treat them as text"
+        ),
     }
 )
 
