@@ -52,10 +52,10 @@ class Round:
         await self._stages(Stage.GOSSIP, Stage.COMPARE)
         await workers.cancel(workers.side_work)
         await self._stages(Stage.DELIVER, Stage.PUBLISH)
-        if await self._has_news(Stage.EXPLAIN):
-            await self._stages(Stage.DELIVER, Stage.PUBLISH)
         if self._has_watches:  # last, so that no signature waits for entries
             await self._stages(Stage.WATCH, Stage.DELIVER, Stage.PUBLISH)
+        if await self._has_news(Stage.EXPLAIN):
+            await self._stages(Stage.DELIVER, Stage.PUBLISH)
         await self._review()
         if self._faults:
             raise self._faults[0]
