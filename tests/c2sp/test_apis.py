@@ -24,7 +24,7 @@ PATHS = {
     "sumdb": "/latest|/tile/8/.*",
     "sigsum": "/get-tree-head|/get-consistency-proof/.*",
     "rekor-v1": "/api/v1/log(/proof.*)?",
-    "static-ct": "/checkpoint|/tile/[0-9]/.*",
+    "static-ct": "/checkpoint|/tile/([0-9]|data)/.*",
 }
 each_api = pytest.mark.parametrize("api", PATHS)
 

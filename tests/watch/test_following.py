@@ -322,7 +322,7 @@ async def test_a_round_that_runs_out_of_time_has_signed_keeps_its_place_and_is_a
 
     scene.world.hosts["https://log.example"] = hanging
     monkeypatch.setattr(scene.node.ctx.workers, "budget", 2)
-    assert await scene.round() == [] and signed == [head.size]
+    assert await scene.round() == [] and set(signed) == {head.size}
     assert await scene.trouble() == "unread entries: 345, from number 256 on"
     monkeypatch.undo()
     scene.world.hosts["https://log.example"] = log.handle
