@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import msgspec
+
 from witness.core.jsontext import Json, dumps
 from witness.f916.rows import hashed_part
 
@@ -26,7 +28,7 @@ class Page(NamedTuple):
 
 def append(path: Path, at: int, first: int, log: str, rows: Sequence[Json]) -> int:
     """Add a page in place of whatever stood after `at` bytes. Gives where the file ends."""
-    body = zlib.compress(b"\n".join(dumps(_kept_part(log, row)) for row in rows), 1)
+    body = zlib.compress(_lines([_kept_part(log, row) for row in rows]), 1)
     with path.open("ab") as file:
         if file.tell() != at:
             at = at if file.tell() > at else 0  # a file that has lost its end begins again
@@ -34,12 +36,20 @@ def append(path: Path, at: int, first: int, log: str, rows: Sequence[Json]) -> i
         return at + file.write(_HEADER.pack(first, len(rows), len(body)) + body)
 
 
+def _lines(rows: list[Json]) -> bytes:
+    try:
+        return msgspec.json.Encoder().encode_lines(rows)[:-1]
+    except UnicodeEncodeError:  # a lone surrogate, which only the slower writer can escape
+        return b"\n".join(map(dumps, rows))
+
+
 def _kept_part(log: str, row: Json) -> Json:
     """No hash covers the id and the handle."""
-    handle = row.get("citizen")
-    return (
-        hashed_part(log, row) | {"id": row["id"]} | ({"citizen": handle[:64]} if type(handle) is str else {})
-    )
+    kept = hashed_part(log, row)
+    kept["id"] = row["id"]
+    if type(handle := row.get("citizen")) is str:
+        kept["citizen"] = handle[:64]
+    return kept
 
 
 def pages(file: BinaryIO) -> list[Page]:
