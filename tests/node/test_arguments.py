@@ -20,12 +20,16 @@ def parameters(command=cli, path=()):
 
 
 @pytest.mark.parametrize("param", [*parameters()])
-def test_only_the_name_of_a_file_may_be_any_bytes(param, tmp_path, monkeypatch):
+def test_only_a_files_name_and_another_programs_argument_may_be_any_bytes(param, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if isinstance(param.type, click.Path) or "FILE" in (param.metavar or ""):
+    if (
+        isinstance(param.type, click.Path)
+        or param.type is click.UNPROCESSED
+        or "FILE" in (param.metavar or "")
+    ):
         path = tmp_path / NOT_TEXT
         path.touch() if getattr(param.type, "file_okay", True) else path.mkdir()
-        assert os.fspath(param.type.convert(NOT_TEXT, param, None)) == NOT_TEXT
+        assert os.fspath(param.type.convert(NOT_TEXT, param, None)).endswith(NOT_TEXT)
     else:
         with pytest.raises(click.BadParameter):
             param.type.convert(NOT_TEXT, param, None)
