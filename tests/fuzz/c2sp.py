@@ -17,6 +17,7 @@ from tests.fuzz.scene import (
     SCENE,
 )
 from tests.fuzz.table import target
+from tests.support.subtrees import subtree_request
 from witness.c2sp import checker
 from witness.c2sp.cosign import MlDsaCosigner
 from witness.c2sp.fields import b64, read_utf8
@@ -27,6 +28,7 @@ from witness.c2sp.note import SignedNote
 from witness.c2sp.policy import Policy
 from witness.c2sp.proof import TlogProof
 from witness.c2sp.protocol import AddCheckpoint
+from witness.c2sp.subtree import SignSubtree
 from witness.c2sp.tiles import TilesClient
 from witness.c2sp.untiled import RekorClient, SigsumClient
 from witness.catalog.files import read_logs
@@ -181,3 +183,10 @@ def file_of_logs(data):
         entry.url for entry in entries if entry.url
     ]
     return entries
+
+
+@target(lambda: [bytes(subtree_request(SCENE.log, 0, 3, SCENE.log.note()))])
+def sign_subtree(data):
+    request = SignSubtree.parse(data)
+    assert SignSubtree.parse(bytes(request)) == request
+    return request.subtree.is_in(request.note.checkpoint.size, request.note.checkpoint.root, request.proof)
