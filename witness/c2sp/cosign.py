@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 
 from witness.c2sp.checkpoint import Checkpoint
-from witness.c2sp.keys import KeyType, VerifierKey, cosignature_message, subtree_message
+from witness.c2sp.keys import KeyType, VerifierKey, cosignature_message, span_message, subtree_message
 from witness.core.ed25519 import Signer
+from witness.core.subtree import Subtree
 
 
 class Cosigner(ABC):
@@ -42,3 +43,8 @@ class MlDsaCosigner(Cosigner):
 
     def _sign(self, checkpoint: Checkpoint, time: int) -> bytes:
         return self._private.sign(subtree_message(self.key.name, checkpoint, time))
+
+    def cosign_subtree(self, origin: str, subtree: Subtree) -> str:
+        """Its time is zero, since it does not say that this is the newest that we have seen."""
+        message = span_message(self.key.name, 0, origin, subtree.start, subtree.end, subtree.root)
+        return self.key.line(bytes(8) + self._private.sign(message))

@@ -134,10 +134,13 @@ def cosignature_message(checkpoint: Checkpoint, time: int) -> bytes:
 
 def subtree_message(name: str, checkpoint: Checkpoint, time: int) -> bytes:
     """What type 0x06 signs, for the whole tree. It does not cover extension lines."""
-    span = bytes(8) + checkpoint.size.to_bytes(8)
-    return b"".join(
-        (b"subtree/v1\n\0", _sized(name), time.to_bytes(8), _sized(checkpoint.origin), span, checkpoint.root)
-    )
+    return span_message(name, time, checkpoint.origin, 0, checkpoint.size, checkpoint.root)
+
+
+def span_message(name: str, time: int, origin: str, start: int, end: int, root: bytes) -> bytes:
+    """What type 0x06 signs, for the leaves from `start` up to `end`."""
+    span = start.to_bytes(8) + end.to_bytes(8)
+    return b"".join((b"subtree/v1\n\0", _sized(name), time.to_bytes(8), _sized(origin), span, root))
 
 
 def _sized(text: str) -> bytes:

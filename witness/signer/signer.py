@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from witness.c2sp.checkpoint import Checkpoint
+from witness.c2sp.subtree import SignSubtree
 from witness.config.schema import Config
 from witness.core.custody import Position, Provenance
 from witness.core.ed25519 import PublicKey
@@ -16,7 +17,7 @@ from witness.core.head import Head, LogId, Note, Stamp
 from witness.core.judge import Behind, Proof, Unproven
 from witness.evidence.pins import Pins
 from witness.keys import Identity
-from witness.signer import chain, copies, keys, merge, origins
+from witness.signer import chain, copies, keys, merge, origins, subtrees
 from witness.signer.custodian import Custodian
 from witness.signer.fence import Fence, Open, Setup, Stopped, answers_pushes, fence
 from witness.signer.journalfile import JournalFile
@@ -140,6 +141,11 @@ class Signer:
         if self._identity.rotations:
             keys.note_use(tx, self._identity, self._identity.key_at(tx.now))
         return "".join([each.cosign(checkpoint, tx.now // 1000) for each in self._identity.cosigners(tx.now)])
+
+    def cosign_subtree(self, tx: Tx, request: SignSubtree) -> Unreleased | subtrees.Withheld:
+        log, _ = self._pins.locate(request.note.checkpoint.origin)
+        _check_against_mark(tx, tx.logs.get(log), log)
+        return subtrees.cosign(tx, request, self._identity, self._pins, self.setup)
 
     def _batch(self, tx: Tx) -> int:
         return tx.custody.batch(self._releaser.released.position)
