@@ -1,4 +1,4 @@
-"""The routes of a C2SP witness (c2sp.org/tlog-witness): the one place where a push becomes a status."""
+"""The routes of a C2SP witness (c2sp.org/tlog-witness): the one place where an outcome becomes a status."""
 
 import asyncio
 import math
@@ -9,20 +9,30 @@ from aiohttp import web
 from witness.c2sp.heads import BadEmptyTree
 from witness.c2sp.protocol import MAX_REQUEST, SIZE_TYPE
 from witness.core.errors import BadSignature, Invalid, UnknownLog
+from witness.intake import subtrees
 from witness.intake.pushes import Conflict, Cosigned, Inconsistent, NotSigning, OverQuota, Pushes
 from witness.intake.tlogs import Tlogs
-from witness.web.site import SITE, Refusal, body_of, context, json_answer
+from witness.signer.subtrees import Withheld
+from witness.web.site import SITE, Refusal, Site, admit, body_of, context, json_answer
 
 routes = web.RouteTableDef()
 
 _TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 _STATUSES = {UnknownLog: 404, BadSignature: 403, BadEmptyTree: 422}
 _START_WAIT = 5.0  # a log that is refused may stay away for long, so a starting node lets it wait
+_WITHHELD = {
+    Withheld.FENCED: (503, "the witness is not signing; see /v1/status"),
+    Withheld.NO_KEY: (404, "this witness signs no subtrees, since it makes no ML-DSA-44 cosignatures"),
+    Withheld.HALTED: (422, "this log is retired, or halted by evidence of misbehaviour; see /v1/evidence"),
+    Withheld.NOT_OURS: (
+        403,
+        "the witness holds no record of that checkpoint; use the newest that it cosigned",
+    ),
+    Withheld.UNPROVEN: (422, "the proof does not lead from the subtree to the checkpoint"),
+}
 
 
-@routes.post("/add-checkpoint")
-async def add_checkpoint(request: web.Request) -> web.Response:
-    site, body = request.app[SITE], await body_of(request, MAX_REQUEST)
+async def _require_cosigning(site: Site) -> None:
     if not site.ready.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(site.ready.wait(), _START_WAIT)
@@ -30,6 +40,12 @@ async def add_checkpoint(request: web.Request) -> web.Response:
         raise Refusal(503, "the witness is starting", {"Retry-After": "5"})
     if site.ctx.config.node.watch_only or site.ctx.config.node.publish_first:
         raise Refusal(503, "this node takes no pushes: it runs with watch_only or publish_first")
+
+
+@routes.post("/add-checkpoint")
+async def add_checkpoint(request: web.Request) -> web.Response:
+    site, body = request.app[SITE], await body_of(request, MAX_REQUEST)
+    await _require_cosigning(site)
     pushes = site.ctx.part(Pushes)
     answer = await _answer(pushes, body)
     pushes.answers[answer.status] += 1
@@ -53,6 +69,21 @@ async def _answer(pushes: Pushes, body: bytes) -> web.Response:
         case OverQuota(qpd, wait):
             error_text = f"this log may grow {qpd:,} times a day"
             return json_answer({"error": error_text}, 429, {"Retry-After": str(math.ceil(wait))})
+
+
+@routes.post("/sign-subtree")
+async def sign_subtree(request: web.Request) -> web.Response:
+    site, body = request.app[SITE], await body_of(request, MAX_REQUEST)
+    admit(request, "subtree")  # all that a request needs is public, so anybody can make us sign
+    await _require_cosigning(site)
+    try:
+        outcome = await subtrees.sign_subtree(site.ctx, body)
+    except Invalid as error:
+        raise Refusal(_STATUSES.get(type(error), 400), str(error)) from None
+    if isinstance(outcome, Withheld):
+        status, text = _WITHHELD[outcome]
+        raise Refusal(status, text, {"Retry-After": "30"} if status == 503 else None)
+    return web.Response(body=outcome.encode(), headers=_TEXT)
 
 
 @routes.get("/{origin_hash:[0-9a-f]{64}}/checkpoint")
