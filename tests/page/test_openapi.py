@@ -8,6 +8,7 @@ from openapi_spec_validator import validate
 
 from tests.support.command import wait_for
 from tests.support.gossip import message
+from tests.support.subtrees import subtree_request
 from tests.support.witnesses import http
 from witness.c2sp.checkpoint import origin_hash
 from witness.core.ed25519 import PrivateKey
@@ -84,7 +85,9 @@ def test_a_running_node_answers_as_described(witnesses):
     ask(409, "/add-checkpoint", body=bytes(log.request(0)))
     ask(403, "/add-checkpoint", body=bytes(SimLog().request(0)))
     ask(404, "/add-checkpoint", body=bytes(SimLog("other.example").request(0)))
-    ask(200, "/{origin_hash}/checkpoint", monitor)
+    cosigned = ask(200, "/{origin_hash}/checkpoint", monitor)
+    ask(200, "/sign-subtree", body=bytes(subtree_request(log, 0, 1, cosigned)))
+    ask(403, "/sign-subtree", body=bytes(subtree_request(log, 0, 1, log.note())))
     ask(200, "/v1/heads", body=head_json(first))
     ask(202, "/v1/heads", body=head_json(registry.sign(first.log.name, 99, bytes(32))))
     body, headers = message(bob, node.key, Clock().now(), heads=[head_json(first)])

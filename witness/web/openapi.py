@@ -167,6 +167,20 @@ _POST = {
         *(_parameter("header", name, *about, required=True) for name, about in _SIGNED_BY.items()),
         requestBody=_body(ref("Message")),
     ),
+    "/sign-subtree": _operation(
+        "signSubtree",
+        "Ask for a cosignature of a subtree of a checkpoint that we cosigned (c2sp.org/tlog-witness)",
+        _POSTED
+        | {
+            200: _answer("The ML-DSA-44 cosignature line", TEXT, _PLAIN),
+            400: _refusal("It is malformed, or the range is no subtree of the checkpoint"),
+            403: _refusal("The checkpoint lacks our cosignature, or we hold no record of it"),
+            404: _refusal("The log is unknown, or this witness makes no ML-DSA-44 cosignatures"),
+            422: _refusal("The proof fails, or the log is halted or retired"),
+            503: _refusal("The witness is starting, is not signing, or cannot use its store or its key"),
+        },
+        requestBody=_body(TEXT, _PLAIN),
+    ),
     "/add-checkpoint": _operation(
         "addCheckpoint",
         "Ask for cosignatures of a checkpoint (c2sp.org/tlog-witness)",
