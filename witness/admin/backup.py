@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from witness.admin import inspection
 from witness.config.schema import Config
 from witness.core.errors import LocalError
+from witness.keys.bastion import BASTION_KEY_FILE
 from witness.keys.history import copies
 from witness.keys.sources import KEY_FILE, FileSource, source_of
 from witness.node.node import has_files, no_record
@@ -37,6 +38,8 @@ def back_up(config: Config, path: Path, target: Path, *, with_key: bool) -> list
         raise no_record(config)
     private = {CONFIGURATION: path} | ({f"state/{KEY_FILE}": _key_file(config)} if with_key else {})
     private |= {f"state/{copy.name}": copy for copy in copies(config)[:1] if copy.exists()}
+    if with_key and (bastion_key := config.node.state_dir / BASTION_KEY_FILE).exists():
+        private[f"state/{BASTION_KEY_FILE}"] = bastion_key
 
     with TemporaryDirectory(prefix=".witness-backup-", dir=target.parent) as scratch:
         if has_store:

@@ -17,6 +17,7 @@ from witness.core.errors import Invalid, LocalError
 from witness.core.jsontext import load_object
 from witness.f916.witness_rotation import ROTATIONS_FILE, read_record
 from witness.keys import has_key, load_identity
+from witness.keys.bastion import BASTION_KEY_FILE
 from witness.keys.history import copies
 from witness.keys.sources import KEY_FILE, FileSource, refuse_public, source_of
 from witness.node import node
@@ -101,6 +102,10 @@ def _keys_in(public: Path) -> set[str]:
 
 
 def _key(config: Config, saved: Path) -> Iterator[str]:
+    ours, theirs = config.node.state_dir / BASTION_KEY_FILE, saved / BASTION_KEY_FILE
+    if theirs.exists() and not ours.exists():
+        write_atomic(ours, theirs.read_bytes(), mode=0o600, overwrite=False)
+        yield f"Restored the bastion key, {ours}"
     rotations = copies(config)[0]
     if not rotations.exists() and (saved / rotations.name).exists():
         write_atomic(rotations, (saved / rotations.name).read_bytes())

@@ -9,6 +9,7 @@ import msgspec
 
 from witness.config.key import KeySection
 from witness.config.logs import LogListSection, LogSection, TrailOwnerSection
+from witness.config.network import AboutSection, BastionSection
 from witness.config.outputs import AlertSection, PublishSection, SubscriberSection, names_of
 from witness.config.peers import FeedSection, GossipSection, PeerSection
 from witness.config.values import BaseUrl, Contact, Duration, Listen, Network, Origin, Section
@@ -95,6 +96,8 @@ class Config(Section, frozen=True, kw_only=True, dict=True):
     log_list: tuple[LogListSection, ...] = ()
     trail_owner: tuple[TrailOwnerSection, ...] = ()
     watch: tuple[WatchSection, ...] = ()
+    bastion: tuple[BastionSection, ...] = ()
+    about: AboutSection | None = None
     gossip: GossipSection = GossipSection()
     peer: tuple[PeerSection, ...] = ()
     feed: tuple[FeedSection, ...] = ()
@@ -105,6 +108,7 @@ class Config(Section, frozen=True, kw_only=True, dict=True):
     def __post_init__(self) -> None:
         for what, names in (
             ("[[registry]] entries have the host", [folder_of(entry.origin) for entry in self.registry]),
+            ("[[bastion]] entries have the address", [str(entry.address) for entry in self.bastion]),
             ("[[peer]] entries have the key", [str(entry.key) for entry in self.peer]),
         ):
             for name, count in Counter(names).items():

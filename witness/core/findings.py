@@ -34,6 +34,7 @@ class Kind(StrEnum):
     SIGNING_STOPPED = "signing-stopped"
     JOB_FAILING = "job-failing"
     RELOAD_REFUSED = "reload-refused"
+    BASTION_DOWN = "bastion-down"
     LOG_SILENT = "log-silent"
     PEER_SILENT = "peer-silent"
     PEER_KEY_CHANGED = "peer-key-changed"

@@ -87,6 +87,13 @@ MEANINGS = {
         _NOT_THE_LOG,
         "Correct the configuration, and reload or restart the node.",
     ),
+    Kind.BASTION_DOWN: Meaning(
+        "This node cannot keep a connection to its bastion.",
+        "That logs which push by way of that bastion get no cosignatures.",
+        _NOT_THE_LOG,
+        "Check this machine's network, and that the bastion's operator has the key hash that "
+        "`witness bastion` prints. The node keeps trying.",
+    ),
     Kind.LOG_SILENT: Meaning(
         "The log has sent no head for longer than its `max_silence`.",
         "Only that no head has reached this node.",

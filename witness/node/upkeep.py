@@ -69,6 +69,8 @@ def _review_incidents(ctx: Context, tx: Tx) -> None:
     for incident in tx.incidents.open():
         origin = incident.log.origin
         watched = not origin or origin in ctx.pins.registries or origin in ctx.pins.logs
+        if incident.kind is Kind.BASTION_DOWN:
+            watched = any(section.address == incident.subject for section in ctx.config.bastion)
         if not watched and incident.level is not Level.DIVERGED:
             incidents.abandon(ctx, tx, incident)
         elif incident.opened_at > tx.now:  # the clock has been set back, and `patience` must still run
