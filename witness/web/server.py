@@ -12,6 +12,7 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from witness.core.errors import LocalError
 from witness.web.app import application
+from witness.web.bastion.dialling import keep_connected
 from witness.web.connections import MAX_CONNECTIONS, Connection, Connections, track
 from witness.web.site import Site
 
@@ -21,7 +22,7 @@ _FILES_EACH = 4  # a connection's socket, a file that it is sent, and as many ag
 
 @asynccontextmanager
 async def listening(site: Site) -> AsyncIterator[str]:
-    """Gives the URL."""
+    """Gives the URL. Callers who come by way of a bastion get the same routes, within the same bounds."""
     listen = site.ctx.config.node.listen
     # aiohttp logs a traceback for each malformed request, which anybody can send.
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
@@ -57,6 +58,9 @@ async def listening(site: Site) -> AsyncIterator[str]:
             with listener.dup() as same:
                 same.listen(_BACKLOG)
         stack.callback(asyncio.create_task(connections.cut_overdue()).cancel)
+        dialling = asyncio.create_task(keep_connected(site, connect))
+        stack.push_async_callback(asyncio.wait, [dialling])
+        stack.callback(dialling.cancel)
         yield f"http://{listen.rpartition(':')[0]}:{server.sockets[0].getsockname()[1]}"
 
 
