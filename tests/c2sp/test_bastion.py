@@ -123,7 +123,15 @@ def test_a_malformed_request_costs_only_its_own_stream(alice, bastion):
     node = connected(alice(), bastion)
     assert http(f"{node.behind}/", headers={"X-Test-Path": "/caf\xe9"}).status == 400
     assert http(f"{node.behind}/healthz", headers={"X-Long": "x" * 9000}).status == 400
+    node.process.send_signal(signal.SIGSTOP)  # so that a request arrives together with its end
+    with ExitStack() as stack:
+        caller = begin(stack, node, bastion, "POST /add-checkpoint", "Content-Length: 9\r\n", b"old")
+        caller.shutdown(socket.SHUT_WR)
+        caller.recv(1)
+    bastion.seen()
+    node.process.send_signal(signal.SIGCONT)
     assert (push(node), bastion.seen()["connections"]) == (200, 1)
+    assert "Traceback" not in node.log.read_text()
 
 
 def test_each_caller_has_its_own_allowance_and_events_come_as_they_happen(alice, bastion):

@@ -77,6 +77,8 @@ async def body_of(request: web.Request, limit: int = MAX_POST) -> bytes:
     try:
         if request.content.is_eof() and request.content_length:  # it is all here, so it needs no deadline
             return request.content.read_nowait()
+        if request.transport is None and not request.content.is_eof():  # it left before we began
+            raise ConnectionResetError
         async with asyncio.timeout(context(request).config.node.timeout):
             while chunk := await request.content.readany():
                 body += chunk
