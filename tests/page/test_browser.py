@@ -4,52 +4,22 @@ import asyncio
 import shlex
 
 import pytest
-from playwright.async_api import async_playwright
 
+from tests.support.chromium import CONTRAST
 from tests.support.command import witness
 from tests.support.gossip import rounds
-from tests.support.outside import program
 from tests.support.page import LATER, fill_logs
 from witness.web.server import listening
 from witness.web.site import Site
 
-FLAGS = """--disable-gpu --disable-quic --no-first-run --disable-background-networking
-           --disable-component-update --disable-sync"""
 MARKUP = "<img src=x onerror=alert(1)></svg><b>" + "w" * 60
 
-# The lowest WCAG contrast of any HTML text against what is behind it.
-CONTRAST = """() => {
-  const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
-  const rgba = (colour) => {
-    pen.reset(); pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1);
-    return pen.getImageData(0, 0, 1, 1).data;
-  };
-  const light = (c) => [.2126, .7152, .0722].reduce((sum, weight, i) =>
-    sum + weight * (c[i] <= 10 ? c[i] / 3294.6 : ((c[i] / 255 + .055) / 1.055) ** 2.4), .05);
-  const behind = (e) => {
-    const colour = rgba(getComputedStyle(e).backgroundColor);
-    return colour[3] ? colour : behind(e.parentElement);
-  };
-  const written = [...document.querySelectorAll("body *:not(svg *)")]
-    .filter((e) => [...e.childNodes].some((n) => n.nodeType == 3 && n.data.trim()));
-  const ratios = written.map((e) => light(rgba(getComputedStyle(e).color)) / light(behind(e)));
-  return Math.min(...ratios.map((r) => Math.max(r, 1 / r)));
-}"""
 SELECTED = (
     "(({value, selectionStart: from, selectionEnd: to}) => value.slice(from, to))(document.activeElement)"
 )
 CUT_OFF = """[...document.querySelectorAll(".scroll, textarea")]
   .filter((e) => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight + 1).length"""
 LOOK = "e => ['color', 'borderTopStyle'].map(p => getComputedStyle(e)[p]).concat(e.querySelector('use').href.baseVal)"
-
-
-@pytest.fixture
-async def tab():
-    path = program("chromium")
-    async with async_playwright() as driver:
-        browser = await driver.chromium.launch(executable_path=path, args=FLAGS.split())
-        yield await browser.new_page()
-        await browser.close()
 
 
 @pytest.fixture
@@ -83,7 +53,8 @@ async def test_a_fork_can_be_read_and_its_evidence_checked_from_either_copy(worl
         assert all(f"size {head.size}" in drawn and head.root.hex()[:12] in drawn for head in (ours, theirs))
 
         assert MARKUP in await tab.inner_text("#logs")
-        assert await tab.locator("img, b, script").count() == 0
+        assert await tab.locator("img, b").count() == 0
+        assert await tab.locator("script").count() == 1  # the checker
 
         cells = tab.locator(".grid tbody td:nth-child(2) .badge")
         assert await cells.all_inner_texts() == ["agrees", "differs", "not compared"]

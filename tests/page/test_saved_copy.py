@@ -68,7 +68,7 @@ async def test_an_incident_and_its_end_are_news(world):
 
 async def test_the_operators_own_page_is_not_replaced(world):
     node = await world.node("alice")
-    page_of(node).parent.mkdir()
+    page_of(node).parent.mkdir(exist_ok=True)
     page_of(node).write_text("<h1>Ours</h1>")
     await node.run()
     assert page_of(node).read_text() == "<h1>Ours</h1>"

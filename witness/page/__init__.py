@@ -1,5 +1,5 @@
-"""Internal. The status page: one HTML file with no script and no outside asset, from a JSON snapshot."""
+"""Internal. The status page and the about page: each one HTML file with no outside asset, from JSON."""
 
-from witness.page.html import policy, render
+from witness.page.html import policy, render, render_about
 
-__all__ = ["policy", "render"]
+__all__ = ["policy", "render", "render_about"]

@@ -18,14 +18,23 @@ from witness.page import plot
 from witness.system.clock import read_iso
 
 _LONGEST_TEXT = 2500  # an ML-DSA vkey fits
+_SCRIPTS = ("values", "json", "keys", "heads", "evidence", "form")  # each uses only those before it
+_PERIODS = {"day": 86400, "hour": 3600, "minute": 60}
 
 
 def render(snapshot: Json, compiled: Path | None = None) -> str:
     """A snapshot with an `edition` gives the saved copy, whose links are files."""
+    return _render("page.html", snapshot | {"saved": "edition" in snapshot, "script": _script()}, compiled)
+
+
+def render_about(about: Json, compiled: Path | None = None, *, saved: bool = False) -> str:
+    return _render("about.html", about | {"saved": saved}, compiled)
+
+
+def _render(name: str, values: Json, compiled: Path | None) -> str:
     if compiled and not _environment().cache:
         _load_through(compiled)
-    page = _environment().get_template("page.html")
-    return page.render(snapshot, saved="edition" in snapshot, style=_style(), policy=policy())
+    return _environment().get_template(name).render(values, style=_style(), policy=policy())
 
 
 def _load_through(compiled: Path) -> None:
@@ -42,15 +51,26 @@ def _load_through(compiled: Path) -> None:
 @cache
 def policy() -> str:
     """The Content-Security-Policy. It is in the page too, for hosts that set no headers."""
-    digest = b64encode(sha256(_style().encode()).digest()).decode()
+    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (_style(), _script()))
     return (
-        f"default-src 'none'; style-src 'sha256-{digest}'; img-src data:; base-uri 'none'; form-action 'none'"
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
     )
 
 
 @cache
 def _style() -> Markup:
-    return Markup((files("witness.page") / "templates" / "style.css").read_text("utf-8"))
+    return _asset("style.css")
+
+
+@cache
+def _script() -> Markup:
+    """The same for every node, and holding no value of any, so that its hash in the policy says what it is."""
+    return Markup("\n").join(_asset(f"check/{name}.js") for name in _SCRIPTS)
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files("witness.page") / "templates" / name).read_text("utf-8"))
 
 
 @cache
@@ -67,6 +87,7 @@ def _environment() -> Environment:
     environment.filters |= {
         "number": "{:,}".format,
         "duration": plot.duration,
+        "period": _period,
         "plot": plot.draw,
         "when": _when,
         "download": _download,
@@ -87,6 +108,13 @@ def _when(time: str | None) -> Markup:
     if time is None:
         return Markup("never")
     return Markup('<time datetime="{}">{}</time>').format(time, plot.moment(read_iso(time, "a time")))
+
+
+def _period(seconds: float) -> str:
+    """To follow "every". It is a promise, so it is not rounded."""
+    unit = next((unit for unit, length in _PERIODS.items() if seconds % length == 0), "second")
+    count = seconds / _PERIODS.get(unit, 1)
+    return unit if count == 1 else f"{count:g} {unit}s"
 
 
 def _download(evidence: Json) -> Markup:

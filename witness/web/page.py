@@ -1,27 +1,42 @@
-"""`/`: the status page."""
+"""`/` and `/about`: the status page, and the page that the witness network asks for."""
 
 from aiohttp import web
 
 from witness.report import overview
+from witness.report.about import about
 from witness.store.store import Tx
-from witness.web.site import SITE, admit
+from witness.web.site import SITE, Refusal, admit, context
 
 routes = web.RouteTableDef()
 
 
 @routes.get("/")
 async def status_page(request: web.Request) -> web.Response:
-    from witness.page import policy, render
+    from witness.page import render
 
     site = request.app[SITE]
     ctx = site.ctx
     keys, process = overview.keys(ctx), site.process
 
     def read(tx: Tx) -> bytes:  # rendering is part of the reading, so that callers share that too
-        return render(
-            overview.with_history(ctx, tx, overview.present(ctx, tx, process)) | {"keys": keys}
-        ).encode()
+        found = overview.with_history(ctx, tx, overview.present(ctx, tx, process))
+        return render(found | {"keys": keys, "has_about": bool(ctx.config.about)}).encode()
 
-    body = await site.snapshots.get("page", ctx, read, lambda: admit(request, "read"))
+    return _page(await site.snapshots.get("page", ctx, read, lambda: admit(request, "read")))
+
+
+@routes.get("/about")
+async def about_page(request: web.Request) -> web.Response:
+    from witness.page import render_about
+
+    admit(request, "about")
+    if not (found := about(context(request))):
+        raise Refusal(404, "this witness has no about page: its configuration has no [about]")
+    return _page(render_about(found).encode())
+
+
+def _page(body: bytes) -> web.Response:
+    from witness.page import policy
+
     headers = {"Content-Security-Policy": f"{policy()}; frame-ancestors 'none'", "Cache-Control": "no-cache"}
     return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)
