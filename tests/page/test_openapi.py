@@ -74,7 +74,7 @@ def test_a_running_node_answers_as_described(witnesses):
     log.grow(2)
     feed = f'[[feed]]\nurl = "{witnesses.registry_url}/absent.jsonl"'
     node = witnesses.add(
-        more=f'[[log]]\nvkey = "{log.vkey}"\n[[peer]]\nkey = "{bob.public_key}"\n{feed}'
+        more=f'[[log]]\nvkey = "{log.vkey}"\n[[peer]]\nkey = "{bob.public_key}"\n{feed}\n[about]\noperator = "Example"'
     ).start()
     wait_for(lambda: node.sizes() and (node.day_files / "latest.jsonl").exists())
     validate(node.get("/openapi.json"))
@@ -109,6 +109,6 @@ def test_a_running_node_answers_as_described(witnesses):
     for evidence in ask(200, "/v1/evidence")["evidence"]:
         ask(200, "/v1/evidence", body=evidence)
     assert len({line["status"] for line in ask(200, "/v1/countersignatures")["lines"]}) > 1
-    for route in ("/", "/healthz", "/metrics", "/openapi.json", "/v1/status"):
+    for route in ("/", "/about", "/healthz", "/metrics", "/openapi.json", "/v1/status"):
         ask(200, route)
     assert ask.worked == operations(ask.description)

@@ -53,6 +53,11 @@ _SIGNED_BY = {
 
 _GET = {
     "/": _operation("getPage", "The status page", _READ | {200: _answer("The page", TEXT, "text/html")}),
+    "/about": _operation(
+        "getAbout",
+        "The witness's keys, URLs and log lists, for a log's operator",
+        _READ | {200: _answer("The page", TEXT, "text/html"), 404: _refusal("The operator has set up none")},
+    ),
     "/healthz": _operation(
         "getHealth",
         "Whether the node can do its work. A registry's faults do not make it unhealthy",
