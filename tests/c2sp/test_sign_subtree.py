@@ -14,8 +14,13 @@ from tests.support.subtrees import subtree_request
 from witness.admin import retiring
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.cosign import MlDsaCosigner
+from witness.core.ed25519 import PrivateKey
 from witness.core.head import LogId
+from witness.f916.witness_rotation import Rotation
+from witness.keys import Identity
+from witness.keys.sources import Keyring
 from witness.signer.journalfile import JournalFile
+from witness.signer.signer import Signer
 from witness.sim.tlog import SimLog
 
 
@@ -180,3 +185,17 @@ async def test_a_node_that_only_watches_signs_no_subtree(serve, log):
 
 async def test_replays_are_limited(alice):
     assert [await status(alice, alice.asked) for _ in range(201)] == [200] * 200 + [429]
+
+
+async def test_a_key_that_was_given_up_vouches_for_nothing(world, alice, log):
+    ctx, new = alice.ctx, PrivateKey()
+    keyring = Keyring(alice.key.public_key, {key.public_key: key for key in (alice.key, new)}.get)
+    identity = Identity(keyring, "alice", alice.cosign)
+    identity._adopt(keyring, (Rotation.make(alice.key, new, world.clock.now() + 1000, ()),))
+    ctx.identity, ctx.signer = identity, Signer(ctx.config, ctx.store, identity, ctx.pins, ctx.blocking)
+    assert await status(alice, alice.asked) == 200
+    world.clock.advance(2 * 86400)
+    renewed = subtree_request(log, 8, 13, await cosigned(alice, log.request(14, 14)))
+    assert await status(alice, alice.asked) == 403
+    line = (await alice.get("/sign-subtree", bytes(renewed))).body.split()[2]
+    assert base64.b64decode(line)[:4] == identity.cosigners_of(new)[1].key.id
