@@ -22,6 +22,8 @@ from witness.keys.sources import Keyring
 from witness.signer.journalfile import JournalFile
 from witness.signer.signer import Signer
 from witness.sim.tlog import SimLog
+from witness.store.heads import Standing
+from witness.store.logs import LogState
 
 
 async def cosigned(node, request):
@@ -134,6 +136,16 @@ async def test_our_own_keys_word_is_not_enough_for_what_the_store_has_not_marked
     log.grow(6, "other")
     note = stolen(alice, log.checkpoint(size, branch))
     assert await status(alice, subtree_request(log, 8, 13, note, branch)) == 403
+
+
+async def test_a_head_that_is_accepted_but_not_yet_marked_gets_no_subtree(alice, log):
+    def as_if_it_waited_for_git(tx):
+        assert tx.logs.advance(log.head(14), LogState(log.head(), None, tx.now))
+        tx.heads.add(log.head(), Standing.SIGNED)
+
+    await alice.ctx.store.write(as_if_it_waited_for_git)
+    assert await status(alice, subtree_request(log, 16, 20, stolen(alice, log.checkpoint()))) == 403
+    assert await status(alice, alice.asked) == 200
 
 
 async def test_a_halted_log_gets_no_subtree_of_either_branch(alice, log):
