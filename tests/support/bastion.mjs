@@ -47,7 +47,8 @@ const front = http.createServer((request, response) => {
     "x-forwarded-for": request.headers["x-test-caller"] ?? "192.0.2.1",
   });
   stream.on("response", ({ ":status": status, ...headers }) => stream.pipe(response.writeHead(status, headers)));
-  stream.on("aborted", () => response.headersSent || response.destroy());
+  // An early answer and its reset may come together, and Node then tells of the reset first.
+  stream.on("aborted", () => setImmediate(() => response.headersSent || response.destroy()));
   stream.on("error", () => {}).on("close", () => {
     if (stream.rstCode || !response.headersSent) response.destroy();
     request.resume();
