@@ -90,8 +90,10 @@ async def test_an_unsealed_row_after_sealing_began_is_a_mismatch(bench, registry
     assert outcome == Mismatch("row 4 (leaf 3) has no hash, although sealing had begun")
 
 
-@pytest.mark.parametrize("log", [EVENTS, LEDGER])
-@pytest.mark.parametrize("index", [0, 1, 8, 499])
+@pytest.mark.parametrize(  # the last at the end of what one answer holds
+    ("log", "index"),
+    [*((log, index) for log in (EVENTS, LEDGER) for index in (0, 1, 8)), (EVENTS, 499), (LEDGER, 196)],
+)
 async def test_a_signed_row_that_does_not_link_is_evidence(bench, registry, log, index):
     registry.append(log, prev_hash=None, hash=None)
     before = registry.grow(index, log)

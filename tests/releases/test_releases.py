@@ -73,4 +73,5 @@ def test_a_backup_from_before_the_upgrade_is_a_copy_like_any(folder):
     before = shutil.copytree(folder, folder.with_name("before"))
     assert not run(folder, "store", "adopt", "--json").json["adopted"]
     shutil.copytree(before, folder, dirs_exist_ok=True)
+    (folder / "public" / "journal.jsonl").unlink()  # which that release had not, and which would settle it
     assert run(folder, "status", "--json").json["signing"]["fence"] == "stopped"
