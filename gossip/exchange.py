@@ -80,6 +80,9 @@ class Listener(Protocol):
 
     def signer(self) -> Signer: ...
 
+    async def pin_accused(self, documents: Sequence[object]) -> None:
+        """Before these pieces of evidence are opened."""
+
     async def hear_evidence(self, evidence: Evidence, peer: Peer | None) -> object: ...
 
     async def hear_heads(self, heads: Sequence[Head], peer: Peer | None, *, newest: bool) -> bool:
@@ -268,6 +271,7 @@ class Exchange:
         listener, pins = self._listener, self._listener.pins
         match name:
             case "evidence":
+                await listener.pin_accused(page.items)
                 for evidence in await _verified(
                     page.items, partial(open_evidence, pins=pins.with_former_keys())
                 ):

@@ -211,7 +211,7 @@ def _index(*names):
 
 @target(
     lambda: [_index("2027-01-14.jsonl", "2027-01-15.jsonl")],
-    refused=[_index("../2027-01-15.jsonl", "2027-01-15.jsonl/../../beside"), _index("2027-01-14.jsonl")],
+    refused=[_index("../2027-01-15.jsonl", "2027-01-15.jsonl/../../beside")],
     refusals=(),
 )
 async def read_back_index(data, folder):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import socket
 from contextlib import suppress
 from functools import cache
@@ -86,6 +87,7 @@ def _published():
         world.registry, world.hosts[scene.registry.origin] = scene.registry, scene.registry.handle
         node = await world.node("alice", node='cosign = ["ed25519"]', more=LOG)
         node.db = Database()
+        shutil.rmtree(node.config.node.public_dir)
         await node.start(init=True)
         await node.ctx.part(Pushes).add_checkpoint(bytes(SCENE.log.request(0, 3)))
         await node.run()

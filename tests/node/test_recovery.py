@@ -89,6 +89,7 @@ async def test_files_of_another_witness_are_no_record_of_ours(world):
     node, other = await world.node("alice"), await world.node("bob")
     world.registry.grow(3)
     await other.run()
+    shutil.rmtree(node.config.node.public_dir)
     shutil.copytree(other.config.node.public_dir, node.config.node.public_dir)
     with pytest.raises(LocalError, match="another witness"):
         await restart_with(node, SqliteConnection(None))

@@ -260,13 +260,13 @@ def test_a_fork_is_published_before_the_job_fails_and_stays_until_it_is_resolved
     actions.alerts.status = 200
     assert actions.run() == 1
     assert actions.last_line()["level"] == "diverged"
-    assert [alert["event"] for alert in actions.alerts.bodies] == ["opened"]
+    assert [alert["event"] for alert in actions.alerts.bodies] == ["opened", "explained"]
 
     registry.grow(4)
     assert actions.run(resolve=incident["id"], note='a "restored" $(backup)') == 0
     assert (actions.last_line()["tree_size"], actions.last_line()["consistency"]) == (9, "verified from 4")
-    assert [alert["event"] for alert in actions.alerts.bodies] == ["opened", "resolved"]
-    assert actions.alerts.bodies[1]["resolution"] == 'a "restored" $(backup)'
+    assert [alert["event"] for alert in actions.alerts.bodies] == ["opened", "explained", "resolved"]
+    assert actions.alerts.bodies[2]["resolution"] == 'a "restored" $(backup)'
 
 
 def test_the_second_publisher_catches_up_and_the_witness_goes_on_from_it_without_github(

@@ -201,7 +201,7 @@ def test_a_day_that_only_a_command_has_whole_is_kept(witnesses, tmp_path, monkey
     assert once(node) == ("open", [])
 
 
-def test_a_damaged_day_that_a_runner_does_not_read_is_not_sent(witnesses, tmp_path, monkeypatch):
+def test_a_node_that_publishes_first_by_command_reads_all_its_days(witnesses, tmp_path, monkeypatch):
     now, shift = Clock.now, -8 * DAY
     monkeypatch.setattr(Clock, "now", lambda clock: now(clock) + shift)
     node = with_site(witnesses, site := tmp_path / "site", False, "publish_first = true")
@@ -210,5 +210,5 @@ def test_a_damaged_day_that_a_runner_does_not_read_is_not_sent(witnesses, tmp_pa
     path = min(node.day_files.glob("2*.jsonl"))
     path.write_bytes((sound := path.read_bytes()).replace(b"witness_sig", b"witness_siG", 1))
     shell("rm $0/witness.db*", node.state)
-    assert f"{path.name} is damaged" in node("once").out
+    assert once(node)[0] == "stopped"
     assert (site / "registry.example" / path.name).read_bytes() == sound

@@ -299,7 +299,7 @@ def test_a_mirror_of_the_repository_settles_nothing(witnesses, remote, tmp_path)
         tmp_path / "mirror.git",
     )
     shutil.rmtree(node.public / ".marker")
-    assert "is not the repository and branch" in node("once", "--json").json["signing"]["why"]
+    assert "is not the repository, branch and folder" in node("once", "--json").json["signing"]["why"]
 
 
 def test_a_runner_goes_on_from_the_only_branch_that_has_its_files(witnesses, remote):

@@ -1,5 +1,6 @@
 """A trail under a `[[trail_owner]]` is held to one history like any `[[log]]`, whichever process learns of its fork."""
 
+import json
 import shutil
 
 import pytest
@@ -83,3 +84,20 @@ def test_a_log_list_adds_nothing_under_an_owners_name(witnesses, log):
     ).start()
     wait_for(lambda: "under the name of a [[trail_owner]]" in node.log.read_text())
     assert (push(node, theirs, 0, 3), push(node, log, 0, 3)) == (403, 200)
+
+
+@pytest.mark.parametrize("way", ["gossip", "post", "import"])
+def test_evidence_that_comes_before_the_first_push_halts_the_trail(witnesses, log, tmp_path, way):
+    alice, bob = (witnesses.add(name, registry=None, more=OWNER) for name in ("alice", "bob"))
+    assert (push(alice.start(), log, 0, 4), push(alice, log, 2, 4, "other")) == (200, 409)
+    [evidence] = alice.get("/v1/evidence")["evidence"]
+    if way == "gossip":
+        bob.add_peer(alice)
+        bob("once")
+    elif way == "post":
+        assert bob.start().post("/v1/evidence", json.dumps(evidence).encode()).status == 200
+        bob.stop()
+    else:
+        (file := tmp_path / "evidence.json").write_text(json.dumps(evidence))
+        assert bob("evidence", "import", file).code == 0
+    assert (push(bob.start(), log, 0, 4), has_diverged(bob)) == (422, True)

@@ -102,12 +102,14 @@ def import_(file: Path, as_json: bool) -> int:
 async def _import_all(ctx: "Context", pieces: list[object]) -> list[Json]:
     from functools import partial
 
+    from witness.compare.owners import Owners
     from witness.compare.received_evidence import bring_in
     from witness.evidence.file import heads_of, kind_of, open_evidence, summary
     from witness.intake.loglists import LogLists
     from witness.publish.publishing import Publishing
 
     await ctx.part(LogLists).load()
+    await ctx.part(Owners).admit_accused(pieces)
     results: list[Json] = []
     for piece in pieces:
         try:

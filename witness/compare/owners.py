@@ -4,6 +4,8 @@ Nothing is stored for this. A trail is pinned when its first head arrives, and f
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 
 from witness.c2sp.heads import LogPin
 from witness.c2sp.keys import VerifierKey
@@ -12,6 +14,8 @@ from witness.config.logs import TrailOwnerSection
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, UnknownLog
 from witness.core.head import Head, Note
+from witness.core.jsontext import as_object
+from witness.evidence.pins import note_in
 from witness.runtime.context import Context
 
 _AT_ONCE = 500
@@ -49,6 +53,14 @@ class Owners:
                 "This witness's operator can raise max_trails"
             )
         self._add(pins, owner)
+
+    async def admit_accused(self, documents: Iterable[object]) -> None:
+        """Evidence may come before a trail's first push, and is not sent again."""
+        for document in documents if self._entries else ():
+            with suppress(Invalid):
+                head = as_object(as_object(document, "evidence").get("smaller"), "a head")
+                if "note" in head:
+                    await self.admit(note_in(head))
 
     async def catch_up(self) -> None:
         """Pin the trails that an earlier run, a recovery or another node on this store took in."""

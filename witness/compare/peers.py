@@ -202,6 +202,9 @@ class Peers:
     def signer(self) -> Signer:
         return self._ctx.signer.bound_to(Purpose.GOSSIP, self._ctx.clock.now())
 
+    async def pin_accused(self, documents: Sequence[object]) -> None:
+        await self._ctx.part(Owners).admit_accused(documents)
+
     async def hear_evidence(self, evidence: Evidence, peer: Peer | None) -> bool | None:
         return await self._ctx.store.write(
             lambda tx: received_evidence.take(self._ctx, tx, evidence, _asker(peer))

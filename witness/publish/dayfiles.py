@@ -27,7 +27,9 @@ LATEST = "latest.jsonl"
 INDEX = "index.json"
 
 _DAY_FILE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.jsonl")
-_RUNNER_DAYS = 7  # a runner starts afresh each time, and the journal holds all that it needs of older days
+_RUNNER_DAYS = (
+    7  # a runner starts afresh each time, and its journal and git hold all that it needs of older days
+)
 
 
 class DayFiles:
@@ -44,11 +46,11 @@ class DayFiles:
         known = await self._ctx.store.read(
             lambda tx: {folder_of(o): tx.lines.days(o) for o in tx.lines.origins()}
         )
-        due = []
+        due, setup = [], self._ctx.signer.setup
         for folder in registry_folders(self._root):
             sizes = {_name(day): day.bytes for day in known.get(folder.name, ())}
             marks, indexed = day_files(folder), mark_of(folder / INDEX)
-            recent = [*marks][-_RUNNER_DAYS if self._ctx.config.node.publish_first else 0 :]
+            recent = [*marks][-_RUNNER_DAYS if setup.publish_first and setup.git else 0 :]
             names = [
                 name
                 for name in {*recent, *(marks.keys() & sizes.keys())}

@@ -183,7 +183,7 @@ class Publishing:
         if not await self.write_files():
             return False
         if command and damaged and (left := await ctx.blocking(public.days.check_all)):
-            remedy = "Put a sound copy in its place, or move it away"
+            remedy = "Put the publisher's copy in its place; only if there is no sound one, delete it"
             raise _Failed(
                 command, Outage(f"{printable(left[0])} is damaged, and the store lacks its lines. {remedy}")
             )

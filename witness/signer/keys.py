@@ -50,9 +50,18 @@ def counting(identity: Identity, custody: Custody | None) -> list[PublicKey]:
     return keys[names.index(custody.key) :] if custody else keys
 
 
-def note_use(tx: Tx, identity: Identity, key: PublicKey) -> None:
-    if identity.rotations and key in counting(identity, custody := tx.custody.get()):
-        tx.custody.set(replace(custody, key=str(key)))
+def note_use(tx: Tx, identity: Identity, key: PublicKey) -> bool:
+    """True if that gives up the keys before it."""
+    if not identity.rotations or key not in counting(identity, custody := tx.custody.get()):
+        return False
+    tx.custody.set(replace(custody, key=str(key)))
+    return custody.key != str(key)
+
+
+def note_signature(tx: Tx, identity: Identity) -> None:
+    """A new key's first one waits for the journal, which is then under that key too."""
+    if identity.rotations and note_use(tx, identity, identity.key_at(tx.now)):
+        tx.custody.batch()
 
 
 def for_records(identity: Identity, custody: Custody, now: int) -> Signer:

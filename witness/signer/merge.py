@@ -85,6 +85,11 @@ def take_back(tx: Tx, log: LogId) -> list[Head]:
     return [last.head] if last.head.size else []
 
 
+def linked_from(tx: Tx, log: LogId) -> int:
+    """The size of the last head that we went on from with no proof. Our heads before it may be of another branch."""
+    return int(tx.values.get(f"linked-from/{log}", 0))
+
+
 def _binding_marks(tx: Tx, journal: Journal) -> list[LogState]:
     return [] if recovery.only_watched(journal.reach, tx.custody.get().reach) else [*journal.marks.values()]
 
@@ -234,6 +239,7 @@ class _Merge:
         if mark and not linked and state.proved_from != (mark.head.size, mark.head.root):
             tx.heads.forget(mark.head)
             self.taken.unlinked.append(mark.head)
+            tx.values.set(f"linked-from/{head.log}", head.size)
         tx.logs.advance(last.head if last else None, state)
         tx.heads.forget(head)
         tx.heads.add(head, Standing.SIGNED)

@@ -138,8 +138,7 @@ class Signer:
         origin, _size, _root, *extensions = head.signed.text.rpartition("\n\n")[0].split("\n")
         checkpoint = Checkpoint(origin, head.size, head.root, tuple(extensions))
         self._note_signature(tx)
-        if self._identity.rotations:
-            keys.note_use(tx, self._identity, self._identity.key_at(tx.now))
+        keys.note_signature(tx, self._identity)
         return "".join([each.cosign(checkpoint, tx.now // 1000) for each in self._identity.cosigners(tx.now)])
 
     def cosign_subtree(self, tx: Tx, request: SignSubtree) -> Unreleased | subtrees.Withheld:

@@ -11,6 +11,7 @@ from witness.evidence.pins import Pins
 from witness.keys import Identity
 from witness.signer import keys, origins
 from witness.signer.fence import Setup, writes_records
+from witness.signer.merge import linked_from
 from witness.signer.release import Unreleased, custody_of
 from witness.store.store import Tx
 
@@ -35,12 +36,12 @@ def cosign(
     if origins.halting(tx, pins, log) or (last and last.retired):
         return Withheld.HALTED
     is_ours = tx.heads.standing_at(log, checkpoint.size, checkpoint.root).ours
-    if not (mark and is_ours and checkpoint.size <= mark.head.size):
+    if not (mark and is_ours and linked_from(tx, log) <= checkpoint.size <= mark.head.size):
         return Withheld.NOT_OURS
     if not request.subtree.is_in(checkpoint.size, checkpoint.root, request.proof):
         return Withheld.UNPROVEN
     if not (able := [each for each in identity.cosigners(tx.now) if isinstance(each, MlDsaCosigner)]):
         return Withheld.NO_KEY
-    keys.note_use(tx, identity, identity.key_at(tx.now))
+    keys.note_signature(tx, identity)
     lines = "".join([each.cosign_subtree(checkpoint.origin, request.subtree) for each in able])
-    return Unreleased(lines, custody.position)
+    return Unreleased(lines, tx.custody.get().position)

@@ -44,7 +44,8 @@ async def submit_head(request: web.Request) -> web.Response:
 @routes.post("/v1/evidence")
 async def submit_evidence(request: web.Request) -> web.Response:
     ctx = context(request)
-    evidence = open_evidence(await _submitted(request, "evidence"), ctx.pins.with_former_keys())
+    await ctx.part(Peers).pin_accused([document := await _submitted(request, "evidence")])
+    evidence = open_evidence(document, ctx.pins.with_former_keys())
     halts = await ctx.part(Peers).hear_evidence(evidence, None)
     if halts is None:
         return json_answer({"result": "not compared", "proves": summary(evidence)}, 202)
