@@ -175,6 +175,9 @@ def test_an_uncommitted_secret_gets_no_digest(empty, path, work, git):
         ("b.yaml", "password: hunter22\rport: 5", "utf-8"),
         ("c.yaml", "password: hunter22  # the database's", "utf-8"),
         ("a.ini", "OPENAI_API_KEY=hunter22\r\n", "utf-16"),
+        ("agent-secret", "hunter22\n", "utf-8"),
+        ("my-agent.0a1b2c3d.digest-key", "hunter22\n", "utf-8"),
+        ("notes.md", "I am 1f916_sk_" + "hunter22" * 8, "utf-8"),
         ("a.log", "sent hunter22-of-the-environment", "utf-8"),
     ],
 )

@@ -10,12 +10,14 @@ _NAMES = (
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.tfstate*", "*.tfvars"),
     *("id_rsa*", "id_ecdsa*", "id_ed25519*", "kubeconfig", ".htpasswd", ".*_history", "*-key.json"),
     *("credentials", "credentials.*", "secret", "secret.*", "secrets", "secrets.*", "token", "token.*"),
+    *("*-secret", "*_secret", "*.secret", "*-token", "*_token", "*.token", "*digest-key"),
     *(".ssh", ".aws", ".gnupg", ".kube", ".docker"),
 )
 _SHAPES = {
     "a private key": rb"PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-1|PRIVATE\+KEY\+|MC4CAQAwBQYDK2Vw",
     "an access token": rb"\b(?:sk-[\w-]{20}|[sr]k_live_\w{16}|gh[pousr]_\w{30}|github_pat_\w{30}|glpat-[\w-]{20}"
     rb"|xox[a-z]-[\w-]{20}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{35}|hf_\w{30}|eyJ[\w-]{10,999}+\.eyJ|Bearer [\w.=-]{20})",
+    "a registry's bearer secret": rb"1f916_sk_\w{16}",
     "a password in a URL": rb"://[^\s/:@]{0,99}:[^\s/@${<]{1,199}@",
     # A quoted value, or a bare one that ends its line: `key = os.environ["KEY"]` is neither.
     "a password or a key": rb"(?im)(?:passw(?:or)?d|passphrase|secret|token|(?:api|access|private|secret)[_-]?key)"
