@@ -1,6 +1,7 @@
 """Redaction and disclosure of single fields."""
 
 import json
+from dataclasses import dataclass
 
 import pytest
 from hypothesis import given, settings
@@ -163,3 +164,24 @@ def test_redacting_a_field_of_the_last_write_does_not_hide_a_rollback(path, fiel
     trail.redact([1], fields=[field])
     (file := path.with_name("notes.md")).write_text("one")
     assert witness("trail", "memory", path, file, "--json").json["verdict"] == "unknown"
+
+
+@dataclass
+class Payment:
+    amount: int
+    card: str
+    earlier: tuple = ()
+
+
+def test_a_field_has_one_name_in_a_dict_and_in_a_dataclass(path, notary, check):
+    trail, plain = Trail.create(path), {"amount": 20, "card": CARD}
+    for payment in (plain | {"earlier": [plain]}, Payment(20, CARD, (Payment(20, CARD),))):
+        trail.record(ToolCall("pay", {"payment": payment}), actor="agent")
+    trail.anchor(notary.witness)
+    cards = ["arguments.payment.card", "arguments.payment.earlier.*.card"]
+    hidden = witness("trail", "disclose", path, "0-1", "--hide", cards[0], "--hide", cards[1]).out
+    only = witness("trail", "disclose", path, 1, "--field", "arguments.payment.amount").out
+    assert CARD not in hidden + only and check(hidden).code == 0
+    assert check(only).json["events"][0]["payload"]["arguments"]["payment"]["fields"]["amount"] == 20
+    assert trail.redact([0, 1], fields=cards) == 2
+    assert CARD not in witness("trail", "replay", path, "--json").out and trail.verify().intact

@@ -13,6 +13,7 @@ from witness.core import jsontext
 from witness.core.encoding import quoted, read_hash
 from witness.core.errors import Invalid
 from witness.trail import fastjson
+from witness.trail.values import TAG
 
 SALT = 16  # bytes
 MAX_MEMBERS, MAX_DEPTH = 256, 8  # a container that is larger or lies deeper is one field
@@ -42,7 +43,15 @@ def holds(value: object, field: Field) -> bool:
     """Whether the field is there, or may have been before something was hidden."""
     if not field or value == HIDDEN:
         return True
-    return any(holds(member, field[1:]) for name, member in _members(value) if field[0] in (name, "*"))
+    return any(
+        holds(member, rest) for name, member in _members(value) for rest in _within(value, name, [field])
+    )
+
+
+def _within(container: Any, name: str, fields: Sequence[Field]) -> list[Field]:
+    """What `fields` name inside one member. A dataclass or a tuple takes the paths of a dict or a list too."""
+    wrapper = name in ("fields", "items") and TAG in container
+    return [field[1:] for field in fields if field[0] in (name, "*")] + list(fields if wrapper else ())
 
 
 def hash_of(value: Any, salt: bytes, depth: int = 0) -> bytes:
@@ -140,8 +149,7 @@ class Opening(NamedTuple):
                 f"{MAX_DEPTH} deep, and so is one field. Name that value"
             )
         members = {
-            name: member._choose([field[1:] for field in fields if field[0] in (name, "*")], keep)
-            for name, member in self._divided()
+            name: member._choose(_within(self.value, name, fields), keep) for name, member in self._divided()
         }
         values = {name: member.value for name, member in members.items()}
         value = values if isinstance(self.value, dict) else list(values.values())
