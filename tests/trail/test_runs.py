@@ -92,3 +92,16 @@ def test_a_quorum_that_cannot_be_met_is_refused(trail, path, cosigning, quorum):
     trail.anchor(cosigning().witness, cosigning().witness)
     result = witness("trail", "policy", path, "--quorum", quorum)
     assert (result.code, result.out) == (2, "")
+
+
+def test_an_owners_key_is_refused_as_a_mistake_and_another_key_is_a_fault(path, tmp_path):
+    made = witness("trail", "init", path, "--owner", "acme")
+    record_run(Trail(path), 1)
+    (shown := tmp_path / "shown.json").write_text(witness("trail", "disclose", path, 0).out)
+    owner = tomllib.loads(made.out)["trail_owner"][0]["vkey"]
+    other = Trail.create(tmp_path / "other", origin="acme").vkey
+    for command in (("verify", path), ("check", shown)):
+        refused = witness("trail", *command, "--key", owner)
+        assert (refused.code, "an owner's key" in refused.err) == (2, True)
+        assert witness("trail", *command, "--key", other).code == 1
+    assert f"{Trail(path).vkey} (from the folder)" in witness("trail", "verify", path, "--key", other).out

@@ -192,7 +192,8 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
         say_json(
             {
                 "intact": True,
-                "proved": disclosed.anchored,
+                "proved": disclosed.proved,
+                "incomplete": disclosed.incomplete,
                 "origin": disclosed.origin,
                 "size": disclosed.size,
                 "anchored": disclosed.anchored,
@@ -204,8 +205,10 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
         )
         return
     count = f"{len(disclosed.events):,} of the first {disclosed.size:,} events"
-    if disclosed.anchored:
+    if disclosed.proved:
         say(f"Proved: {count} of {disclosed.origin}.", level="ok", bold=True)
+    elif disclosed.anchored:
+        say(f"Incomplete: {count} of {disclosed.origin}, anchored and unchanged.", level="outage", bold=True)
     else:
         say(f"Not proved: {count} of {disclosed.origin}, on its holder's word.", level="outage", bold=True)
     for event in disclosed.events:
@@ -214,6 +217,8 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
         say(f"{keyed} stands for the SHA-256 {digest}.")
     for name, time in disclosed.cosigned:
         say(f"Cosigned by {name} at {time}.")
+    if disclosed.incomplete:
+        say("A recording in this trail has a gap or no end, so the trail may lack events.", level="outage")
     if not disclosed.anchored:
         say(
             "Not anchored: no quorum of your witnesses (--witness-key, --policy) cosigned this head, "

@@ -287,6 +287,7 @@ def replay(
 )
 @unanchored_option
 @anchored_option
+@incomplete_option
 @json_option
 def memory(
     folder: "Folder",
@@ -296,20 +297,22 @@ def memory(
     limit: int,
     allow_unanchored: bool,
     anchored: bool,
+    allow_incomplete: bool,
     as_json: bool,
 ) -> int:
     """Say which event wrote the bytes of FILE, and what led to it.
 
     Exits 0 only if the write is anchored under the key and the witnesses that you bring. Exits 1 if no
     recorded event wrote them, and 4 if the write is not so anchored, if the trail last wrote other bytes to
-    that file, or if a redacted write leaves it open.
+    that file, if a redacted write leaves it open, or if a recording is incomplete.
     """
     from witness.cli._trail_output import exit_code, show_provenance
     from witness.trail.memory import trace
 
     found = trace(folder, file, trust, answers, limit)
     allowed = allow_unanchored and (not anchored or found.rests_on <= found.report.anchored)
-    return show_provenance(found, file, as_json) or exit_code(found.report, found.proved or allowed)
+    enough = found.suffices(allowed, allow_incomplete)
+    return show_provenance(found, file, as_json) or exit_code(found.report, enough)
 
 
 @command.command()
@@ -382,6 +385,10 @@ def disclose(
     say_json(document)
     if not anchored:
         warn("no witness has cosigned these events. Run `witness trail anchor` first.")
+    if document.get("incomplete"):
+        warn(
+            "a recording in this trail is incomplete, and the disclosure says so. See `witness trail verify`."
+        )
 
 
 @command.command()
@@ -390,6 +397,7 @@ def disclose(
 @click.option("--witness-key", "vkeys", metavar="VKEY", multiple=True, help="Demand one of these witnesses.")
 @click.option("--policy", type=PATH, metavar="FILE", help="The key and the witnesses, as a tlog-policy.")
 @unanchored_option
+@incomplete_option
 @json_option
 @reports_broken
 def check(
@@ -398,11 +406,13 @@ def check(
     vkeys: Sequence[str],
     policy: Path | None,
     allow_unanchored: bool,
+    allow_incomplete: bool,
     as_json: bool,
 ) -> int:
     """Check a disclosure, offline, and show its events.
 
-    Exits 0 if it holds and your witnesses cosigned it, 4 if they did not, and 1 if it is forged.
+    Exits 0 if it holds and your witnesses cosigned it, and 1 if it is forged. Exits 4 if they did not,
+    or if it says that a recording in its trail is incomplete.
     """
     from witness.cli._trail_output import UNPROVEN, show_disclosed
     from witness.trail.disclose import check
@@ -410,4 +420,5 @@ def check(
 
     disclosed = check(file, Trust.brought(key, (), policy, vkeys))
     show_disclosed(disclosed, as_json)
-    return 0 if disclosed.anchored or allow_unanchored else UNPROVEN
+    whole = allow_incomplete or not disclosed.incomplete
+    return 0 if whole and (disclosed.anchored or allow_unanchored) else UNPROVEN

@@ -14,6 +14,7 @@ from witness.system.files import read_text
 from witness.trail.chain import Broken, Fault
 from witness.trail.choice import FieldChoice
 from witness.trail.cipher import Cipher, keyed_digest
+from witness.trail.completeness import GAP, Completeness
 from witness.trail.digests import digests_of, file_digest
 from witness.trail.event import Event, read_line
 from witness.trail.folder import Folder
@@ -41,6 +42,11 @@ class Disclosed:
     cosigned: tuple[tuple[str, str], ...]  # a witness's name, and its time
     anchored: bool
     digests: dict[str, str]  # the SHA-256 behind each keyed digest that was opened
+    incomplete: bool  # by the holder's admission. Nothing here proves the opposite
+
+    @property
+    def proved(self) -> bool:
+        return self.anchored and not self.incomplete
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +69,12 @@ def disclose(
     head = note.checkpoint
     require_events(chosen, head.size)
     tree, shown = Prover(Runs([*chosen.spans, (head.size - 1, head.size - 1)])), []
-    held = 0
+    held, completeness = 0, Completeness()
 
     def visit(event: Event) -> None:
         nonlocal held
         tree.append(event.hash)
+        completeness.learn(event)
         if event.seq in chosen:
             shown.append(event)
             _require_room(held := held + len(event.line))
@@ -80,9 +87,11 @@ def disclose(
         for event in shown
     ]
     choice.require_found()
-    salts = {"digests": _salts(contents, shown, cipher)} if contents else {}
-    newer = bool(salts) or any(event.encrypted for event in shown)
-    document = {"format": FORMATS[newer], "note": str(note), "events": events} | salts
+    more: jsontext.Json = {"digests": _salts(contents, shown, cipher)} if contents else {}
+    if completeness.findings():
+        more["incomplete"] = True
+    newer = bool(more) or any(event.encrypted for event in shown)
+    document = {"format": FORMATS[newer], "note": str(note), "events": events} | more
     _require_room(len(jsontext.dumps(document)))
     return document, len(note.signatures) > 1
 
@@ -129,9 +138,10 @@ def check(path: Path, trust: Trust) -> Disclosed:
     """Offline. Raises `Broken` if it does not prove its events, and `Invalid` if it is no disclosure."""
     if not trust.keys:
         raise Invalid("a disclosure is checked under the trail's vkey: bring it with --key or --policy")
-    note, entries, digests = _read(path)
+    note, entries, digests, incomplete = _read(path)
     head = note.checkpoint
     try:
+        trust.refuse_owner(head.origin, lambda key: note.verify([key]))
         note.open([key for key in trust.keys if key.name == head.origin])
         cosigners = trust.cosigners(note)
     except BadSignature as error:
@@ -149,10 +159,13 @@ def check(path: Path, trust: Trust) -> Disclosed:
     ordered = tuple(events[seq] for seq in sorted(events))
     stated = [each for event in ordered if not event.locked for each in digests_of(event.kind, event.payload)]
     digests = {keyed: digest for keyed, digest in digests.items() if keyed in stated}
-    return Disclosed(head.origin, head.size, ordered, cosigned, trust.is_quorum(cosigners), digests)
+    incomplete |= any(event.kind == GAP for event in ordered)
+    return Disclosed(
+        head.origin, head.size, ordered, cosigned, trust.is_quorum(cosigners), digests, incomplete
+    )
 
 
-def _read(path: Path) -> tuple[SignedNote, list[_Entry], dict[str, str]]:
+def _read(path: Path) -> tuple[SignedNote, list[_Entry], dict[str, str], bool]:
     text = read_text(path, MAX_DISCLOSURE)
     try:
         document = jsontext.load_object(text, "it")
@@ -163,6 +176,7 @@ def _read(path: Path) -> tuple[SignedNote, list[_Entry], dict[str, str]]:
                     SignedNote.parse(note),
                     [_read_entry(entry) for entry in entries],
                     _read_digests(document),
+                    bool(document.get("incomplete")),
                 )
         raise Invalid("it must hold a note and at least one event")
     except Invalid as error:

@@ -60,9 +60,13 @@ class Provenance:
 
     @property
     def proved(self) -> bool:
-        """Written, by events that the folder's holder could not have forged."""
-        report = self.report
-        return self.verdict == "written" and self.rests_on <= report.covered and not report.unanswered
+        """Written, by events that the folder's holder could not have forged, in a trail that lost none."""
+        return self.verdict == "written" and self.suffices(False, False) and not self.report.unanswered
+
+    def suffices(self, allow_unanchored: bool, allow_incomplete: bool) -> bool:
+        """What a recording lost may be a later write, or a source."""
+        covered = allow_unanchored or self.rests_on <= self.report.covered
+        return covered and (allow_incomplete or not self.report.incomplete)
 
 
 def _parts(path: object) -> tuple[str, ...]:

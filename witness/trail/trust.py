@@ -1,7 +1,7 @@
 """Whose signatures count, and whether the checker brought those keys or found them in the folder."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Self
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.c2sp.policy import Policy
-from witness.core.encoding import quoted
+from witness.core.encoding import printable, quoted
 from witness.core.errors import Invalid
 from witness.system.files import read_text
 from witness.system.urls import base_url
@@ -52,6 +52,17 @@ class Trust:
     def completed_from(self, folder: Folder) -> "Trust":
         """The folder's own list stands in when the checker brought no witness."""
         return self if self.own_witnesses else Trust(self.keys, listed(folder.witnesses()))
+
+    def refuse_owner(self, origin: str, is_signer: Callable[[VerifierKey], object]) -> None:
+        """An owner's vkey is the one that `init --owner` prints. To bring it is a mistake, and no forgery."""
+        if any(key.name == origin for key in self.keys):
+            return
+        for key in self.keys:
+            if origin.startswith(f"{key.name}/") and is_signer(VerifierKey.of(origin, key.type, key.raw)):
+                raise Invalid(
+                    f"{printable(key.name)} is an owner's key, which cannot tell one of its trails from "
+                    "another. Bring this trail's own, as `witness trail policy` printed it when it was made"
+                )
 
     def cosigners(self, note: SignedNote) -> dict[VerifierKey, int]:
         """Who cosigned, and when (ms). Raises `BadSignature` if a known witness's line fails."""

@@ -61,10 +61,11 @@ def examined(
 
     Every head is taken before the events are, or one signed meanwhile would look like a cut tail.
     """
+    trust.refuse_owner(folder.key.name, lambda key: key == folder.key)
     heads = _Heads(folder, trust.completed_from(folder), answers)
     if trust.keys and folder.key not in trust.keys:
         reason = f"the folder's key, {folder.key}, is not the key that you brought: this is another trail"
-        yield heads.bare_report(Fault(0, "key-swapped", reason)), None
+        yield replace(heads.bare_report(Fault(0, "key-swapped", reason)), own_key=False), None
     elif not folder.journal.path.is_file():
         yield heads.bare_report(Fault(0, "deleted", f"{EVENTS} is gone")), None
     else:
