@@ -114,6 +114,26 @@ def cpu_seconds(tree, folder, source):
     return after.children_user + after.children_system - before.children_user - before.children_system
 
 
+API = """
+import sys, time
+from witness.trail import Entry, ToolCall, Trail
+
+trail, start = Trail.create(sys.argv[1]), time.process_time()
+for _ in range(int(sys.argv[2])):
+    calls = (ToolCall("search", {"query": f"tide tables for harbour {n}", "limit": 10}) for n in range(1000))
+    trail.record_many(Entry(call, "agent") for call in calls)
+print(time.process_time() - start)
+"""
+
+
+def api_seconds(tree, folder, count):
+    """Of `record_many` in batches of 1,000, by the code in `tree`."""
+    command, env = [sys.executable, "-c", API, folder, str(count // BATCH)], {"PYTHONPATH": str(tree)}
+    done = subprocess.run(command, cwd=tree, env=os.environ | env, check=True, capture_output=True)
+    shutil.rmtree(folder)
+    return float(done.stdout)
+
+
 def side_by_side(scratch, count, release):
     """The first of the ratios. Each rate is the best of three runs, taken in turns."""
     ratios, trees = [], (release, Path(__file__).parents[1])
@@ -129,6 +149,11 @@ def side_by_side(scratch, count, release):
         print(
             f"record, {name:<14}{events / then:>8,.0f} then, {events / now:>8,.0f} now, a CPU second: {then / now:.2f}"
         )
+    runs = [[api_seconds(tree, scratch / "compared", count) for tree in trees] for _ in range(3)]
+    then, now = map(min, zip(*runs, strict=True))
+    print(
+        f"API, 1,000 a batch    {count / then:>8,.0f} then, {count / now:>8,.0f} now, a CPU second: {then / now:.2f}"
+    )
     return ratios[0]
 
 

@@ -1,5 +1,6 @@
 """What tools really return is recorded, and comes back in a rerun."""
 
+import json
 import math
 import sys
 from dataclasses import dataclass, field
@@ -60,6 +61,8 @@ def rerun_of(path, value, **options):
         [Path("a/\udcff"), PurePosixPath("/b"), PureWindowsPath("C:/c")],
         [math.nan, math.inf, -math.inf, -0.0],
         {date(2027, 1, 1): {3}, (1, 2): frozenset("a")},
+        {1: "number", "1": "text"},
+        {math.nan: 1},
         {"$python": "bytes", "value": "AAAA"},
         [TIDE, Side.PORT],
         [ValueError("no", 1), KeyError("k"), UnicodeDecodeError("utf-8", b"\xff", 0, 1, "bad")],
@@ -133,3 +136,24 @@ def test_what_cannot_come_back_is_refused_by_name(path):
     for value, words in ((object(), "builtins.object"), (cycle, "holds itself")):
         with pytest.raises(WitnessError, match=words):
             trail.record(ToolResult(value), actor="a")
+
+
+def test_an_exception_that_cannot_be_printed_is_recorded(path):
+    class Odd(Exception):
+        def __repr__(self):
+            return self.missing
+
+        __str__ = __repr__
+
+    class Handle:
+        __repr__ = Odd.__repr__
+
+    assert rerun_of(path, Odd("why", Handle())).args[0] == "why"
+
+
+def test_subclasses_and_keys_are_recorded_as_json_writes_them(path):
+    class Name(str):
+        __slots__ = ()
+
+    value = {Name("a"): [Name("b"), Level.HIGH, "\ud83d\ude00"], 1e16: 0, None: 0, True: 0, Level.HIGH + 1: 0}
+    assert repr(rerun_of(path, value)) == repr(json.loads(json.dumps(value)))

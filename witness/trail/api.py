@@ -10,17 +10,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from witness.core.encoding import printable
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
-from witness.trail import fastjson
 from witness.trail.chain import Broken, Chain, earliest
 from witness.trail.digests import keyed
-from witness.trail.event import CLOSED, Event, own_event, payload_bytes
+from witness.trail.event import CLOSED, Event, own_event
 from witness.trail.folder import Folder
 from witness.trail.journal import Closed
 from witness.trail.keyring import Keyring, read_recipient
 from witness.trail.kinds import Payload, fields_of
-from witness.trail.recorder import Recorder
+from witness.trail.recorder import Recorder, upgrade
 from witness.trail.redact import redact
 from witness.trail.report import Anchoring, Report
 from witness.trail.rerun import Rerun
@@ -55,8 +55,8 @@ class Snapshot(NamedTuple):
             raise Invalid(
                 "a payload must be a `Payload`, such as `ToolCall`, or a dataclass derived from one"
             )
-        payload = fastjson.loads(payload_bytes(fields_of(entry.payload)), "the payload")
-        return cls(getattr(entry.payload, "kind", None), entry.actor, copy(entry.parents), payload)
+        parents = entry.parents if type(entry.parents) is tuple else copy(entry.parents)
+        return cls(getattr(entry.payload, "kind", None), entry.actor, parents, fields_of(entry.payload))
 
 
 class Trail:

@@ -164,7 +164,7 @@ class Event(msgspec.Struct, frozen=True, gc=False):
 def draft(
     kind: object, actor: object, parents: object, payload: object, cipher: Cipher | None = None
 ) -> Draft:
-    """Check what a caller wants recorded. `payload` is as `jsontext.loads` gives it."""
+    """Check what a caller wants recorded. `payload` is as `jsontext.loads` or `values.to_json` gives it."""
     kind, actor = _name(kind, "kind", 64), _name(actor, "actor", 200)
     if kind in (REDACTION, CLOSED):
         raise Invalid(f"the kind {kind!r} is kept for the trail's own record of that")
@@ -217,7 +217,10 @@ def in_the_clear(payload: bytes) -> Body:
 def _encrypted(payload: object, cipher: Cipher) -> Body:
     fresh = os.urandom(SALT + NONCE)
     salt, nonce = fresh[:SALT], fresh[SALT:]
-    ciphertext = cipher.encrypt(b'"%b"\n%b' % (hexlify(salt), payload_bytes(payload, fastjson.dumps)), nonce)
+    text = payload_bytes(payload, fastjson.dumps)
+    if b"\\ud" in text:  # two surrogates in a row are read back as one character, which is what counts
+        payload = jsontext.loads(text, "the payload")
+    ciphertext = cipher.encrypt(b'"%b"\n%b' % (hexlify(salt), text), nonce)
     root = hexlify(hash_of(payload, salt))
     commitment = _encrypted_commitment(root, hexlify(sha256(ciphertext).digest()))
     return Body(commitment, b',"root":"%b","ciphertext":"%b"' % (root, ciphertext))

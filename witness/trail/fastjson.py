@@ -23,7 +23,7 @@ def loads(data: bytes, what: str) -> Any:
 
 
 def dumps(loaded: object) -> bytes:
-    """Only for what `loads` gave."""
+    """Only for what `loads` or `values.to_json` gave."""
     try:
         return _encode(loaded)
     except ValueError:

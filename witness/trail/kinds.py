@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from hashlib import sha256
 from typing import ClassVar, Self
 
@@ -122,4 +123,10 @@ KINDS = tuple(
 
 def fields_of(payload: Payload) -> dict[str, object]:
     """The JSON object that is recorded."""
-    return {each.name: to_json(getattr(payload, each.name)) for each in fields(payload)}
+    kind: type = type(payload)
+    return {name: to_json(getattr(payload, name)) for name in _names(kind)}
+
+
+@lru_cache
+def _names(kind: type) -> list[str]:
+    return [each.name for each in fields(kind)]

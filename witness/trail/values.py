@@ -6,6 +6,7 @@ except within such an object, which would otherwise not come back equal.
 
 import builtins
 import dataclasses
+import json
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Mapping
@@ -45,7 +46,7 @@ _BUILT_IN = {
     if isinstance(kind, type) and issubclass(kind, Exception)
 }
 _PLAIN = {str, int, bool, type(None)}
-_KEYS = (str, int, float, type(None))  # which JSON turns into text
+_TEXT = {str}
 _MICROSECOND = timedelta(microseconds=1)
 _zones = cache(available_timezones)
 
@@ -85,7 +86,7 @@ class RecordedError(Recorded, Exception):
 
 
 def to_json(value: object) -> Any:
-    """Raises `Invalid` for a value that could not be given back."""
+    """A copy in JSON's own types, with no subclass. Raises `Invalid` for what could not be given back."""
     return _encode(value, 0, False)
 
 
@@ -98,15 +99,40 @@ def _encode(value: Any, depth: int, exact: bool) -> Any:
         return value
     if depth > MAX_DEPTH:
         raise Invalid(f"the payload is nested deeper than the limit of {MAX_DEPTH}, or holds itself")
-    if isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)):
-        return _tagged(value, depth + 1) if exact and isinstance(value, Enum) else value
-    if isinstance(value, (dict, Mapping)):
-        keys = str if exact else _KEYS
-        if TAG not in value and all(isinstance(key, keys) for key in value):
-            return {key: _encode(member, depth + 1, exact) for key, member in value.items()}
-    elif isinstance(value, list if exact else list | tuple):
+    if type(value) is dict and TAG not in value and _TEXT.issuperset(map(type, value)):
+        return {  # the usual case, with no call for a plain member
+            key: member if type(member) in _PLAIN else _encode(member, depth + 1, exact)
+            for key, member in value.items()
+        }
+    if _is_scalar(value):
+        return _tagged(value, depth + 1) if exact and isinstance(value, Enum) else _base(value)
+    if isinstance(value, list if exact else (list, tuple)):
         return [_encode(member, depth + 1, exact) for member in value]
+    if isinstance(value, Mapping):
+        names = [_key(key, exact) for key in value]
+        if len(set(names) - {None, TAG}) == len(names):  # 1 and "1" must not become one key
+            return _encode(dict(zip(names, value.values(), strict=True)), depth, exact)
     return _tagged(value, depth + 1)
+
+
+def _is_scalar(value: object) -> bool:
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, (str, int))
+
+
+def _base(value: Any) -> Any:
+    """Without its subclass, whatever that overrides."""
+    if isinstance(value, float):
+        return float.__float__(value)
+    return str.__str__(value) if isinstance(value, str) else int.__int__(value)
+
+
+def _key(key: object, exact: bool) -> str | None:
+    """The text that JSON makes of it, if any."""
+    if isinstance(key, str):
+        return str.__str__(key)
+    with suppress(ValueError):  # an integer too long to print
+        return json.dumps(key) if not exact and (key is None or _is_scalar(key)) else None
+    return None
 
 
 def _tagged(value: Any, depth: int) -> Json:
@@ -126,10 +152,10 @@ def _tagged(value: Any, depth: int) -> Json:
     if isinstance(value, timedelta):
         return {TAG: "timedelta", "microseconds": value // _MICROSECOND}
     if isinstance(value, datetime) and isinstance(value.tzinfo, ZoneInfo) and value.tzinfo.key:
-        return {TAG: "datetime", "value": datetime.isoformat(value), "zone": value.tzinfo.key}
+        return {TAG: "datetime", "value": datetime.isoformat(value), "zone": _base(value.tzinfo.key)}
     for tag, (kind, write, _) in _TEXTS.items():
         if isinstance(value, kind):
-            return {TAG: tag, "value": write(value)}
+            return {TAG: tag, "value": _base(write(value))}
     if isinstance(value, Mapping):
         return {TAG: "dict", "items": [each(pair) for pair in value.items()]}
     if isinstance(value, tuple):
@@ -147,13 +173,19 @@ def _exception(error: BaseException, depth: int) -> Json:
         try:
             arguments.append(_encode(argument, depth, True))
         except Invalid:
-            arguments.append(repr(argument))
+            arguments.append(_printed(repr, argument))
     for name, attribute in vars(error).items():
         if not name.startswith("_") and not isinstance(attribute, BaseException):
             with suppress(Invalid):
-                fields[name] = _encode(attribute, depth, True)
-    kind = _name(type(error))
-    return {TAG: "exception", "class": kind, "message": str(error), "args": arguments, "fields": fields}
+                fields[_base(name)] = _encode(attribute, depth, True)
+    kind, message = _name(type(error)), _printed(str, error)
+    return {TAG: "exception", "class": kind, "message": message, "args": arguments, "fields": fields}
+
+
+def _printed(write: Callable[[object], str], value: object) -> str:
+    with suppress(Exception):
+        return str.__str__(write(value))
+    return f"<unprintable {_name(type(value))}>"
 
 
 def restore(payload: Any, types: Iterable[type] = ()) -> Any:
