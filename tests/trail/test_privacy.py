@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -33,8 +34,10 @@ from witness.trail import (
     WitnessError,
     digest,
 )
+from witness.trail.environment import capture
 from witness.trail.event import Body, Draft, draft
 from witness.trail.folder import Folder
+from witness.trail.recorder import Recorder
 
 FORMS = {
     "ssh": (Encoding.OpenSSH, PublicFormat.OpenSSH),
@@ -270,4 +273,60 @@ def test_an_old_key_stays_until_it_is_safe_elsewhere(old, path, tmp_path, monkey
     monkeypatch.setenv("WITNESS_TRAIL_KEYS", str(tmp_path / "file" / "keys"))
     before = contents(path)
     assert record_input(path, GROW).code == 2
+    assert contents(path) == before
+
+
+def test_a_capture_that_brings_an_old_trail_up_to_date_holds_no_plain_digest(old, tmp_path):
+    (work := tmp_path / "work").mkdir()
+    subprocess.run(["git", "init", "-q", work], check=True)
+    (work / "pin").write_text("1234")
+    event = capture(old, root=work).event
+    assert list(old.events())[event].get("tree")["changes"] == {"pin": old.keyed(digest("1234"))}
+
+
+@pytest.mark.parametrize("which", [0, 1], ids=["reading", "signing"])
+def test_a_key_is_named_before_an_old_trail_depends_on_it(old, path, which):
+    """A recorder that dies in the upgrade leaves it to the next one to say what to back up."""
+    told = []
+
+    def die(text):
+        if ("reading", "signing")[which] + "-" in text:
+            raise SystemExit
+
+    with pytest.raises(SystemExit):
+        Recorder(Folder(path), die)
+    Recorder(Folder(path), told.append)
+    assert str(old.key_files[which]) in told[0]
+    assert [event.seq for event in old.events()] == [0, 1, 2] and not (path / "private.key").exists()
+
+
+def test_a_trail_whose_reading_key_is_lost_can_still_be_closed(anchored, path):
+    anchored.key_files[0].unlink()
+    assert witness("trail", "close", path).code == 0
+    report = witness("trail", "verify", path, *own_policy(path), "--online", "--json").json
+    assert (report["confirmed"], report["closed_by"], report["locked"]) == (True, 10, 10)
+
+
+def test_a_program_is_told_of_each_new_key_that_other_trails_will_share(tmp_path, caplog):
+    reading, owner = Trail.create(tmp_path / "first", owner="acme").key_files
+    assert str(reading) in caplog.text and str(owner) in caplog.text
+    caplog.clear()
+    Trail.create(tmp_path / "second", owner="acme")
+    assert caplog.text == ""
+
+
+def test_init_says_when_the_reading_key_is_not_the_one_that_was_backed_up(tmp_path, monkeypatch):
+    first, second = (witness("trail", "init", tmp_path / name).err for name in ("first", "second"))
+    assert ("is new" in first, "is new" in second) == (True, False)
+    monkeypatch.setenv("WITNESS_TRAIL_KEYS", str(elsewhere := tmp_path / "new-machine"))
+    backup = next(line.strip() for line in first.splitlines() if "reading-" in line)
+    elsewhere.mkdir()
+    shutil.copy(backup, elsewhere)
+    third = witness("trail", "init", tmp_path / "third").err
+    assert "is new" in third and "all your trails" not in third
+
+
+def test_a_record_that_is_refused_leaves_an_old_trail_to_its_release(old, path):
+    before = contents(path)
+    assert "lists no witness" in record_input(path, GROW, "--anchor-every", "30s").err
     assert contents(path) == before

@@ -87,33 +87,39 @@ def init(
     as_json: bool,
 ) -> None:
     """Make a trail, say what to back up, and print the entry for the witness's operator."""
-    from witness.trail import Trail
-    from witness.trail.keyring import Keyring
+    from witness.trail.folder import Folder
+    from witness.trail.keyring import Keyring, read_recipient
     from witness.trail.settings import MAX_SILENCE
 
-    known = owner is not None and Keyring().file_of_owner(owner).exists()
-    reading, signing = Trail.create(
+    folder = Folder.create(
         path,
-        origin=origin,
-        witnesses=read_witnesses(pairs),
-        max_silence=MAX_SILENCE if max_silence is None else max_silence,
+        origin,
+        read_witnesses(pairs),
+        MAX_SILENCE if max_silence is None else max_silence,
         owner=owner,
-        escrow=escrow,
+        escrow=[read_recipient(file) for file in escrow],
         encrypted=not no_encryption,
-    ).key_files
+        keyring=(keyring := Keyring()),
+    )
+    reading, signing = folder.reading_file(), folder.signing_file()
     note(f"Made a trail in {path}. The folder holds no key. Back up these two, apart from it:")
     note(f"  {reading}")
     lost = "no digest can be compared" if no_encryption else "the payloads are lost"
-    note(f"    reads all your trails. Without it{' or an escrow key' * bool(escrow)}, {lost}.")
+    use = (
+        "is new, and reads this trail and later ones"
+        if reading in keyring.made
+        else "also reads earlier trails"
+    )
+    note(f"    {use}. Without it{' or an escrow key' * bool(escrow)}, {lost}.")
     note(f"  {signing}")
     note(
         f"    signs {f'every trail of {owner}' if owner else 'this trail'}. Without it, nothing more is anchored."
     )
-    if known:
+    if owner and signing not in keyring.made:
         note("A witness that has this entry from an earlier trail needs nothing more:")
     else:
         note("The witness's operator adds this entry to witness.toml:")
-    _show_entry(open_folder(path), None, as_json)
+    _show_entry(folder, None, as_json)
 
 
 @click.command()

@@ -139,9 +139,10 @@ def record(path: Path, anchor_every: float | None, quiet: bool, as_json: bool) -
 
     if not isinstance(stream := getattr(sys.stdin, "buffer", None), io.BufferedIOBase):
         raise click.UsageError("standard input is closed; the events come from there")
+    anchoring = nullcontext() if anchor_every is None else Trail(path).anchoring(anchor_every)
     intake = Intake(Recorder(open_folder(path), warn), Clock(), warn)
     form = '{{"line":{0},"seq":{1}}}' if as_json else "{1}"
-    with nullcontext() if anchor_every is None else Trail(path).anchoring(anchor_every):
+    with anchoring:
         for batch in intake.record(stream):
             if batch and not quiet:
                 click.echo("\n".join(form.format(*numbers) for numbers in batch))

@@ -31,6 +31,8 @@ from witness.trail.verify import ask_witnesses, examine
 
 StrPath = str | os.PathLike[str]
 
+_warn = logging.getLogger("witness.trail").warning
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
@@ -92,6 +94,7 @@ class Trail:
         """Make an empty trail, and the keys that it needs. It never overwrites. Back up its `key_files`."""
         if isinstance(escrow, str | os.PathLike):
             raise Invalid("escrow must be a list of files")
+        keyring = Keyring(_path(keys))
         Folder.create(
             Path(path),
             origin,
@@ -100,8 +103,10 @@ class Trail:
             owner=owner,
             escrow=[read_recipient(Path(file)) for file in escrow],
             encrypted=encrypted,
-            keyring=Keyring(_path(keys)),
+            keyring=keyring,
         )
+        for file in keyring.made:
+            _warn(f"{printable(file)} is a new key, on which this trail and later ones depend. Back it up.")
         return cls(path, keys=keys)
 
     def __getstate__(self) -> dict[str, object]:
@@ -109,7 +114,7 @@ class Trail:
 
     @cached_property
     def _recorder(self) -> Recorder:
-        return Recorder(self._folder, logging.getLogger("witness.trail").warning)
+        return Recorder(self._folder, _warn)
 
     @property
     def key_files(self) -> list[Path]:
@@ -161,8 +166,9 @@ class Trail:
         if not witnesses:
             self._folder.require_witnesses()
         self._folder.signer()
+        upgrade(self._folder, _warn)  # the event is in the clear, so a lost reading key does not stop this
         with suppress(Closed):
-            self._recorder.journal.append([own_event(CLOSED, actor, {"reason": reason})], self._clock)
+            self._folder.journal.append([own_event(CLOSED, actor, {"reason": reason})], self._clock)
         return self.anchor(*witnesses)
 
     def anchoring(self, every: float) -> AbstractContextManager[None]:

@@ -26,6 +26,7 @@ Use = Literal["signing", "reading"]
 
 class Keyring:
     def __init__(self, path: Path | None = None) -> None:
+        self.made: list[Path] = []  # the reading and owners' keys that are new, and so in no backup
         data = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
         chosen = path or os.environ.get(VARIABLE) or f"{data}/witness-node/trail-keys"
         try:
@@ -63,19 +64,23 @@ class Keyring:
         return file
 
     def reading_key(self) -> PrivateKey:
-        """One serves all of this user's trails, so that one backup does."""
+        """One serves all of this user's trails, so that one backup does.
+
+        A key that was copied here serves no new trail, since it may be somebody else's.
+        """
         current = self.path / _CURRENT
         if current.exists() and (file := self.path / read_text(current).strip()).is_file():
             key = read_key_file(file)
             if file == self.file_of("reading", key.public_key.raw):
                 return key
-        key = PrivateKey()
-        write_atomic(current, f"{self.keep('reading', key).name}\n".encode())
+        self.made.append(file := self.keep("reading", key := PrivateKey()))
+        write_atomic(current, f"{file.name}\n".encode())
         return key
 
     def owner_key(self, name: str) -> PrivateKey:
         if not (file := self.file_of_owner(name)).exists():
             write_atomic(file, key_text(PrivateKey(), None), mode=0o600, overwrite=False)
+            self.made.append(file)
         return read_key_file(file)
 
 

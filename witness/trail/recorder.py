@@ -15,9 +15,7 @@ from witness.trail.folder import KEY, Folder
 
 class Recorder:
     def __init__(self, folder: Folder, warn: Callable[[str], None]) -> None:
-        """Brings a trail of format 1 up to date, and tells `warn` what to back up."""
-        _move_signing_key(folder, warn)
-        _give_reading_key(folder, warn)
+        upgrade(folder, warn)
         cipher = folder.cipher(required=True)
         assert cipher
         self.cipher = cipher
@@ -25,8 +23,14 @@ class Recorder:
         self._encrypting = cipher if folder.settings().encrypted else None
 
     def draft(self, kind: object, actor: object, parents: object, payload: object) -> Draft:
-        """`payload` is as `jsontext.loads` gives it."""
+        """`payload` is as `jsontext.loads` or `values.to_json` gives it."""
         return draft(kind, actor, parents, with_keyed_digests(kind, payload, self.cipher), self._encrypting)
+
+
+def upgrade(folder: Folder, warn: Callable[[str], None]) -> None:
+    """Brings a trail of format 1 up to date. `warn` hears of each key before the trail depends on it."""
+    _move_signing_key(folder, warn)
+    _give_reading_key(folder, warn)
 
 
 def _give_reading_key(folder: Folder, warn: Callable[[str], None]) -> None:
@@ -35,11 +39,12 @@ def _give_reading_key(folder: Folder, warn: Callable[[str], None]) -> None:
         return
     with folder.keyring.writing(folder.path):
         key = folder.keyring.reading_key().public_key
-    folder.change(lambda kept: replace(kept, reading_key=kept.reading_key or key))
+    file = printable(folder.keyring.file_of("reading", key.raw))
     warn(
-        f"from now on this trail's payloads are encrypted. Back up {printable(folder.reading_file())}: "
+        f"from now on this trail's payloads are encrypted. Back up {file}: "
         "without it they are lost. Earlier payloads stay in the clear."
     )
+    folder.change(lambda kept: replace(kept, reading_key=kept.reading_key or key))
 
 
 def _move_signing_key(folder: Folder, warn: Callable[[str], None]) -> None:
@@ -52,6 +57,6 @@ def _move_signing_key(folder: Folder, warn: Callable[[str], None]) -> None:
         if not key or key.public_key.raw != folder.key.raw:
             return
         outside = folder.keyring.keep("signing", key)
+        warn(f"the trail's signing key moves out of its folder, to {printable(outside)}. Back it up.")
         inside.unlink()
         sync_folder(folder.path)
-    warn(f"the trail's signing key has moved out of its folder, to {printable(outside)}. Back it up.")

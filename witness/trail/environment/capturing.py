@@ -75,7 +75,7 @@ def capture(
     pieces = [piece for name, file in chosen.files.items() for piece in _pieces(name, file.content)]
     manifest = _Manifest(
         found.versions | dict(versions or {}),
-        msgspec.to_builtins(working_tree(top, trail.keyed)),
+        msgspec.to_builtins(working_tree(top, trail._recorder.cipher.keyed)),
         {
             name: {"size": len(file.content), "executable": file.executable}
             for name, file in chosen.files.items()

@@ -70,7 +70,7 @@ def _tree(then: Tree, root: Path, cipher: Cipher | None) -> Iterator[Finding]:
             yield Finding("differs", "git", name, f"was {_changed(then.changes[name])}, and no longer is")
         elif name not in then.changes:
             yield Finding("differs", "git", name, f"is {_changed(now.changes[name])}, and was not")
-        elif now.changes[name] != (keyed(then.changes[name], cipher) or then.changes[name]):
+        elif now.changes[name] != then.changes[name]:
             yield Finding("differs", "git", name, "its uncommitted change is another")
         elif now.changes[name] is None:
             yield Finding("not-checked", "git", name, "uncommitted, and a secret, a submodule or unreadable")
