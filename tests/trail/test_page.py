@@ -6,7 +6,8 @@ import re
 import pytest
 from playwright.async_api import async_playwright
 
-from tests.page.test_browser import CONTRAST, FLAGS, MARKUP
+from tests.page.test_browser import MARKUP
+from tests.support.chromium import CONTRAST, FLAGS
 from tests.support.command import witness
 from tests.support.outside import program
 from tests.trail.parties import lines_of, own_policy, put_lines, record_run
