@@ -101,3 +101,15 @@ def test_evidence_that_comes_before_the_first_push_halts_the_trail(witnesses, lo
         (file := tmp_path / "evidence.json").write_text(json.dumps(evidence))
         assert bob("evidence", "import", file).code == 0
     assert (push(bob.start(), log, 0, 4), has_diverged(bob)) == (422, True)
+
+
+def test_evidence_that_a_peer_sent_before_the_owner_was_pinned_is_read_again(witnesses, log):
+    alice = witnesses.add("alice", registry=None, more=OWNER)
+    bob = witnesses.add("bob", registry=None, more=f'[[log]]\nvkey = "{SimLog().vkey}"')
+    assert (push(alice.start(), log, 0, 4), push(alice, log, 2, 4, "other")) == (200, 409)
+    bob.add_peer(alice)
+    bob("once")
+    assert not has_diverged(bob)
+    bob.configure(OWNER)
+    bob("once")
+    assert has_diverged(bob)

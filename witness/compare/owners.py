@@ -27,6 +27,7 @@ class Owners:
         self._entries: defaultdict[str, list[TrailOwnerSection]] = defaultdict(list)  # one for each key
         for entry in ctx.config.trail_owner:
             self._entries[entry.name].append(entry)
+            ctx.pins.expect(f"{entry.name}/\n{entry.max_trails}", entry.vkey.key.raw)
         self.trails: dict[
             str, TrailOwnerSection
         ] = {}  # by origin, with the limits of the owner's first entry

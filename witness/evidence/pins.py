@@ -44,6 +44,10 @@ class Pins:
             if fingerprinted:
                 self._absorb(origin, key.id + key.raw)
 
+    def expect(self, name: str, key: bytes) -> None:
+        """Count in the fingerprint a key under which logs are pinned as they turn up."""
+        self._absorb(name, key)
+
     def check(self, pin: LogPin) -> None:
         """Raises `Invalid` if this pin cannot stand beside the others."""
         origin = pin.origin

@@ -235,11 +235,11 @@ class _Merge:
         for log in sorted([head.log, *origins.namesakes(tx, self._pins, head)]):
             self.taken.unlinked += take_back(tx, log)
         last, mark = tx.logs.get(head.log), tx.marks.get(head.log)
-        linked = self._record.complete or not mark or not mark.head.size
-        if mark and not linked and state.proved_from != (mark.head.size, mark.head.root):
-            tx.heads.forget(mark.head)
-            self.taken.unlinked.append(mark.head)
+        if mark and mark.head.size and state.proved_from != (mark.head.size, mark.head.root):
             tx.values.set(f"linked-from/{head.log}", head.size)
+            if not self._record.complete:
+                tx.heads.forget(mark.head)
+                self.taken.unlinked.append(mark.head)
         tx.logs.advance(last.head if last else None, state)
         tx.heads.forget(head)
         tx.heads.add(head, Standing.SIGNED)

@@ -211,8 +211,13 @@ class Signer:
 
     def cosigned(self, tx: Tx, log: LogId) -> Unreleased | None:
         """The newest note of that log with our cosignatures."""
-        found = tx.marks.cosigned(log)
-        return Unreleased(found[0], Position(tx.custody.get().run, found[1])) if found else None
+        if not (found := tx.marks.cosigned(log)):
+            return None
+        (note, batch), custody = found, tx.custody.get()
+        # A replay may have had a new key cosign it, in a later batch than the mark's.
+        return Unreleased(
+            note, custody.position if self._identity.rotations else Position(custody.run, batch)
+        )
 
     @property
     def damage(self) -> set[tuple[str, str]]:
