@@ -10,6 +10,7 @@ from witness.core.findings import Kind
 from witness.core.judge import SplitView
 from witness.evidence.file import evidence_json
 from witness.f916 import lines
+from witness.sim.registry import LEDGER, answer
 from witness.sim.server import serving_in_thread
 
 
@@ -193,3 +194,27 @@ def test_a_redated_line_under_a_former_key_lifts_no_refusal(stage):
     next(each for each in records if each.get("key") == former)["line"]["at"] = "2999-01-01T00:00:00.000Z"
     stage.rewrite(records)
     assert stage.verify(head, stage.out, stage.west.path).code == 1
+
+
+@pytest.mark.parametrize("how", ["left out", "badly signed"])
+@pytest.mark.parametrize("newcomer", [False, True])
+def test_a_log_that_the_registry_stops_listing_does_not_vanish_from_the_verdict(stage, how, newcomer):
+    def hide(call, honest):
+        document = json.loads(honest.body)
+        rows = [row for row in document["checkpoints"] if row["log"] == LEDGER]
+        if how == "badly signed":
+            rows += [row | {"root": "0" * 64} for row in document["checkpoints"] if row["log"] != LEDGER]
+        return answer(document | {"checkpoints": rows})
+
+    head, ledger = stage.all_sign(), stage.registry.grow(1, LEDGER)
+    for each in stage.all.values():
+        each.sign(ledger)
+    assert newcomer or stage.collect().code == 0
+    stage.registry.faults["/api/checkpoint"] = hide
+    result = stage.collect()
+    [hidden] = [each for each in result.json["logs"] if each["log"] != LEDGER]
+    assert (result.code, hidden["size"]) == (3, head.size) and "lists no" in hidden["detail"]
+    assert stage.verify(head).code == 0  # the file keeps what its users had
+    assert stage.collect("--log", LEDGER).code == 0
+    stage.registry.faults.clear()
+    assert stage.collect().code == 0

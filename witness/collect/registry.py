@@ -126,7 +126,9 @@ class RegistryGatherer(Gatherer):
         return [*heads, *filter(None, [self._history.newest.get(log), covered])]
 
     def _logs(self, signed: Iterable[Said]) -> list[str]:
-        return list(self._terms.logs or self._history.newest or sorted({each.log for each in signed}))
+        """Also those that only the witnesses name, or the registry could drop a log from the verdict."""
+        known = [*self._history.newest, *sorted({each.log for each in signed})]
+        return list(dict.fromkeys(self._terms.logs or known))
 
     async def outcome(self) -> Outcome:
         memory, history = self._memory, self._history
@@ -148,6 +150,8 @@ class RegistryGatherer(Gatherer):
         logs = dict.fromkeys([*self._logs(every), *accused])
         covers = {log: cover(self._sound(signed, log), roster, history.paths_from) for log in logs}
         memory.unlinked_since = {log: memory.unlinked_since.get(log, timing.now) for log in unlinked}
+        unlisted = (log for log in logs if history.newest and log not in history.newest)
+        memory.unlisted_since = {log: memory.unlisted_since.get(log, timing.now) for log in unlisted}
 
         troubles, statuses = self._general_troubles(refused, unlinked, timing), []
         for log, found in covers.items():
@@ -225,6 +229,9 @@ class RegistryGatherer(Gatherer):
             if self._history.problem:
                 lost = timing.is_long_ago(self._memory.log_failing_since or None)
                 return status(Verdict.WITNESS_UNUSABLE, "the registry's newest head is not known"), lost
+            if unlisted := self._memory.unlisted_since.get(log):
+                detail = "the registry lists no head of this log that the pinned key signed"
+                return status(Verdict.WITNESS_UNUSABLE, detail), timing.is_long_ago(unlisted)
             return status(Verdict.WITNESSED, None), False
         if not quorum.is_met([key for key, said in live.items() if said.continuous]):
             return status(

@@ -80,6 +80,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
     links: list[Json] = []  # consistency proofs
     covered: dict[str, Json] = {}  # by log: the last covered head that all others were linked to
     unlinked_since: dict[str, int] = {}  # by log
+    unlisted_since: dict[str, int] = {}  # by log that the registry does not list
     rotations: list[Json] = []
     # Of a C2SP log:
     notes: list[str] = []  # the covered checkpoint and those after it, with their cosignatures

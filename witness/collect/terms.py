@@ -29,7 +29,7 @@ class Registry:
     witnesses: Sequence[StrPath] = ()  # files, folders or URLs
     witness_keys: Sequence[str] = ()  # "OLD,NEW" is one witness
     quorum: int | None = None  # the default is all
-    logs: Sequence[str] = ()  # the default is all that the registry lists
+    logs: Sequence[str] = ()  # the default is all that the registry lists or a witness signs
     lead: str | None = None  # the name or key of the witness that `verify.mjs` sees; the default is the first
     named: Sequence[NamedWitness] = ()  # from a policy file
 
