@@ -217,3 +217,11 @@ async def test_the_unsigned_handle_on_a_row_neither_hides_nor_frames_a_citizen(s
     scene.citizens.bind(other, PrivateKey().public_key)["citizen"] = "agent-a"
     scene.citizens.bind(agent, PrivateKey().public_key)["citizen"] = "other"
     assert await scene.indexes() == [4]
+
+
+async def test_a_name_of_very_many_parts_is_still_matched_by_its_ends(scene):
+    def signed(uri):
+        return rekor_entry(certificate(x509.UniformResourceIdentifier(uri + "/" * 30_000)))
+
+    yes, no = [signed("https://example.com/me")], [signed("https://example.com/mex")]
+    await found(scene, scene.log("rekor.example"), 'identity = "https://example.com/me"', yes, no)

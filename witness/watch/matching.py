@@ -1,7 +1,8 @@
 """Finding the watched entries in a stretch.
 
 Each name of an entry is turned into the few terms that would cover it, and those are looked up. So the cost
-does not grow with the number of watched names. Only patterns are tried one by one.
+does not grow with the number of watched names. Only patterns are tried one by one. Whoever makes an entry
+chooses its names, so no more of a name is taken apart than the `longest` term could cover.
 """
 
 import json
@@ -41,30 +42,30 @@ class Sifted(NamedTuple):
     unparsable: int  # how many of the last entries, in a row
 
 
-def _over_domain(name: str) -> Iterator[str]:
+def _over_domain(name: str, longest: int) -> Iterator[str]:
     """A name with a NUL in it ends there for some clients."""
     for part in name.split("\0"):
-        rest = part.strip(". ")
+        rest = part.strip(". ")[-longest - 1 :]
         while rest:
             yield rest
             rest = rest.partition(".")[2]
 
 
-def _prefixes(name: str) -> Iterator[str]:
-    yield name
+def _prefixes(name: str, longest: int) -> Iterator[str]:
+    yield (name := name[: longest + 1])
     while name := name[: max(name.rfind("/"), name.rfind("@"), 0)]:
         yield name
 
 
-def _over_identity(name: str) -> Iterable[str]:
-    return _prefixes(name) if "://" in name else (name, "@" + name.rpartition("@")[2])
+def _over_identity(name: str, longest: int) -> Iterable[str]:
+    return _prefixes(name, longest) if "://" in name else (name, "@" + name.rpartition("@")[2])
 
 
-_COVERING: dict[Field, Callable[[str], Iterable[str]]] = {
+_COVERING: dict[Field, Callable[[str, int], Iterable[str]]] = {
     Field.DOMAIN: _over_domain,
     Field.MODULE: _prefixes,
     Field.IDENTITY: _over_identity,
-    Field.KEY_HASH: lambda name: (name,),
+    Field.KEY_HASH: lambda name, _: (name,),
 }
 
 
@@ -91,6 +92,7 @@ class Matcher:
         self._patterns = [
             (_bytes(term), watching) for term, watching in self._terms.pop(Field.PATTERN, {}).items()
         ]
+        self._longest = max((len(term) for known in self._terms.values() for term in known), default=0)
 
     def sift(self, stretch: Stretch, start: int, end: int) -> Sifted:
         """Of those entries of the stretch that lie from `start` up to `end`."""
@@ -123,7 +125,7 @@ class Matcher:
             Hit(watch, f"{field} {term}")
             for field, known in self._terms.items()
             for name in said.names[field]
-            for covering in _COVERING[field](name.lower())
+            for covering in _COVERING[field](name.lower(), self._longest)
             if covering in known
             for watch, term in known[covering]
         ]
