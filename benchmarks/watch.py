@@ -69,6 +69,8 @@ class Log:
         number = int(re.sub("[x/]", "", tile[2]))
         if tile[1] == "data":
             return Response(200, self.tiles[number][1], {"content-encoding": "gzip"})
+        if tile[1] == "0":  # the node asks for the last, in case it has to explain a fork
+            return Response(404)
         indexes = range(number * WIDTH, number * WIDTH + int(tile[3] or WIDTH))
         return Response(200, b"".join(self.roots((int(tile[1]) - 1) * HEIGHT, at) for at in indexes))
 

@@ -223,6 +223,8 @@ async def test_a_registry_cannot_hide_a_row_that_is_under_the_head(scene, spoil,
     scene.citizens.bind(agent, PrivateKey().public_key)
     scene.registry.grow(2)
     await scene.node.run(Stage.POLL, Stage.MIRROR)
+    for path in scene.node.config.node.state_dir.rglob("*.rows"):
+        path.unlink()  # as in a mirror that kept no rows
     spoil(rows := [dict(row) for row in scene.registry.history().rows])
     scene.registry.faults["/api/events"] = lambda call, honest: answer({"events": rows})
     assert await scene.round() == [] and "unread entries" in await scene.trouble()
@@ -415,3 +417,45 @@ async def test_a_quiet_log_is_tried_again_when_its_watches_change(scene):
     assert "right kind of log" in await scene.trouble()
     await scene.watch(NEEDLE)
     assert await scene.level() == "ok"
+
+
+@pytest.mark.parametrize("selects", [True, False])
+async def test_without_dossiers_an_earlier_row_gives_a_citizens_number(scene, selects):
+    def events(call, honest):
+        return honest if selects or "citizen" not in call.query else error(400, "unknown parameter")
+
+    scene.registry.grow(600)
+    agent = scene.citizens.register("agent-a" if selects else "Agent-A")
+    scene.citizens.bind(agent, PrivateKey().public_key)
+    scene.registry.grow(20)
+    scene.registry.faults["/api/record/agent-a"] = lambda call, honest: error(404, "no such route")
+    scene.registry.faults["/api/events"] = events
+    assert await scene.watch('citizen = "agent-a"') == [] and await scene.level() == "ok"
+    scene.citizens.bind(agent, PrivateKey().public_key)
+    assert await scene.indexes() == [624]
+
+
+async def test_a_row_with_no_handle_is_not_the_citizen_called_none(scene):
+    scene.registry.append(citizen_id=9, citizen=None)
+    await scene.watch('citizen = "none"')
+    assert "no citizen" in await scene.trouble()
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+async def test_rows_are_read_from_the_mirror_and_fetched_only_where_it_is_damaged(scene, damaged):
+    agent, expected = scene.citizens.register("agent-a"), []
+    await scene.watch('citizen = "agent-a"')
+    for growth in (700, 1, 3):
+        expected.append(scene.registry.grow(growth).size)
+        scene.citizens.bind(agent, PrivateKey().public_key)
+        scene.registry.stamp()
+        scene.world.clock.advance(301)
+        await scene.node.run(Stage.POLL, Stage.MIRROR)
+    if damaged:
+        [path] = scene.node.config.node.state_dir.rglob("*.rows")
+        data = path.read_bytes()
+        path.write_bytes(data[: len(data) // 2] + bytes(50) + data[len(data) // 2 + 50 :])
+    else:
+        scene.registry.faults["/api/events"] = lambda call, honest: error(500, "down")
+    alerts = await scene.round()
+    assert [check(alert, scene.registry.key.public_key).at for alert in alerts] == expected

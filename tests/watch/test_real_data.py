@@ -98,6 +98,24 @@ def test_a_real_citizens_events_are_proved_under_the_founding_key(tmp_path, mirr
     assert "moxienerve.food" in str([match["detail"] for match in matches])
 
 
+def test_a_real_citizen_who_has_gone_quiet_is_watched_and_searched(tmp_path):
+    command = [sys.executable, "-B", shared("tools/replay_registry.py"), "--port", "0"]
+    config = tmp_path / "witness.toml"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().strip()
+            while json.loads(http(f"{url}/_advance", b"").body)["remaining"]:
+                pass
+            pin = f'origin = "https://1f916.ai"\nkey = "{FOUNDING_KEY}"\nurl = "{url}"'
+            config.write_text(f'[[registry]]\n{pin}\n[[watch]]\ncitizen = "Atlas-Hermes"\n')
+            assert witness("--config", config, "init").code == 0
+            assert witness("--config", config, "once").code == 0
+            assert witness("--config", config, "search", "--citizen", "faciam", "--newest", 5).code == 0
+            assert witness("--config", config, "search", "--citizen", "nobody-here", "--newest", 5).code == 3
+        finally:
+            server.kill()
+
+
 def test_gos_own_checksum_database_is_watched_and_searched(witnesses, sumdb):  # noqa: F811
     url, vkey = f"{sumdb[0]}/a", sumdb[1]
     log = f'[[log]]\nvkey = "{vkey}"\norigin = "go.sum database tree"\napi = "sumdb"\nurl = "{url}"\n'

@@ -9,8 +9,9 @@ from witness.core.errors import Invalid, Outage
 from witness.core.jsontext import Json
 from witness.f916.citizens import THUMBPRINT, thumbprint
 from witness.f916.client import Refused, RegistryClient
-from witness.f916.dossier import Event, read_page, record_payload
+from witness.f916.dossier import EVENTS, Event, read_page, record_payload
 from witness.f916.heads import RegistryPin
+from witness.f916.paging import rows_after
 from witness.f916.seals import CHECK, SEAL, read_seal
 
 # As the registry spells them. `key_rotation` is about the bearer secret, and `key-rotate` about a key.
@@ -24,6 +25,7 @@ _NEWS = {
     "binding-lapsed": "a domain's binding lapsed",
 }
 _NEW_KEY = re.compile(rf"(?:, thumbprint=| rotated to )({THUMBPRINT})")
+_MOST_PAGES = 200  # in one attempt to find a handle
 _LABEL = re.compile(r"label='([^']*)' ")
 _SIGNED_WITHIN = re.compile(rf"; signed in the sealed commit by ({THUMBPRINT})\Z")
 
@@ -66,6 +68,7 @@ class Citizens:
     def __init__(self, handles: Iterable[str]) -> None:
         self.handles: dict[int, str] = {}  # by number
         self.unknown = set(handles)
+        self._walked = 0  # the id up to which all rows were noticed
 
     def learn(self, handle: str, number: int) -> None:
         if handle in self.unknown:
@@ -74,8 +77,37 @@ class Citizens:
 
     def notice(self, row: Json) -> None:
         """For a citizen with no dossier when we asked, a row's unsigned handle is better than nothing."""
-        if self.unknown and type(row.get("citizen_id")) is int:
-            self.learn(str(row.get("citizen")).lower(), row["citizen_id"])
+        if isinstance(handle := row.get("citizen"), str) and type(row.get("citizen_id")) is int:
+            self.learn(handle.lower(), row["citizen_id"])
+
+    async def find_in_rows(self, client: RegistryClient, handle: str) -> None:
+        """A registry that cannot select one citizen's rows is read from its first. Raises `Outage`."""
+        try:
+            rows = (await client.get("/api/events", {"citizen": handle, "since": 0}, spare=True)).get(
+                "events"
+            )
+        except Outage as error:
+            if not (isinstance(error, Refused) and error.final):
+                raise Outage(f"a watched citizen's rows cannot be read: {_without(handle, error)}") from None
+            rows = None
+        if rows == []:
+            return
+        for row in rows if isinstance(rows, list) else ():
+            self.notice(row if isinstance(row, dict) else {})
+        for _ in range(_MOST_PAGES):
+            if handle not in self.unknown:
+                return
+            page = await rows_after(client, EVENTS, self._walked)
+            for row in page.rows:
+                self.notice(row)
+                self._walked = row["id"]
+            if not page.more:
+                return
+
+
+def _without(handle: str, error: Exception) -> str:
+    """An outage's text is published."""
+    return re.sub(rf"(?i)\b{re.escape(handle)}(?![\w-])", "…", str(error))
 
 
 async def number_of(client: RegistryClient, pin: RegistryPin, handle: str) -> int | None:
@@ -86,8 +118,7 @@ async def number_of(client: RegistryClient, pin: RegistryPin, handle: str) -> in
     except (Outage, Invalid) as error:
         if isinstance(error, Refused) and error.status == 404:
             return None
-        cause = re.sub(rf"(?i)\b{re.escape(handle)}(?![\w-])", "…", str(error))
-        raise Outage(f"a watched citizen's dossier cannot be read: {cause}") from None
+        raise Outage(f"a watched citizen's dossier cannot be read: {_without(handle, error)}") from None
     sig = signed.get("sig") if isinstance(signed, dict) else None
     if page.handle.lower() != handle or not pin.key.verifies_text(sig, record_payload(document)):
         raise Outage("the dossier served for a watched citizen is not one that the registry signed of them")

@@ -4,10 +4,9 @@ Invariant: a scan moves past an entry only in the transaction that records what 
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -24,12 +23,11 @@ from witness.store.watches import LIVE, Scan
 from witness.system.pace import Backoff
 from witness.watch import alerts, plan, progress
 from witness.watch.matching import Matcher
-from witness.watch.reader import Reader, Step
+from witness.watch.reader import Reader, Step, joined
+from witness.watch.slices import InSlices, Mapper, at_once
 from witness.watch.source import NotYet
 
-T = TypeVar("T")
-
-_LONGEST_YIELD = 0.1  # a node that always signs must still read
+_COMMIT_EVERY = 2.0  # while nothing is found. A signature may have to wait for a commit
 _LONGEST_TICK = 5.0  # a tick reads only the store
 _CITIZENS = "citizens/"  # and an origin: the value that gives the watched handles' numbers
 
@@ -50,14 +48,8 @@ class Watching:
         self._ctx = ctx
         self.targets = ctx.config.targets
         self._planned = False
-        self._turn = asyncio.Lock()
+        self.mapper: Mapper = InSlices(ctx.store) if ctx.threads else at_once
         self._matchers: dict[object, Matcher] = {}
-
-    async def in_turn(self, work: Callable[[], T], /) -> T:
-        """Parsing holds the interpreter's lock. So one tile is parsed at a time, and between commits."""
-        async with self._turn:
-            await self._ctx.store.give_way(_LONGEST_YIELD)
-            return await self._ctx.blocking(work)
 
     def matcher(self, reader: Reader, part: str) -> Matcher:
         """C2SP logs with the same watches share one, which may hold many names."""
@@ -98,8 +90,8 @@ class Follower:
         self.interval = min(target.source.poll / 2, _LONGEST_TICK)
         self._poller = ctx.part(registry_poll.watches)[self.log.origin] if self.log.name else None
         client = self._poller.client if self._poller else None
-        in_turn = ctx.part(Watching).in_turn
-        self._reader = Reader(target, ctx.config.node.state_dir, ctx.http, ctx.clock, in_turn, client)
+        mapper = ctx.part(Watching).mapper
+        self._reader = Reader(target, ctx.config.node.state_dir, ctx.http, ctx.clock, mapper, client)
         self._matchers: dict[str, Matcher] = {}
         self._backoffs: dict[str, Backoff] = {}
         self._asking = Backoff(ctx.clock, 60)  # after citizens that the registry does not know
@@ -168,10 +160,29 @@ class Follower:
         if part == LIVE and start >= end > 0 and not scan.readable:
             await self._try_out(head)
         async with aclosing(self._reader.steps(self._matchers[part], head, start, end)) as steps:
-            async for step in steps:
-                if not await ctx.store.write(partial(self._advance, scan, step)):
-                    raise NotYet("another process has read these entries")
+            await self._record(scan, steps)
         await self._keep_citizens()
+
+    async def _record(self, scan: Scan, steps: AsyncIterator[Step]) -> None:
+        """What is found is committed at once. After a crash, the entries since the last commit are read again."""
+        ctx, due = self._ctx, 0.0
+        read: list[Step] = []
+
+        async def commit() -> bool:
+            step = joined(read)
+            read.clear()
+            return await ctx.store.write(partial(self._advance, scan, step))
+
+        try:
+            async for step in steps:
+                read.append(step)
+                if step.sifted.found or ctx.clock.monotonic() >= due:
+                    if not await commit():
+                        raise NotYet("another process has read these entries")
+                    due = ctx.clock.monotonic() + _COMMIT_EVERY
+        finally:
+            if read:
+                await commit()
 
     async def _try_out(self, head: Head) -> None:
         """A log that serves no entries, or those of another format, must not pass for a quiet one."""

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 
 from witness.config.schema import Config
 from witness.config.watches import Target
+from witness.core.findings import Kind, Level
+from witness.core.head import LogId
 from witness.core.jsontext import Json
 from witness.store.store import Tx
 from witness.store.watches import LIVE, Scan
@@ -53,6 +55,15 @@ def shortfall(tx: Tx, scan: Scan) -> Shortfall | None:
         return Shortfall(behind, max(scan.since, since), usual=scan.readable)
     if state and state.head.size and not scan.readable:
         return Shortfall("none of its entries has been read yet", scan.since)
+    return None
+
+
+def head_in_doubt(tx: Tx, log: LogId) -> str | None:
+    """Why the log may have entries that are not under the node's head. A fork halts all of a registry's logs."""
+    for incident in tx.incidents.open(log.origin):
+        about_it = incident.log.name in ("", log.name) and not incident.subject
+        if incident.level is Level.DIVERGED or (about_it and incident.kind is not Kind.WATCH_BEHIND):
+            return f"the node's head may lack entries while incident {incident.id} ({incident.kind}) is open"
     return None
 
 

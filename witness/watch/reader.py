@@ -1,8 +1,7 @@
 """One watched log, ready to be read: where its entries come from, and what is looked for in them."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from witness.core.errors import Outage
 from witness.core.head import Head
 from witness.f916.client import RegistryClient
 from witness.f916.heads import RegistryPin
-from witness.system.blocking import Blocking
 from witness.system.clock import Clock
 from witness.system.http import Http
 from witness.system.urls import folder_of
@@ -20,7 +18,9 @@ from witness.watch import citizens
 from witness.watch.matching import Matcher, Sifted
 from witness.watch.rows import RowSource
 from witness.watch.sigsum import SigsumSource
+from witness.watch.slices import LONGEST_ENTRY, Mapper
 from witness.watch.source import Paths, Source
+from witness.watch.stretch import Stretch
 from witness.watch.tiles import LAYOUTS, TileSource
 
 
@@ -30,6 +30,19 @@ class Step(NamedTuple):
     sifted: Sifted
 
 
+_NOTHING = Sifted([], 0)
+
+
+def joined(steps: Iterable[Step]) -> Step:
+    """Of one or more steps that follow one another."""
+    first, end, (found, unparsable) = next(steps := iter(steps))
+    found = [*found]
+    for start, end, sifted in steps:
+        found += sifted.found
+        unparsable = sifted.unparsable + (unparsable if sifted.unparsable == end - start else 0)
+    return Step(first, end, Sifted(found, unparsable))
+
+
 class Reader:
     def __init__(
         self,
@@ -37,27 +50,30 @@ class Reader:
         state_dir: Path,
         http: Http,
         clock: Clock,
-        blocking: Blocking,
+        mapper: Mapper,
         registry: RegistryClient | None = None,
     ) -> None:
         """With the `registry` client that polls, requests for rows give way to those for heads."""
         self.target = target
-        self._blocking = blocking
+        self._map = mapper
         self._of_citizens = [watch for watch in target.watches if watch.field is Field.CITIZEN]
         self.citizens = citizens.Citizens(term for watch in self._of_citizens for term in watch.terms)
         self._source: Source
         if isinstance(section := target.source, LogSection):
             paths = Paths(http, str(section.url), clock)
             layout = LAYOUTS.get(section.api)
-            self._source = TileSource(paths, layout, blocking) if layout else SigsumSource(paths)
+            self._source = TileSource(paths, layout, mapper) if layout else SigsumSource(paths)
         else:
             self._registry = registry or section.client(http, clock)
             mirror = state_dir / "mirror" / folder_of(target.log.origin) / target.log.name
-            self._source = RowSource(self._registry, mirror, self.citizens.notice)
+            self._source = RowSource(self._registry, mirror, self.citizens.notice, mapper)
 
     async def look_up(self, pin: RegistryPin, handle: str) -> None:
+        """By its dossier or, where the registry has none, by the rows so far."""
         if (number := await citizens.number_of(self._registry, pin, handle)) is not None:
             self.citizens.learn(handle, number)
+        else:
+            await self.citizens.find_in_rows(self._registry, handle)
 
     @property
     def nobody(self) -> str | None:
@@ -75,9 +91,18 @@ class Reader:
             try:
                 async with aclosing(self._source.read(head, start, end)) as stretches:
                     async for stretch in stretches:
-                        sifted = await self._blocking(partial(matcher.sift, stretch, start, end))
-                        yield (step := Step(start, min(end, stretch.end), sifted))
+                        yield (
+                            step := await self._sift(matcher, stretch, range(start, min(end, stretch.end)))
+                        )
                         start = step.end
             except Outage:
                 if start == began:
                     raise
+
+    async def _sift(self, matcher: Matcher, stretch: Stretch, indexes: range) -> Step:
+        def sift(index: int) -> Sifted:
+            """An object kept for each entry would bring on full garbage collections, which stop the node."""
+            return sifted if (sifted := matcher.sift(stretch, index, index + 1)).found else _NOTHING
+
+        results = await self._map(sift, indexes, large=max(map(len, stretch.entries)) > LONGEST_ENTRY)
+        return joined(Step(index, index + 1, each) for index, each in enumerate(results, indexes.start))

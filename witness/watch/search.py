@@ -12,11 +12,12 @@ from witness.core.errors import Outage
 from witness.core.head import LogId
 from witness.mirror import Progress
 from witness.store.store import Store
-from witness.system.blocking import in_place
 from witness.system.clock import Clock
 from witness.system.http import Http
 from witness.watch.matching import UNPARSABLE, Found
+from witness.watch.progress import head_in_doubt
 from witness.watch.reader import Reader
+from witness.watch.slices import at_once
 from witness.watch.source import NotYet
 
 _RUN_FIRST = "run `witness once` first"
@@ -71,7 +72,7 @@ class Search:
             raise NotYet("the node has no head of this log")
         size, (start, end) = state.head.size, self.wanted.within(state.head.size)
         searched.start = searched.end = start
-        reader = Reader(target, self.config.node.state_dir, self.http, Clock(), in_place)
+        reader = Reader(target, self.config.node.state_dir, self.http, Clock(), at_once)
         if not isinstance(section, LogSection):
             pin = await self.store.read(lambda tx: pinned.pin_of(tx, section))
             for handle in sorted(reader.citizens.unknown):
@@ -88,3 +89,5 @@ class Search:
             raise Outage(reader.nobody)
         if (start and start >= size) or (self.wanted.last is not None and self.wanted.last >= size):
             raise Outage(f"the range goes past the node's newest head, which has {size:,} entries")
+        if self.wanted.last is None and (doubt := await self.store.read(lambda tx: head_in_doubt(tx, log))):
+            raise Outage(doubt)

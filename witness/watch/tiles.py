@@ -12,12 +12,13 @@ from witness.core import tree
 from witness.core.errors import Invalid, Outage
 from witness.core.head import Head
 from witness.core.merkle import leaf_hash
-from witness.system.blocking import Blocking
 from witness.watch import bundles
+from witness.watch.slices import LONGEST_ENTRY, Mapper
 from witness.watch.source import Paths
 from witness.watch.stretch import Span, Stretch, beside
 
 _AHEAD = 8  # bundles on their way
+_USUAL = 4 << 20  # the most bytes of a bundle that is cut on the event loop
 
 
 class Layout(NamedTuple):
@@ -42,10 +43,10 @@ LAYOUTS = {
 
 
 class TileSource:
-    def __init__(self, paths: Paths, layout: Layout, blocking: Blocking) -> None:
+    def __init__(self, paths: Paths, layout: Layout, mapper: Mapper) -> None:
         self._paths = paths
         self._layout = layout
-        self._blocking = blocking
+        self._map = mapper
 
     async def read(self, head: Head, start: int, end: int) -> AsyncGenerator[Stretch]:
         numbers = range(start // WIDTH, -(-end // WIDTH))
@@ -64,7 +65,10 @@ class TileSource:
                     tile: hashes.get(tile) or await self._hashes(tile) for tile in _holding(spans, head.size)
                 }
                 around = {span: span.root(partial(_subtree, hashes, head.size)) for span in spans}
-                yield await self._blocking(partial(self._check, head, bundle, data, around))
+                [entries] = await self._map(partial(self._cut, bundle), [data], large=len(data) > _USUAL)
+                leaves = await self._map(leaf_hash, entries, large=max(map(len, entries)) > LONGEST_ENTRY)
+                [stretch] = await self._map(partial(Stretch, head, first, entries, leaves), [around])
+                yield stretch
         finally:
             for _, task in coming:
                 task.cancel()
@@ -81,13 +85,13 @@ class TileSource:
             )
         return tree.MemoryTree(data[at : at + 32] for at in range(0, tile.width * 32, 32))
 
-    def _check(self, head: Head, bundle: Tile, data: bytes, around: dict[Span, bytes]) -> Stretch:
+    def _cut(self, bundle: Tile, data: bytes) -> list[bytes]:
         try:
             if len(entries := self._layout.cut(data, bundle.width)) < bundle.width:
                 raise Invalid(f"it has {len(entries)} entries, not {bundle.width}")
         except Invalid as error:
             raise Outage(f"/{self._layout.path(bundle, self._layout.entries)} is refused: {error}") from None
-        return Stretch(head, bundle.number * WIDTH, entries, [*map(leaf_hash, entries)], around)
+        return entries
 
 
 def _holding(spans: list[Span], size: int) -> list[Tile]:
