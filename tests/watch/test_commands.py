@@ -214,3 +214,20 @@ def test_a_runner_that_keeps_only_its_key_resumes_from_its_git_remote(witnesses,
     assert run() == run() == 0 and len(operator.alerts) == 2
     history = git(remote, "log", "-p")
     assert "state.json" in history and "example.com" not in history and "my-agent" not in history
+
+
+@pytest.mark.parametrize("kind", ["unreachable", "split-view"])
+def test_no_matches_is_not_exit_0_while_the_node_gets_no_further_in_a_watched_log(operator, kind):
+    node, registry = operator.node, operator.registry
+    registry.fork("other")
+    registry.grow()
+    assert node("once").code == node("matches").code == 0
+    if kind == "unreachable":
+        registry.faults["/api/checkpoint"] = lambda call, honest: Response(500)
+    else:
+        registry.grow(branch="other")
+        registry.show("other")
+    assert node("once").code != 0
+    assert (result := node("matches")).code == 3 and "There may be more" in result.out and kind in result.out
+    assert (result := node("search", "--citizen", "my-agent")).code == 3 and "not complete" in result.out
+    assert node("search", "--domain", "example.com").code == 0

@@ -41,14 +41,16 @@ def list_matches(limit: int, as_json: bool) -> int:
     from witness.cli._node import read_store
     from witness.report.health import Concern, Health
     from witness.watch.alerts import compose
+    from witness.watch.progress import head_in_doubt
 
     config = load_config()
 
     def collect(tx: "Tx") -> tuple[list[Json], list[str]]:
         concerns = Health(config, tx).concerns if config.watch else {}
-        unseen = (Concern.NOT_RUNNING, Concern.NOT_POLLING, Concern.WATCH_BEHIND, Concern.WATCH_CATCHING_UP)
-        found = [compose(match, config.node) for match in tx.matches.newest(limit)]
-        return found, [concerns[concern] for concern in unseen if concern in concerns]
+        doubts = [detail for concern, detail in concerns.items() if concern.level is Level.OUTAGE]
+        doubts += filter(None, [concerns.get(Concern.WATCH_CATCHING_UP)])
+        doubts += [f"In {each.log}, {why}" for each in config.targets if (why := head_in_doubt(tx, each.log))]
+        return [compose(match, config.node) for match in tx.matches.newest(limit)], doubts
 
     found, doubts = read_store(config, collect)
     if as_json:
