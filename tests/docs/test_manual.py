@@ -133,7 +133,7 @@ def test_an_operators_commands_run(witnesses, shell):
     shell.registry.grow(2, branch="other")
     shell.registry.show("other")
     [incident] = witness("--config", config, "once", "--json").json["incidents"]
-    runbook = lines_of("docs/runbook.md", "witness ").replace(" ID ", f" {incident['id']} ")
+    runbook = re.sub(r"\bID\b", incident["id"], lines_of("docs/runbook.md", "witness "))
     assert "Resolved" in shell(runbook.replace("LOG_KEY", shell.key))
 
 
