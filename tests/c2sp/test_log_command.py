@@ -177,7 +177,7 @@ def test_one_command_makes_a_monitor_that_raises_the_alarm_and_signs_nothing(wit
     registry.fork("other", at=2)
     registry.grow(2, branch="other")
     registry.show("other")
-    assert (run("once").code, hook.events) == (1, [("opened", "split-view")])
+    assert (run("once").code, hook.events) == (1, [("opened", "split-view"), ("explained", "split-view")])
     assert not any("witness_sig" in path.read_text() for path in (tmp_path / "public").rglob("*.json*"))
 
 

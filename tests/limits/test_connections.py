@@ -1,5 +1,6 @@
 """Callers that hold connections without using them, against a real daemon."""
 
+import socket
 import sys
 from contextlib import suppress
 from http.client import HTTPResponse
@@ -7,7 +8,7 @@ from select import select
 
 import pytest
 
-from tests.support.capped import open_files, peak_megabytes, start_capped
+from tests.support.capped import has_open, open_files, peak_megabytes, start_capped
 from tests.support.command import wait_for
 from tests.support.witnesses import http
 from witness.sim.registry import EVENTS
@@ -90,7 +91,9 @@ def test_a_slow_caller_is_cut_off_in_time_and_a_stream_is_not(witnesses, connect
     wait_for(lambda: is_closed(silent) and is_closed(second), seconds=20)
     assert status_on(body) == 408
     body.close()
-    wait_for(lambda: open_files(node) <= before + 2, "the stalled reader's socket and file to be closed", 20)
+    assert reader.recv(1, socket.MSG_PEEK)  # its answer has begun
+    wait_for(lambda: not has_open(node, "large"), "the stalled reader's file to be closed", 20)
+    wait_for(lambda: open_files(node) <= before + 2, "its socket to be closed", 20)
     received = 0
     with suppress(ConnectionError):
         while data := reader.recv(1 << 20):

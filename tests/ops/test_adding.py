@@ -122,7 +122,10 @@ def test_an_alerts_url_is_tried_and_stays_out_of_all_that_is_committed(alice, wi
     assert alice("once").code == 0
     witnesses.registry.grow(1, branch="other")
     witnesses.registry.show("other")
-    assert (alice("once").code, hook.events[2:]) == (1, [("opened", "split-view")] * 2)
+    assert (alice("once").code, hook.events[2:]) == (
+        1,
+        [("opened", "split-view")] * 2 + [("explained", "split-view")] * 2,
+    )
     git(alice.folder, "init")
     git(alice.folder, "add", ".")
     committed = git(alice.folder, "diff", "--cached", "--text")

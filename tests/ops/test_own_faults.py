@@ -118,12 +118,14 @@ async def test_a_fork_is_alerted_once_although_the_disk_is_full(world, hook, mon
         await node.run(Stage.POLL)
     fill_disk(monkeypatch, node)
     await failing_rounds(node, 5)
-    assert hook.events == [("opened", "split-view")]
+    opened, explained = ("opened", "split-view"), ("explained", "split-view")
+    assert hook.events == ([opened, explained] if stored else [opened])
     assert hook.bodies[0]["evidence"]
 
     monkeypatch.undo()
     await failing_rounds(node, 3)
-    assert len(hook.events) == (1 if stored else 2)  # only now has it an id by which to resolve it
+    # What the store could not hold is sent again once it does. Only then has a fork an id to resolve it by.
+    assert hook.events == [opened, explained if stored else opened, explained]
 
 
 async def test_a_store_that_has_lost_commits_is_alerted_once(world, hook):

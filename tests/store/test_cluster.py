@@ -121,7 +121,8 @@ def test_one_node_polls_both_write_their_files_and_the_other_takes_over(cluster,
     registry.fork("other", at=5)
     registry.grow(2, branch="other")
     registry.show("other")
-    wait_for(lambda: [alert["kind"] for alert in cluster.alerts] == ["split-view"], "the follower to alert")
+    wait_for(lambda: cluster.alerts, "the follower to alert")
+    assert [alert["kind"] for alert in cluster.alerts if alert["event"] != "explained"] == ["split-view"]
 
     assert cluster.follower.stop() == 0
     assert cluster.leader("once").code == 1

@@ -1,6 +1,7 @@
 """Real `witness` processes under a cap on memory, CPU time and open files, and what they use. Linux only."""
 
 import json
+import os
 import resource
 import subprocess
 from pathlib import Path
@@ -40,3 +41,9 @@ def peak_megabytes(node):
 
 def open_files(node):
     return len(list(Path(f"/proc/{node.process.pid}/fd").iterdir()))
+
+
+def has_open(node, name):
+    return any(
+        Path(os.path.realpath(link)).name == name for link in Path(f"/proc/{node.process.pid}/fd").iterdir()
+    )
