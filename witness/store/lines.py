@@ -88,7 +88,7 @@ class Lines(Table):
 
     def set_batch(self, origin: str, through: int, batch: int) -> None:
         """Of the held lines up to that seq."""
-        sql = "UPDATE lines SET batch = ? WHERE origin = ? AND batch = ? AND seq <= ?"
+        sql = "UPDATE lines SET batch = ? WHERE origin = ? AND batch = ? AND seq + 0 <= ?"  # + 0: by batch
         self._db.change(sql, (batch, origin, HELD, through))
 
     def hold(self, origin: str, first: int) -> None:
