@@ -166,7 +166,6 @@ class Peers:
 
     async def answer(self, body: bytes, headers: Mapping[str, str], admit: Callable[[], None]) -> Response:
         """Serve one request of the exchange. Raises `Invalid`, or whatever `admit` does to refuse a stranger."""
-        await self._ctx.part(Owners).catch_up()
         named = headers.get(messages.KEY_HEADER, "") in map(str, self.known)
         if not named:
             admit()
@@ -181,6 +180,7 @@ class Peers:
             if named:  # under a key that it has given up
                 admit()
             await self._follow_caller(body, sender)
+        await self._ctx.part(Owners).catch_up()
         return await self._exchange.answer(body, sender, self.known.get(sender), admit)
 
     @property

@@ -27,9 +27,7 @@ LATEST = "latest.jsonl"
 INDEX = "index.json"
 
 _DAY_FILE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\.jsonl")
-_RUNNER_DAYS = (
-    7  # a runner starts afresh each time, and its journal and git hold all that it needs of older days
-)
+_RUNNER_DAYS = 7  # a runner starts afresh each time; its journal and git hold what it needs of older days
 
 
 class DayFiles:
@@ -64,10 +62,8 @@ class DayFiles:
 
     def were_longer(self, tx: Tx, origin: str) -> bool:
         """Whether a day file that was read, or is gone, holds more than the store has of it, or has held more."""
-        folder, stored = (
-            self._root / folder_of(origin),
-            {_name(day): day.bytes for day in tx.lines.days(origin)},
-        )
+        folder = self._root / folder_of(origin)
+        stored = {_name(day): day.bytes for day in tx.lines.days(origin)}
         listed = listed_in((folder / INDEX).read_bytes()) if mark_of(folder / INDEX) else {}
         sizes = _sizes(folder)
         read = {name for name in sizes if (folder.name, name) in self._left}

@@ -176,9 +176,7 @@ class Publishing:
         ctx.signer.doubt_journal()
         async with (public := ctx.part(PublicFiles)).exclusive():
             await ctx.blocking(public.check_state)
-        command = next(
-            (publisher for publisher in group if not publisher.is_git), None
-        )  # it may copy any file
+        command = next((each for each in group if not each.is_git), None)  # it may copy any file
         damaged = await ctx.blocking(public.days.check_all) if command else []
         if not await self.write_files():
             return False
