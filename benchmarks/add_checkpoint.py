@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from benchmarks.pushing import Daemon, Load, push
-from witness.sim.tlog import SimLog
+from tests.sim.tlog import SimLog
 
 LOGS, CONNECTIONS, FIRST_SIZE = 100, 32, 1000
 PARTS = 10

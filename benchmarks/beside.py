@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.add_checkpoint import LOGS, growth
 from benchmarks.pushing import Daemon, push
-from witness.sim.tlog import SimLog
+from tests.sim.tlog import SimLog
 
 PARTS, LEAST_SHARE = 40, 0.85
 

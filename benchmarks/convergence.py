@@ -20,13 +20,13 @@ from tempfile import TemporaryDirectory
 
 from gossip import messages
 from gossip.messages import MAX_ITEMS, Message, Page
+from tests.sim.nodes import SimNode, World, key_of
 from witness.cli._logging import start_logging
 from witness.core.head import Head
 from witness.core.judge import SplitView
 from witness.evidence.file import evidence_json, open_evidence
 from witness.evidence.pins import Pins, head_json
 from witness.runtime.jobs import Stage
-from witness.sim.nodes import SimNode, World, key_of
 from witness.sim.registry import CONSISTENCY, EVENTS, SimRegistry, error
 from witness.system.http import Request, Response
 

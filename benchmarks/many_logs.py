@@ -15,9 +15,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.pushing import Daemon, push
+from tests.sim.tlog import SimLog
 from witness.core.ed25519 import PrivateKey
 from witness.sim.server import serving_in_thread
-from witness.sim.tlog import SimLog
 from witness.system.client import Client
 from witness.system.http import Request, Response
 

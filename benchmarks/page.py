@@ -7,10 +7,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.sim.nodes import World, key_of
 from tests.support.page import fill_logs, fill_year
 from witness.cli._logging import start_logging
 from witness.core.head import LogId
-from witness.sim.nodes import World, key_of
 from witness.sim.registry import EVENTS
 from witness.store.sqlite import SqliteConnection
 from witness.system.client import Client

@@ -8,13 +8,13 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tests.sim.world import SimNetwork, VirtualClock
 from witness.core.ed25519 import PrivateKey
 from witness.seal import Policy
 from witness.seal.check import Question, check
 from witness.seal.network import Network
 from witness.sim.citizens import SimCitizens
 from witness.sim.registry import SimRegistry
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.dns import Dns
 from witness.system.http import Request, Response
 

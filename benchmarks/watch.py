@@ -22,6 +22,7 @@ from urllib.parse import urlsplit
 
 from cryptography import x509
 
+from tests.sim.tlog import SimLog
 from tests.support.command import witness
 from tests.support.entrylogs import ct_entry
 from witness.c2sp.checkpoint import Checkpoint
@@ -31,7 +32,6 @@ from witness.core import tree
 from witness.core.merkle import leaf_hash
 from witness.node.node import Node, opened
 from witness.sim.server import serving_in_thread
-from witness.sim.tlog import SimLog
 from witness.system.http import Request, Response
 
 LEAST_PER_SECOND, MANY_NAMES = 10_000, 10_000

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.pushing import Daemon, push
 from benchmarks.watch import Log, make_tile
+from tests.sim.tlog import SimLog
 from witness.sim.server import serving_in_thread
-from witness.sim.tlog import SimLog
 
 PUSHES, RATE, TILES = 100, 20.0, 4096
 

@@ -24,6 +24,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.pushing import Daemon
+from tests.sim.world import SimNetwork, VirtualClock
 from witness.cli._logging import start_logging
 from witness.config.load import load
 from witness.core import tree
@@ -33,7 +34,6 @@ from witness.node import node
 from witness.signer.signer import Accepted, Offer
 from witness.sim.registry import CHECKPOINT, EVENTS, LEDGER, SimRegistry
 from witness.sim.server import serving_in_thread
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.store.connect import open_store
 from witness.store.store import Tx
 from witness.system.clock import Clock

@@ -3,9 +3,9 @@ import os
 import pytest
 import uvloop
 
+from tests.sim.nodes import World
 from tests.support.witnesses import Witnesses
 from witness.cli._logging import start_logging
-from witness.sim.nodes import World
 from witness.sim.server import reserved_port
 
 

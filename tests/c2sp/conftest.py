@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from witness.sim.tlog import SimLog
+from tests.sim.tlog import SimLog
 from witness.system.client import Transport
 from witness.system.http import Request
 from witness.web.server import listening

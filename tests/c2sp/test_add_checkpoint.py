@@ -9,6 +9,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.sim.tlog import SimLog
 from witness.admin.adopt import adopt
 from witness.c2sp.checkpoint import Checkpoint, origin_hash
 from witness.c2sp.cosign import MlDsaCosigner
@@ -23,7 +24,6 @@ from witness.evidence.offline import check
 from witness.intake.pushes import Cosigned, Pushes
 from witness.node import node as nodes
 from witness.runtime.jobs import Stage
-from witness.sim.tlog import SimLog
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
 

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from tests.sim.tlog import SimLog
 from tests.support.outside import shared
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.c2sp.note import SignedNote
@@ -17,7 +18,6 @@ from witness.config.load import parse
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import Invalid
 from witness.core.judge import Extends, Forks, judge
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 PATHS = {

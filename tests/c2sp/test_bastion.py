@@ -12,6 +12,7 @@ from http.client import HTTPConnection
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.bastion import Bastion, write_certificate
 from tests.support.command import wait_for
 from tests.support.subtrees import subtree_request
@@ -22,7 +23,6 @@ from witness.c2sp.note import SignedNote
 from witness.config.load import parse
 from witness.core.errors import Invalid
 from witness.keys.bastion import key_hash, own_key
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 from witness.web.connections import MAX_CONNECTIONS, MAX_HELD
 

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPException
 
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.witnesses import http
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import SignedNote
-from witness.sim.tlog import SimLog
 
 
 def test_kill_under_load_loses_no_acknowledged_head(witnesses):

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.command import witness, witness_process
 from witness.c2sp.checkpoint import Checkpoint
 from witness.core import tree
@@ -12,7 +13,6 @@ from witness.evidence.file import FORMAT, evidence_json
 from witness.evidence.pins import head_json
 from witness.f916.rows import hashed_part
 from witness.sim.registry import EVENTS, SimRegistry
-from witness.sim.tlog import SimLog
 
 REGISTRY, OTHER = SimRegistry(), SimRegistry()
 KEY, VKEY = str(REGISTRY.key.public_key), SimLog("reg", REGISTRY.key).vkey

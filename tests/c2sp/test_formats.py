@@ -5,6 +5,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
+from tests.sim.tlog import SimLog
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.cosign import Ed25519Cosigner, MlDsaCosigner
 from witness.c2sp.keys import KeyType, VerifierKey
@@ -15,7 +16,6 @@ from witness.c2sp.proof import TlogProof
 from witness.c2sp.protocol import AddCheckpoint
 from witness.core.ed25519 import PrivateKey
 from witness.core.errors import BadSignature, Invalid, UnknownLog
-from witness.sim.tlog import SimLog
 
 LOG = SimLog(key=PrivateKey.from_seed(bytes(32)))
 LOG.grow(7)

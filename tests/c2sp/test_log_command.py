@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from tests.ops.support import Receiver
+from tests.sim.tlog import SimLog
 from tests.support.command import witness
 from tests.support.outside import shared
 from witness.c2sp.keys import VerifierKey
@@ -16,7 +17,6 @@ from witness.c2sp.note import SignedNote
 from witness.c2sp.untiled import sigsum_key
 from witness.catalog.known import KNOWN
 from witness.config.load import load
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 SPKI = Encoding.DER, PublicFormat.SubjectPublicKeyInfo

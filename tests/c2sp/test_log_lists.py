@@ -5,10 +5,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from tests.sim.nodes import key_of
+from tests.sim.tlog import SimLog
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.runtime.jobs import Stage
-from witness.sim.nodes import key_of
-from witness.sim.tlog import SimLog
 from witness.store.sqlite import SqliteConnection
 from witness.system.http import Response
 

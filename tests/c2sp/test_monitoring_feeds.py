@@ -2,11 +2,11 @@
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.cosign import Ed25519Cosigner
 from witness.core.ed25519 import PrivateKey
 from witness.f916.witness_rotation import Rotation, record_text
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 KEY = PrivateKey()

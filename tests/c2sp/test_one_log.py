@@ -3,12 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from tests.sim.tlog import SimLog
 from witness.c2sp.checkpoint import origin_hash
 from witness.config.logs import LogSection, Vkey
 from witness.evidence.offline import check
 from witness.runtime.jobs import Stage
 from witness.sim.registry import EVENTS, LEDGER, answer
-from witness.sim.tlog import SimLog
 
 NOTED = 'note_name = "reg"\nmirror = false'
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.closing import closing_line
 from witness.c2sp.keys import NoteSigner
 from witness.c2sp.note import SignedNote
 from witness.core.ed25519 import PrivateKey
-from witness.sim.tlog import SimLog
 from witness.store.sqlite import SqliteConnection
 
 KEY = PrivateKey()

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.heads import LogPin
 from witness.c2sp.keys import KeyType, VerifierKey
@@ -9,7 +10,6 @@ from witness.core.errors import BadSignature, Invalid, UnknownLog
 from witness.core.head import LogId
 from witness.evidence.pins import Pins, head_json
 from witness.sim.registry import EVENTS, SimRegistry
-from witness.sim.tlog import SimLog
 
 REGISTRY = SimRegistry()
 NOTED = replace(REGISTRY.pin, note_name="reg")

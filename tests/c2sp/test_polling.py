@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
+from tests.sim.tlog import SimLog
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.note import SignedNote
 from witness.evidence.offline import check
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.outside import shared
 from witness.c2sp.checkpoint import origin_hash
 from witness.c2sp.heads import LogPin
@@ -18,7 +19,6 @@ from witness.core.errors import BadSignature, UnknownLog
 from witness.core.judge import Extends, judge
 from witness.core.merkle import verify_consistency
 from witness.evidence.pins import Pins
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.http import Response
 from witness.system.pace import Pace
 

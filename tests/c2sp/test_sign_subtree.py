@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PublicKey
 
+from tests.sim.tlog import SimLog
 from tests.support.restores import adopted, backup_of, restart_with
 from tests.support.subtrees import subtree_request
 from witness.admin import retiring
@@ -21,7 +22,6 @@ from witness.keys import Identity
 from witness.keys.sources import Keyring
 from witness.signer.journalfile import JournalFile
 from witness.signer.signer import Signer
-from witness.sim.tlog import SimLog
 from witness.store.heads import Standing
 from witness.store.logs import LogState
 

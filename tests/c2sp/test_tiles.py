@@ -1,11 +1,11 @@
 import pytest
 
+from tests.sim.tlog import SimLog
+from tests.sim.world import SimNetwork, VirtualClock
 from witness.c2sp.tiles import Tile, TilesClient
 from witness.core import tree
 from witness.core.errors import Outage
 from witness.core.judge import Forks, Unproven, judge
-from witness.sim.tlog import SimLog
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.http import Response
 from witness.system.pace import Pace
 

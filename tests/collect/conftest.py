@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 
+from tests.sim.world import VirtualClock
 from tests.support.citizens import DayFiles, Feed, Scene
 from tests.support.command import witness
 from tests.support.outside import program
 from witness.sim.server import serving_in_thread
-from witness.sim.world import VirtualClock
 from witness.system.clock import DAY, Clock, iso
 
 

@@ -8,11 +8,11 @@ import subprocess
 import pytest
 
 from tests.ops.support import Receiver
+from tests.sim.world import SimNetwork
 from tests.support.command import WITNESS, wait_for, witness
 from tests.support.rotation import rotate
 from tests.support.witnesses import http
 from witness import collect
-from witness.sim.world import SimNetwork
 from witness.system.http import Response
 
 HOOK = "https://hook.example"

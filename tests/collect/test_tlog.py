@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from tests.ops.support import Receiver
+from tests.sim.tlog import SimLog
 from tests.support.command import witness
 from tests.support.witnesses import Witnesses, http
 from witness import collect
@@ -12,7 +13,6 @@ from witness.c2sp.note import SignedNote
 from witness.c2sp.protocol import AddCheckpoint
 from witness.core.ed25519 import PrivateKey
 from witness.sim.server import serving
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 NAMES = ("alice", "bob")

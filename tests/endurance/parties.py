@@ -6,10 +6,10 @@ fork is never evidence, which would halt the witness, and is refused only becaus
 
 from urllib.parse import parse_qsl, urlsplit
 
+from tests.sim.tlog import SimLog
 from witness.core import tree
 from witness.f916.heads import head_row
 from witness.sim.registry import CHECKPOINT, EVENTS, MAIN, answer, error
-from witness.sim.tlog import SimLog
 
 FORK = "fork"
 

@@ -9,11 +9,11 @@ from contextlib import ExitStack
 import pytest
 
 from tests.ops.support import Receiver
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
 from tests.support.witnesses import http
 from witness.sim.registry import EVENTS
-from witness.sim.tlog import SimLog
 
 
 def mount(*arguments):

@@ -34,6 +34,7 @@ from tests.fuzz.scene import (
 )
 from tests.fuzz.sockets import speaking
 from tests.fuzz.table import empty_folder, saved, target
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.feeds import feed_line
 from tests.support.gossip import message
 from witness.admin.doctor.remote import Probes
@@ -52,7 +53,6 @@ from witness.publish.git import GitRemote
 from witness.seal import Policy, credentials
 from witness.seal.memory import Memory
 from witness.seal.write import create, enrol
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.client import Client
 from witness.system.files import MAX_LINE
 from witness.system.http import Request, Response

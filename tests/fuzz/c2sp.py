@@ -17,6 +17,7 @@ from tests.fuzz.scene import (
     SCENE,
 )
 from tests.fuzz.table import target
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.subtrees import subtree_request
 from witness.c2sp import checker
 from witness.c2sp.cosign import MlDsaCosigner
@@ -38,7 +39,6 @@ from witness.core.errors import Invalid, Outage
 from witness.core.judge import Extends, Forks, judge
 from witness.core.merkle import leaf_hash
 from witness.evidence.pins import Pins
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.http import Response
 from witness.system.pace import Pace
 

@@ -5,11 +5,11 @@ from tests.fuzz.files import _shown, _verified
 from tests.fuzz.mutate import dump, parsed
 from tests.fuzz.scene import AGENT, BOB, CONSISTENCY, REGISTRY_KEY, SCENE, day_file, evidence
 from tests.fuzz.table import saved, target
+from tests.sim.world import SimNetwork
 from witness.collect import Collector, Registry, read_terms
 from witness.core.errors import Invalid, LocalError
 from witness.core.jsontext import dumps
 from witness.f916.heads import head_row
-from witness.sim.world import SimNetwork
 from witness.verify.collected import file_text
 from witness.verify.policy import read_policy
 from witness.verify.report import Verdict

@@ -27,6 +27,7 @@ from tests.fuzz.scene import (
     reference_feed,
 )
 from tests.fuzz.table import empty_folder, saved, target
+from tests.sim.world import SimNetwork
 from tests.support.command import witness
 from witness.admin import takeover
 from witness.c2sp.keys import NoteSigner
@@ -41,7 +42,6 @@ from witness.seal.credentials import read_key
 from witness.seal.domains import check_binding
 from witness.seal.network import Network
 from witness.sim.registry import EVENTS
-from witness.sim.world import SimNetwork
 from witness.system.clock import Clock
 from witness.system.http import Response
 from witness.system.keytext import key_text

@@ -30,6 +30,7 @@ from tests.fuzz.scene import (
     reference_feed,
 )
 from tests.fuzz.table import target
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.gossip import message
 from witness.cli import seal as seal_options
 from witness.cli import trail as trail_options
@@ -56,7 +57,6 @@ from witness.node.node import pins_of
 from witness.publish.cursor import Cursor
 from witness.signer import signedlines
 from witness.sim.registry import EVENTS, LEDGER
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.clock import iso, read_duration, read_iso, span
 from witness.system.dns import read_domain
 from witness.system.files import decode_text

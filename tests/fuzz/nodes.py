@@ -11,6 +11,7 @@ from tests.fuzz.mutate import text_of
 from tests.fuzz.scene import BOB, CHECKPOINT, CONSISTENCY, NOTE, NOW, SCENE, Scene, day_file
 from tests.fuzz.scene import reference_feed as feed
 from tests.fuzz.table import empty_folder, target
+from tests.sim.nodes import key_of
 from tests.support.gossip import message, post
 from witness.core.encoding import b64url
 from witness.core.errors import LocalError
@@ -19,7 +20,6 @@ from witness.f916.receipts import receipt_payload
 from witness.runtime.jobs import Stage
 from witness.signer import journal
 from witness.signer.signedlines import signed_lines
-from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS
 from witness.system.http import Response
 

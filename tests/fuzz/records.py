@@ -13,6 +13,7 @@ from tests.fuzz.keys import keeping
 from tests.fuzz.mutate import dump, parsed
 from tests.fuzz.scene import AGENT, BOB, NOW, SCENE, evidence
 from tests.fuzz.table import saved, target
+from tests.sim.world import SimNetwork, VirtualClock
 from witness.admin import restore
 from witness.core.custody import ChainMark, Position, Reach
 from witness.core.errors import Invalid, LocalError
@@ -22,7 +23,6 @@ from witness.publish.readback import ReadBack
 from witness.signer import journal
 from witness.signer.journal import Journal
 from witness.signer.marker import FOLDER, Marker, Named
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.store.incidents import Incident
 from witness.store.logs import LogState
 from witness.system.http import Response

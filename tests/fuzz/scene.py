@@ -4,6 +4,10 @@ import json
 from functools import cache
 from hashlib import sha256
 
+from tests.sim.directory import SimDirectory, SimKeyHistory
+from tests.sim.nodes import key_of
+from tests.sim.tlog import SimLog
+from tests.sim.world import VirtualClock
 from tests.support.feeds import feed_line
 from witness.c2sp.cosign import Ed25519Cosigner
 from witness.config.load import parse
@@ -16,11 +20,7 @@ from witness.f916 import lines
 from witness.f916.rows import hashed_part
 from witness.f916.seals import Dated
 from witness.sim.citizens import SimCitizens
-from witness.sim.directory import SimDirectory, SimKeyHistory
-from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS, LEDGER, SimRegistry
-from witness.sim.tlog import SimLog
-from witness.sim.world import VirtualClock
 from witness.system.clock import iso
 from witness.system.http import Request
 

@@ -15,10 +15,10 @@ from tests.fuzz.bench import Database, witnessing
 from tests.fuzz.nodes import LOG, RUNS
 from tests.fuzz.scene import NOTE, SCENE, Scene, evidence
 from tests.fuzz.table import empty_folder, saved, target
+from tests.sim.nodes import World
 from witness.c2sp.checkpoint import origin_hash
 from witness.evidence.pins import head_json
 from witness.intake.pushes import Pushes
-from witness.sim.nodes import World
 from witness.web.app import application
 from witness.web.site import Site
 

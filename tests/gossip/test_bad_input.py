@@ -7,6 +7,7 @@ import pytest
 
 from gossip import messages
 from gossip.messages import Message, Page
+from tests.sim.nodes import key_of
 from tests.support.gossip import chain, message, post, rounds, rows, tell
 from witness.compare import questions
 from witness.core.head import Head, LogId, Stamp
@@ -14,7 +15,6 @@ from witness.core.judge import SplitView
 from witness.evidence.file import evidence_json
 from witness.evidence.pins import head_json
 from witness.runtime.jobs import Stage
-from witness.sim.nodes import key_of
 from witness.sim.registry import CONSISTENCY, EVENTS, SimRegistry, error
 from witness.system.http import Response
 

@@ -13,9 +13,9 @@ from gossip.sightings import Sightings
 from tests.gossip.test_feeds import FEED as PATH
 from tests.gossip.test_feeds import Follower
 from tests.gossip.test_following import FEED, KEY, NAME, Cron
+from tests.sim.nodes import key_of
 from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import has_evidence, rounds, rows
-from witness.sim.nodes import key_of
 from witness.sim.server import serving
 from witness.system.client import Client
 from witness.system.http import Response

@@ -5,12 +5,12 @@ import json
 import pytest
 
 from tests.gossip.test_following import Cron
+from tests.sim.directory import SimDirectory
 from tests.support.command import witness
 from tests.support.gossip import rounds, rows
 from tests.support.outside import shared
 from witness.config.load import load
 from witness.core.ed25519 import PrivateKey
-from witness.sim.directory import SimDirectory
 from witness.sim.registry import answer
 
 

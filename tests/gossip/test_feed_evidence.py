@@ -9,6 +9,8 @@ import pytest
 from tests.gossip.test_following import FEED, NAME, Cron
 from tests.ops.support import clone as cloned
 from tests.ops.support import git, remote_in, static
+from tests.sim.nodes import key_of
+from tests.sim.tlog import SimLog
 from tests.support.citizens import Feed
 from tests.support.command import wait_for, witness
 from tests.support.gossip import chain, has_evidence, rounds, rows
@@ -18,10 +20,8 @@ from witness.c2sp.checkpoint import Checkpoint
 from witness.core.judge import judge
 from witness.evidence.file import evidence_json
 from witness.f916.heads import head_row
-from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS, SimRegistry
 from witness.sim.server import serving_in_thread
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 FOLDER = "registry.example"

@@ -10,6 +10,7 @@ from aiohttp.test_utils import TestServer
 from gossip import feeds, tail
 from gossip.feeds import Cursor, read_feed
 from gossip.sightings import Sightings
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.feeds import FileHost, feed_line
 from tests.support.outside import shared
 from witness.core.ed25519 import PrivateKey, PublicKey
@@ -18,7 +19,6 @@ from witness.evidence.pins import Pins
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
 from witness.f916.lines import NO_LINE, countersignature, line_hash, seal_line
 from witness.sim.registry import SimRegistry
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.client import Client
 from witness.system.clock import day_of, iso
 from witness.system.http import Http, Response, Stream

@@ -6,13 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from gossip.discovery import Record
+from tests.sim.nodes import key_of
 from tests.support.dns import name_server
 from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import has_evidence, rounds, rows
 from witness.compare import feeds
 from witness.compare.peers import Peers
 from witness.config.peers import PeerSection
-from witness.sim.nodes import key_of
 from witness.sim.registry import CONSISTENCY, error
 from witness.sim.server import serving
 

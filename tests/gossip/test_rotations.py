@@ -7,12 +7,12 @@ import pytest
 
 from tests.gossip.test_following import FEED, KEY, NAME, Cron, discovering, stay_in_the_simulation, zone
 from tests.ops.support import static
+from tests.sim.nodes import key_of
 from tests.support.dns import name_server
 from tests.support.gossip import chain, rounds, rows
 from witness.compare.peers import Peers
 from witness.f916.witness_rotation import Rotation, record_text
 from witness.keys.sources import Keyring
-from witness.sim.nodes import key_of
 from witness.store.sqlite import SqliteConnection
 from witness.system.clock import DAY
 from witness.system.http import Response

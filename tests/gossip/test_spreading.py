@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from gossip import messages, streams
 from gossip.messages import Message
+from tests.sim.nodes import World, key_of
 from tests.support.gossip import chain, has_evidence, post, rounds, rows
 from witness.core.ed25519 import PrivateKey
 from witness.keys.sources import Keyring
 from witness.runtime.jobs import Stage
-from witness.sim.nodes import World, key_of
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, error
 from witness.store.sqlite import SqliteConnection
 

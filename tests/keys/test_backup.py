@@ -5,9 +5,9 @@ import tarfile
 import pytest
 
 from tests.ops.support import git, static
+from tests.sim.nodes import key_of
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
-from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS
 
 

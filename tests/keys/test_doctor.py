@@ -5,11 +5,11 @@ import subprocess
 import pytest
 
 from tests.ops.support import git
+from tests.sim.directory import SimKeyHistory
+from tests.sim.tlog import SimLog
 from tests.support.postgres import PASSWORD, server
 from witness.core.ed25519 import PrivateKey
-from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CHECKPOINT, answer, error
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 from witness.system.keytext import key_text
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.sim.directory import SimKeyHistory
 from tests.support.command import wait_for
 from witness.compare import own_records
 from witness.core.ed25519 import PrivateKey
@@ -11,7 +12,6 @@ from witness.f916.lines import REFUSED_FORK
 from witness.intake import registry_keys
 from witness.intake.registry_poll import watches
 from witness.signer.merge import Record
-from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CONSISTENCY, EVENTS, LEDGER, MAIN, SimRegistry, error
 from witness.store.logs import LogState
 from witness.store.sqlite import SqliteConnection

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from witness.sim.directory import SimDirectory
+from tests.sim.directory import SimDirectory
 from witness.sim.registry import EVENTS
 from witness.system.clock import Clock, read_iso
 from witness.system.keytext import key_text, read_key_file

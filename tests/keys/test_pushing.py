@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from tests.sim.directory import SimDirectory
+from tests.sim.nodes import key_of
 from witness.core.ed25519 import PrivateKey
 from witness.runtime.jobs import Stage
-from witness.sim.directory import SimDirectory
-from witness.sim.nodes import key_of
 from witness.sim.registry import EVENTS, LEDGER, answer, error
 from witness.store.sqlite import SqliteConnection
 

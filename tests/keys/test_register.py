@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from tests.sim.directory import SimDirectory
 from witness.core.ed25519 import PrivateKey
 from witness.keys import create_key
 from witness.keys.rotate import rotate
-from witness.sim.directory import SimDirectory
 from witness.sim.registry import SimRegistry, error
 from witness.sim.server import serving_in_thread
 from witness.system.clock import Clock

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.sim.directory import SimKeyHistory
+from tests.sim.world import VirtualClock
 from tests.support.outside import shared
 from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.errors import BadSignature, Invalid
@@ -9,9 +11,7 @@ from witness.core.head import Head, LogId, Stamp
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin, SignedByRetiredKey, head_row
 from witness.f916.receipts import open_receipt
 from witness.f916.registry_rotation import followed, read_history, rotations_from, with_former_keys
-from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import EVENTS, LEDGER, SimRegistry
-from witness.sim.world import VirtualClock
 
 
 class Rotated:

@@ -8,11 +8,11 @@ from select import select
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.capped import has_open, open_files, peak_megabytes, start_capped
 from tests.support.command import wait_for
 from tests.support.witnesses import http
 from witness.sim.registry import EVENTS
-from witness.sim.tlog import SimLog
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and calls from 127.0.0.2")
 

@@ -10,13 +10,13 @@ from itertools import repeat
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.capped import once_capped, peak_megabytes, start_capped
 from tests.support.command import wait_for
 from tests.support.feeds import feed_line
 from witness.core.ed25519 import PrivateKey
 from witness.f916.heads import head_row
 from witness.sim.registry import CHECKPOINT, CONSISTENCY, EVENTS, answer
-from witness.sim.tlog import SimLog
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

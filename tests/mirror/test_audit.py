@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.sim.directory import SimKeyHistory
 from tests.support.command import witness
 from tests.support.mirror import ROWS, on_a_terminal, spoil
 from witness.core.ed25519 import PrivateKey
@@ -12,7 +13,6 @@ from witness.evidence.pins import Pins
 from witness.f916.client import RegistryClient
 from witness.mirror import Reproduced
 from witness.mirror.audit import Auditor
-from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CHECKPOINT, LEDGER, error
 from witness.sim.server import serving_in_thread
 from witness.system.http import Response

@@ -12,13 +12,13 @@ import shutil
 
 import pytest
 
+from tests.sim.nodes import World
 from tests.support.mirror import refuse_proofs
 from witness.core.judge import Forks, judge
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
 from witness.mirror import Reproduced
 from witness.runtime.jobs import Stage
-from witness.sim.nodes import World
 
 SIZES = range(1, 41)
 EXHAUSTIVE_UP_TO = 40 if os.environ.get("WITNESS_EXHAUSTIVE") else 6

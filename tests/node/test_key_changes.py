@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.keys.test_follow import follow
+from tests.sim.directory import SimKeyHistory
 from tests.support.dayfiles import verdict
 from tests.support.restores import remind
 from witness.compare import questions
@@ -13,7 +14,6 @@ from witness.f916 import lines
 from witness.f916.witness_rotation import UNLISTED, Rotation, Statement
 from witness.keys.sources import Keyring
 from witness.runtime.jobs import Stage
-from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import EVENTS
 from witness.store.questions import STRANGER
 from witness.system.clock import iso

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from tests.sim.nodes import key_of
 from tests.support.gossip import rounds, rows
 from witness.node import round as one_round
 from witness.node.schedule import Schedule
 from witness.runtime.jobs import Workers
-from witness.sim.nodes import key_of
 from witness.sim.registry import PAGE
 from witness.system.clock import Clock
 from witness.system.http import Response

@@ -5,6 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from tests.sim.world import VirtualClock
 from tests.support.dayfiles import checked_chain, verdict
 from witness.core.ed25519 import PrivateKey
 from witness.core.encoding import b64url
@@ -12,7 +13,6 @@ from witness.core.merkle import EMPTY_ROOT
 from witness.f916.heads import MAX_LOGS, head_row
 from witness.runtime.jobs import Stage
 from witness.sim.registry import CHECKPOINT, CONSISTENCY, EVENTS, LEDGER, answer, error
-from witness.sim.world import VirtualClock
 from witness.system.http import Response
 
 HOUR = 3600

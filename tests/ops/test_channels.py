@@ -8,13 +8,13 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from tests.ops.support import Receiver, config_in
+from tests.sim.world import SimNetwork
 from tests.support.command import wait_for, witness
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Kind
 from witness.incidents.channels import channels
 from witness.incidents.wording import as_text, compose
 from witness.sim.server import serving_in_thread
-from witness.sim.world import SimNetwork
 from witness.system.process import Launcher
 
 SECRET = "T0KEN-s3cr3t-value"

@@ -8,11 +8,11 @@ import pytest
 
 from tests.keys.test_midnight import set_clock  # noqa: F401
 from tests.ops.support import Receiver
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.restores import backup_of
 from witness.core.errors import LocalError
 from witness.runtime.jobs import Stage
-from witness.sim.tlog import SimLog
 
 HOOK = '[[alert]]\nwebhook = "https://hook.example"\n'
 OPENED, RECOVERED = ("opened", "job-failing"), ("recovered", "job-failing")

@@ -5,12 +5,12 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from tests.ops.support import clone, config_in, git, remote_in
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.outside import program
 from witness.core.errors import Outage
 from witness.publish.destination import Moved
 from witness.publish.git import _digest_of
 from witness.publish.publishers import publishers
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.files import write_atomic
 from witness.system.http import Response
 

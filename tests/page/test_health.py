@@ -7,6 +7,7 @@ from html import unescape
 
 import pytest
 
+from tests.sim.nodes import key_of
 from tests.support.command import wait_for
 from tests.support.gossip import rounds, rows
 from tests.support.page import show_a_fork
@@ -14,7 +15,6 @@ from tests.support.restores import restart_with
 from witness.config.load import parse
 from witness.core.findings import Level
 from witness.runtime.jobs import Stage
-from witness.sim.nodes import key_of
 from witness.sim.registry import CONSISTENCY, EVENTS, error
 from witness.store.sqlite import SqliteConnection
 

@@ -6,6 +6,7 @@ import json
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.gossip import message
 from tests.support.subtrees import subtree_request
@@ -14,7 +15,6 @@ from witness.c2sp.checkpoint import origin_hash
 from witness.core.ed25519 import PrivateKey
 from witness.evidence.pins import head_json
 from witness.sim.registry import LEDGER
-from witness.sim.tlog import SimLog
 from witness.system.clock import Clock
 from witness.web.app import application
 from witness.web.openapi import DESCRIPTION

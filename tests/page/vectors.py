@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
 
 from tests.c2sp.test_evidence_verify import KEY, ONE, OTHER, REGISTRY, TWO, VKEY, fork, note, row
+from tests.sim.tlog import SimLog
 from tests.support.curve import ODDITIES
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.cosign import Ed25519Cosigner, MlDsaCosigner
@@ -23,7 +24,6 @@ from witness.evidence.published import paginate
 from witness.f916.heads import checkpoint_payload
 from witness.f916.rows import GENESIS, row_hash, row_leaf
 from witness.sim.registry import EVENTS, LEDGER
-from witness.sim.tlog import SimLog
 
 LOG = SimLog()
 MARKUP = "<img src=x onerror=alert(1)></script><b>\u202e"

@@ -6,6 +6,8 @@ from tests.c2sp.test_one_log import NOTED, reconfigure
 from tests.keys.test_follow import follow
 from tests.node.test_key_changes import NO_MIRROR, pin_by_hand
 from tests.promises.support import command_context, hang_proofs, hours_pass
+from tests.sim.directory import SimKeyHistory
+from tests.sim.tlog import SimLog
 from witness.compare import questions
 from witness.config.logs import LogSection, Vkey
 from witness.core.ed25519 import PrivateKey
@@ -14,8 +16,6 @@ from witness.f916.lines import heads_in
 from witness.intake import registry_keys
 from witness.intake.registry_poll import watches
 from witness.runtime.jobs import Stage
-from witness.sim.directory import SimKeyHistory
-from witness.sim.tlog import SimLog
 
 
 async def test_a_fork_at_a_size_that_the_new_key_signed_again_is_evidence(serve, log):

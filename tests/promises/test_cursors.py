@@ -4,12 +4,12 @@ import pytest
 
 from tests.keys.test_follow import follow
 from tests.promises.support import hours_pass
+from tests.sim.directory import SimKeyHistory
+from tests.sim.nodes import key_of
 from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import rounds
 from witness.compare import questions
 from witness.runtime.jobs import Stage
-from witness.sim.directory import SimKeyHistory
-from witness.sim.nodes import key_of
 from witness.system.http import Response
 
 

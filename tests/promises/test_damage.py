@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.ops.support import git, static
+from tests.sim.tlog import SimLog
 from tests.support.chains import counted
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
@@ -22,7 +23,6 @@ from tests.support.mishaps import (
     sizes,
     with_git,
 )
-from witness.sim.tlog import SimLog
 from witness.system.clock import DAY, Clock
 
 

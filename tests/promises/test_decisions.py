@@ -3,6 +3,7 @@
 import pytest
 
 from tests.ops.support import Receiver
+from tests.sim.directory import SimKeyHistory
 from tests.support.mishaps import (
     GIT,
     NO_MIRROR,
@@ -16,7 +17,6 @@ from tests.support.mishaps import (
     with_git,
 )
 from tests.support.witnesses import http
-from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CHECKPOINT, EVENTS, LEDGER
 from witness.system.clock import DAY, Clock
 

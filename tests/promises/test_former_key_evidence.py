@@ -8,13 +8,13 @@ from tests.keys.test_follow import follow
 from tests.node.test_forks import resolve
 from tests.ops.support import Receiver
 from tests.promises.support import hours_pass
+from tests.sim.directory import SimKeyHistory
 from tests.support.gossip import tell
 from witness.compare import forks, questions
 from witness.core.ed25519 import PrivateKey
 from witness.core.jsontext import dumps, loads
 from witness.core.judge import SplitView
 from witness.evidence.file import evidence_json
-from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import EVENTS, SimRegistry
 from witness.store.heads import Standing
 

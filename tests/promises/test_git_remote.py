@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.ops.support import Receiver, clone, git
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
 from tests.support.mishaps import (
@@ -24,7 +25,6 @@ from tests.support.mishaps import (
 from tests.support.witnesses import http
 from witness.c2sp.checkpoint import origin_hash
 from witness.sim.registry import CHECKPOINT, EVENTS, error
-from witness.sim.tlog import SimLog
 
 
 @pytest.mark.parametrize("how", ["replaced", "without dot files"])

@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.mishaps import RESTORES, copy_of, shell
 from tests.support.postgres import server
 from tests.support.witnesses import http
 from witness.c2sp.keys import NoteSigner
 from witness.core.ed25519 import PrivateKey
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 KEY = PrivateKey()

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from tests.ops.support import Receiver, static
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
 from tests.support.mishaps import NO_MIRROR, RESTORES, copy_of, elsewhere, once, past_a_fork, shell, sizes
@@ -18,7 +19,6 @@ from witness.keys import load_identity
 from witness.keys.rotate import rotate
 from witness.signer.journal import head_row
 from witness.sim.registry import SimRegistry
-from witness.sim.tlog import SimLog
 from witness.store.heads import FEWEST_KEPT
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Tx

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.mishaps import RESTORES, copy_of, elsewhere, once, shell
 from tests.support.subtrees import subtree_request
@@ -15,7 +16,6 @@ from tests.support.witnesses import http
 from witness.c2sp.checkpoint import origin_hash
 from witness.config.load import load
 from witness.keys.rotate import rotate
-from witness.sim.tlog import SimLog
 from witness.system.clock import DAY
 from witness.system.files import locked
 

@@ -7,11 +7,11 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tests.sim.tlog import SimLog
+from tests.sim.world import VirtualClock
 from tests.support.command import wait_for
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import SignedNote
-from witness.sim.tlog import SimLog
-from witness.sim.world import VirtualClock
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
 

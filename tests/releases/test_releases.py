@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.sim.nodes import key_of
 from tests.support.command import witness
 from tests.support.dayfiles import checked_chain
 from witness.config.load import load
 from witness.keys import create_key
-from witness.sim.nodes import key_of
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/witness.toml"))
 

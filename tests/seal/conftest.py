@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.citizens import Feed, Scene
 from tests.support.command import witness
 from witness.seal import Policy
@@ -10,7 +11,6 @@ from witness.seal.network import Network
 from witness.sim.citizens import SimCitizens
 from witness.sim.registry import SimRegistry
 from witness.sim.server import serving_in_thread
-from witness.sim.world import SimNetwork, VirtualClock
 
 
 class World(Scene):

@@ -1,11 +1,11 @@
 """Mallory: a configured peer of every node, who has each head that the registry ever signed, but not its key."""
 
 from gossip import messages
+from tests.sim.nodes import key_of
 from witness.core import tree
 from witness.core.merkle import leaf_hash
 from witness.evidence.file import FORMAT
 from witness.evidence.pins import head_json
-from witness.sim.nodes import key_of
 from witness.sim.registry import SimRegistry
 from witness.system.http import Request
 

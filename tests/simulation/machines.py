@@ -6,14 +6,14 @@ import json
 from contextlib import suppress
 
 from gossip.messages import ROUTE
+from tests.sim.nodes import SimNode, key_of
+from tests.sim.world import SimNetwork
 from tests.simulation import folders, records
 from tests.simulation.serving import Server
 from tests.simulation.truth import named, of
 from witness.runtime.jobs import Stage
 from witness.signer.fence import Stopped
 from witness.signer.journal import FILE as JOURNAL
-from witness.sim.nodes import SimNode, key_of
-from witness.sim.world import SimNetwork
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Tx
 from witness.system.clock import Clock

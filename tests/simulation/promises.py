@@ -2,10 +2,10 @@
 
 from itertools import combinations
 
+from tests.sim.nodes import key_of
 from tests.simulation import folders, records
 from tests.simulation.truth import hold, of
 from witness.core.findings import Level
-from witness.sim.nodes import key_of
 from witness.store.views import Agreement
 
 

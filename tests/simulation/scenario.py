@@ -5,13 +5,13 @@ import json
 from hashlib import sha256
 from random import Random
 
+from tests.sim.nodes import World, key_of
 from tests.simulation import ending, git, mishaps, plans, programs, signatures
 from tests.simulation.promises import Auditor
 from tests.simulation.pusher import PLAIN
 from tests.simulation.truth import Truth
 from tests.simulation.witnesses import ALERTS, FEEDS, Witness
 from witness.core.head import Head
-from witness.sim.nodes import World, key_of
 from witness.sim.registry import EVENTS, LEDGER, SimRegistry
 from witness.system.http import Response
 

@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from tests.sim.nodes import key_of
 from tests.simulation import folders, liar, records
 from tests.simulation.destinations import Remote, Site
 from tests.simulation.exits import Exits
 from tests.simulation.machines import Machine
 from tests.simulation.pusher import NOTE_NAME, PLAIN_ORIGIN, vkey_of
 from witness.runtime.jobs import Stage
-from witness.sim.nodes import key_of
 from witness.system.http import Response
 
 ALERTS = "https://hook.example"

@@ -1,7 +1,7 @@
 import pytest
 
+from tests.sim.world import VirtualClock
 from tests.support.postgres import server
-from witness.sim.world import VirtualClock
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
 

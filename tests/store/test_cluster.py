@@ -9,15 +9,15 @@ from http.client import HTTPException
 
 import pytest
 
+from tests.sim.directory import SimDirectory
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.postgres import PASSWORD
 from tests.support.witnesses import http
 from witness.core.ed25519 import PublicKey
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.sim.directory import SimDirectory
 from witness.sim.registry import EVENTS
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 

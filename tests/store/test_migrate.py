@@ -5,12 +5,12 @@ from contextlib import closing
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.postgres import PASSWORD
 from tests.support.witnesses import http
 from witness.core.errors import LocalError
 from witness.sim.registry import EVENTS
-from witness.sim.tlog import SimLog
 from witness.store import migrate
 from witness.store.postgres import PostgresConnection
 

@@ -10,12 +10,12 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
 from tests.support.mishaps import NO_MIRROR, once
 from tests.support.postgres import Postgres
 from witness.sim.registry import EVENTS
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 FORK = "fork"

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from witness.core.errors import LocalError
-from witness.sim.tlog import SimLog
 from witness.store import schema
 from witness.store.logs import LogState
 

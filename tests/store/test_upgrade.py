@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.sim.nodes import key_of
 from tests.support.dayfiles import checked_chain
 from tests.support.postgres import server
 from witness.config.load import load
@@ -19,7 +20,6 @@ from witness.core.custody import Custody, Provenance
 from witness.core.head import LogId
 from witness.f916.heads import head_row
 from witness.keys import create_key
-from witness.sim.nodes import key_of
 from witness.sim.registry import CHECKPOINT, EVENTS, LEDGER, answer
 from witness.store import schema
 from witness.store.store import Tx

@@ -11,10 +11,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
+from tests.sim.tlog import SimLog
 from witness.core import tree
 from witness.core.merkle import leaf_hash
 from witness.sim.registry import MAIN
-from witness.sim.tlog import SimLog
 from witness.system.http import Response
 
 KEY = ec.generate_private_key(ec.SECP256R1())

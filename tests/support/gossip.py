@@ -2,9 +2,9 @@
 
 from gossip import messages
 from gossip.messages import Message, Page
+from tests.sim.nodes import key_of
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
-from witness.sim.nodes import key_of
 from witness.system.http import Request
 
 

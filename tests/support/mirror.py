@@ -6,12 +6,12 @@ import pty
 import subprocess
 from contextlib import suppress
 
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.command import WITNESS
 from witness.core.head import LogId
 from witness.f916.client import RegistryClient
 from witness.mirror import Mirror
 from witness.sim.registry import CONSISTENCY, EVENTS, SimRegistry, answer, error
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.pace import Pace
 
 ROWS = "/api/events"

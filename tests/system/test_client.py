@@ -7,8 +7,8 @@ from email.utils import formatdate
 
 import pytest
 
+from tests.sim.world import VirtualClock
 from witness.core.errors import Invalid, Outage
-from witness.sim.world import VirtualClock
 from witness.system.client import USER_AGENT, Client
 from witness.system.http import MAX_BODY, Request, Response
 from witness.system.pace import Pace, Rate

@@ -2,12 +2,12 @@
 
 import pytest
 
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.edge import Edge
 from witness.core.errors import Outage
 from witness.f916.client import RegistryClient
 from witness.sim.registry import SimRegistry, error
 from witness.sim.server import serving
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.client import Client
 from witness.system.files import locked
 from witness.system.hosts import Hosts

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.sim.world import VirtualClock
 from tests.support.command import witness
 from tests.trail.parties import contents, edit_payloads, lines_of, own_policy, put_lines, record_run, verdict
-from witness.sim.world import VirtualClock
 from witness.trail import ToolCall, Trail
 from witness.trail.event import read_line
 from witness.trail.journal import Journal

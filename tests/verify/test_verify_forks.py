@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.citizens import Feed
 from tests.support.command import witness
 from tests.support.rotation import pins, rotate
@@ -10,7 +11,6 @@ from witness.f916 import lines
 from witness.f916.heads import head_row
 from witness.sim.registry import EVENTS, LEDGER
 from witness.sim.server import serving_in_thread
-from witness.sim.tlog import SimLog
 
 
 @pytest.fixture

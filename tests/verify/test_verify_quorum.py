@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
+from tests.sim.tlog import SimLog
 from tests.support.citizens import DayFiles, Feed
 from tests.support.command import witness
 from tests.support.rotation import pins, rotate
 from witness.c2sp.cosign import Ed25519Cosigner
 from witness.core.ed25519 import PrivateKey
 from witness.sim.server import serving_in_thread
-from witness.sim.tlog import SimLog
 from witness.system.clock import iso
 
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
+from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.command import witness
 from witness.f916.heads import head_row
 from witness.f916.rows import row_hash
 from witness.sim.registry import EVENTS, LEDGER, SimRegistry, error
 from witness.sim.server import serving_in_thread
-from witness.sim.world import SimNetwork, VirtualClock
 from witness.system.clock import Clock, day_of
 from witness.system.http import Response
 from witness.verify import run

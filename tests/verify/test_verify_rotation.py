@@ -1,6 +1,6 @@
+from tests.sim.directory import SimKeyHistory
 from tests.support.command import witness
 from tests.support.witnesses import http
-from witness.sim.directory import SimKeyHistory
 from witness.sim.registry import CHECKPOINT, LEDGER
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.c2sp.test_sumdb import grow, sumdb  # noqa: F401
+from tests.sim.world import SimNetwork
 from tests.support.command import witness
 from tests.support.outside import shared
 from tests.support.witnesses import http
@@ -16,7 +17,6 @@ from witness.c2sp.keys import VerifierKey
 from witness.core.ed25519 import PublicKey
 from witness.f916.client import RegistryClient
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
-from witness.sim.world import SimNetwork
 from witness.system.http import Response
 from witness.system.pace import Pace
 from witness.watch import citizens

@@ -1,1 +1,1 @@
-"""Internal. A registry that can fork, stall and lie, and a world to run it in, for the demo and the tests."""
+"""Internal. A registry that can fork, stall and lie, on loopback: what `witness demo` and the examples run against."""

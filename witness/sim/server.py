@@ -3,13 +3,14 @@
 import asyncio
 import socket
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from aiohttp import web
 
-from witness.sim.world import Handler
-from witness.system.http import Request
+from witness.system.http import Request, Response
+
+Handler = Callable[[Request], Awaitable[Response]]
 
 
 @asynccontextmanager

@@ -1,15 +1,14 @@
 """A clock and a network that exist only in this process."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from witness.core.errors import Outage
+from witness.sim.server import Handler
 from witness.system.clock import Clock
-from witness.system.http import Http, Request, Response, Stream
+from witness.system.http import Http, Request, Stream
 from witness.system.urls import origin_of
-
-Handler = Callable[[Request], Awaitable[Response]]
 
 
 class VirtualClock(Clock):

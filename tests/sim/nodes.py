@@ -6,6 +6,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from gossip.messages import ROUTE
+from tests.sim.world import Handler, SimNetwork, VirtualClock
 from witness.compare.peers import Peers
 from witness.config.load import parse
 from witness.core.ed25519 import PrivateKey
@@ -18,7 +19,6 @@ from witness.report import status
 from witness.runtime.context import Context
 from witness.runtime.jobs import Stage
 from witness.sim.registry import EVENTS, SimRegistry, error
-from witness.sim.world import Handler, SimNetwork, VirtualClock
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Store
 from witness.system.clock import Clock, day_of
