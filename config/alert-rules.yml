@@ -1,5 +1,5 @@
 # Prometheus alert rules for witness-node. List this file under `rule_files`, and scrape each node's own
-# port in a job named "witness". See docs/http.md.
+# port in a job named "witness". See docs/reference/http.md.
 #
 # The node judges its own health, and these rules only repeat that: they have no thresholds of their own.
 #
@@ -13,7 +13,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} holds signed evidence against a log ({{ $labels.kind }})"
-          description: It has stopped signing for that registry. Keep the evidence from /v1/evidence, and follow docs/runbook.md.
+          description: It has stopped signing for that registry. Keep the evidence from /v1/evidence, and follow docs/witness/runbook.md.
 
       - alert: WitnessSuspect
         expr: witness_incidents_open{level="suspect"} > 0
@@ -38,7 +38,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} has stopped signing and publishing"
-          description: Only its operator can end that. Run `witness status`, and follow docs/runbook.md.
+          description: Only its operator can end that. Run `witness status`, and follow docs/witness/runbook.md.
 
       - alert: WitnessUnchecked
         expr: witness_concern{level="ok"} > 0

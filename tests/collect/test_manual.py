@@ -4,7 +4,7 @@ import shlex
 from tests.support.command import witness
 from tests.support.outside import ROOT
 
-PAGE = (ROOT / "docs" / "registries.md").read_text()
+PAGE = (ROOT / "docs/registry/registries.md").read_text()
 
 
 def test_the_first_commands_and_the_python_example_run(stage, monkeypatch, capsys):

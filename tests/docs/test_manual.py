@@ -21,7 +21,7 @@ from witness.sim.citizens import SimCitizens
 from witness.sim.registry import CHECKPOINT, LEDGER
 from witness.system.http import Response
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -41,7 +41,7 @@ def test_every_example_configuration_loads(tmp_path):
 def test_the_example_shows_every_key_of_node_and_registry():
     example, manual = (
         (ROOT / "config" / "witness.toml").read_text(),
-        (ROOT / "docs" / "configuration.md").read_text(),
+        (ROOT / "docs/reference/configuration.md").read_text(),
     )
     for key in (*NodeSection.__struct_fields__, *RegistrySection.__struct_fields__):
         assert f"{key} = " in example and f"| `{key}` |" in manual, key
@@ -63,7 +63,7 @@ def test_every_command_and_option_that_is_named_exists(page):
 
 
 def test_every_command_is_in_the_manual():
-    manual = (ROOT / "docs" / "commands.md").read_text()
+    manual = (ROOT / "docs/reference/commands.md").read_text()
     assert [name for name in cli.list_commands(click.Context(cli)) if f"`{name}`" not in manual] == []
 
 
@@ -79,7 +79,7 @@ def test_links_lead_somewhere(page):
 
 def test_each_test_that_holds_a_promise_exists():
     tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "threat-model.md").read_text())
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/internals/threat-model.md").read_text())
     assert len(named) >= 6
     assert [name for name in named if f"def {name}(" not in tests] == []
 
@@ -125,15 +125,15 @@ def test_an_operators_commands_run(witnesses, shell):
     assert "ok, but compared with nobody" in shell("\n".join(first_steps))
     config = shell.folder / "witness.toml"
     config.write_text(f'{config.read_text()}\n[[alert]]\nwebhook = "{witnesses.serve(hook)}"')
-    shell(lines_of("docs/monitors.md", "witness alerts"))
-    assert shell(lines_of("docs/mirror.md", "witness audit")).count("whole") >= 4
-    assert "Kept the store" in shell(lines_of("docs/keys.md", "witness backup", "witness restore"))
+    shell(lines_of("docs/monitor/monitors.md", "witness alerts"))
+    assert shell(lines_of("docs/witness/mirror.md", "witness audit")).count("whole") >= 4
+    assert "Kept the store" in shell(lines_of("docs/witness/keys.md", "witness backup", "witness restore"))
 
     shell.registry.fork("other", 1)
     shell.registry.grow(2, branch="other")
     shell.registry.show("other")
     [incident] = witness("--config", config, "once", "--json").json["incidents"]
-    runbook = re.sub(r"\bID\b", incident["id"], lines_of("docs/runbook.md", "witness "))
+    runbook = re.sub(r"\bID\b", incident["id"], lines_of("docs/witness/runbook.md", "witness "))
     assert "Resolved" in shell(runbook.replace("LOG_KEY", shell.key))
 
 
@@ -149,11 +149,14 @@ def test_an_agents_commands_run(witnesses, shell):
     shell.registry.faults[CHECKPOINT] = stamp_at_each_poll
     (shell.folder / "diary.md").write_text("Dear diary")
     variables = {"DAY_FILES": f"{node.url}/public/registry.example", "WITNESS_KEY": node.key}
-    settings, steps = lines_of("docs/seals.md", "WH"), lines_of("docs/seals.md", "witness seal").split("\n")
+    settings, steps = (
+        lines_of("docs/agent/seals.md", "WH"),
+        lines_of("docs/agent/seals.md", "witness seal").split("\n"),
+    )
     enrol, create, check = steps[:3]
     variables["AGENT_KEY"] = json.loads(shell(f"{settings}\n{enrol.split('#')[0]} --json"))["public_key"]
     shell(f"{settings}\n{create}", **variables)
     wait_for(lambda: shell.registry.history().leaves.size in [line.get("tree_size") for line in node.lines()])
     assert shell(f"{settings}\n{check}", **variables).startswith("MATCH witnessed")
-    verifying = lines_of("docs/verify.md", "witness fetch", "witness verify --bundle")
+    verifying = lines_of("docs/agent/verify.md", "witness fetch", "witness verify --bundle")
     assert "VERDICT: witnessed" in shell(verifying.replace("HANDLE", "my-agent"), **variables)

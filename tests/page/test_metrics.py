@@ -58,7 +58,9 @@ async def test_the_rules_and_the_docs_name_only_what_a_node_exports(alice):
     for name, labels in selectors:
         wanted = set(re.findall(r'(\w+)="(.*?)"', labels))
         assert any(sample.name == name and wanted <= sample.labels.items() for sample in samples), name
-    documented = re.findall(r"^\| `(witness_\w+)`", (ROOT / "docs" / "http.md").read_text(), re.MULTILINE)
+    documented = re.findall(
+        r"^\| `(witness_\w+)`", (ROOT / "docs/reference/http.md").read_text(), re.MULTILINE
+    )
     assert set(documented) == {sample.name for sample in samples if sample.name.startswith("witness_")}
 
 

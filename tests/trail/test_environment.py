@@ -322,7 +322,7 @@ def test_redacting_a_field_never_makes_the_rest_pass_for_the_same(empty, path, w
 def test_the_manuals_commands_run(work, git, notary):
     Trail.create(work / "run", witnesses=[notary.witness])
     own_policy(work / "run")
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/replay.md").read_text(), re.S))
+    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/agent/replay.md").read_text(), re.S))
     command = ["bash", "-euc", f'witness() {{ {shlex.join(WITNESS)} "$@"; }}\n{script}']
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -19,7 +19,7 @@ NOT_PROVED = 4
 
 _FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 _OUTCOMES = {
-    "diverged": "Signing is halted until you resolve incident {incident}; see docs/runbook.md.",
+    "diverged": "Signing is halted until you resolve incident {incident}; see docs/witness/runbook.md.",
     "resolved": "The resolution of incident {incident} covers it, so nothing is halted.",
     "former key": "It rests on a key that the registry has given up, so nothing is halted.",
     "not compared": "A resolution may cover it. It is kept until the node has placed its heads.",

@@ -33,7 +33,7 @@ _ASK_ELSEWHERE = (
 _ON_EVIDENCE = (
     "This node has stopped signing for this registry. Keep the evidence, check it with "
     "`witness evidence verify FILE --key KEY`, and send it to the registry's operator and to those who rely "
-    "on the log. Then follow docs/runbook.md: only `witness incidents resolve` ends this."
+    "on the log. Then follow docs/witness/runbook.md: only `witness incidents resolve` ends this."
 )
 
 MEANINGS = {
@@ -73,7 +73,7 @@ MEANINGS = {
         "That it cannot tell that its record holds all that its key has signed.",
         "That its key has signed two histories, or anything about a log.",
         "Stop every other node with this key, and bring back the newest published files. Then run "
-        "`witness store adopt`. This does not end by itself; see docs/runbook.md.",
+        "`witness store adopt`. This does not end by itself; see docs/witness/runbook.md.",
     ),
     Kind.JOB_FAILING: Meaning(
         "Part of this node's own work is failing.",

@@ -243,7 +243,7 @@ class Publishing:
             if foreign := fetched.changed.intersection(found.strange):
                 raise Outage(
                     f"somebody else changed {printable(min(foreign))} on the remote, and our key did not sign "
-                    "that. Nothing was overwritten; see docs/runbook.md"
+                    "that. Nothing was overwritten; see docs/witness/runbook.md"
                 )
             if publisher is self.decider:
                 await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)

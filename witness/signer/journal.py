@@ -1,4 +1,4 @@
-"""`journal.jsonl`: the second record of every head that the key has vouched for. See docs/formats.md.
+"""`journal.jsonl`: the second record of every head that the key has vouched for. See docs/reference/formats.md.
 
 Its first line is a snapshot of all marks, and each later line holds those that one or more batches moved.
 Each line is signed and names the hash of the one before, so the last signature vouches for all.

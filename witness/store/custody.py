@@ -24,7 +24,7 @@ class CustodyRow(Table):
                 numbers = since, batch, journaled, Reach(reach), bool(shared), bool(pending), remote, rev
                 self._row = Custody(key, Provenance(provenance), stopped, run, *numbers)
             except ValueError as error:
-                raise LocalError(f"the store is damaged ({error}). See docs/runbook.md.") from None
+                raise LocalError(f"the store is damaged ({error}). See docs/witness/runbook.md.") from None
         return self._row
 
     def get(self) -> Custody:

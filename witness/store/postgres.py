@@ -142,7 +142,7 @@ class PostgresConnection:
         if seen.went_back:
             raise LocalError(
                 f"the store {self._where} has lost commits, as after a restore or a switch to a standby that "
-                "was behind. Nothing is signed. Stop every node, and see docs/cluster.md before you start them."
+                "was behind. Nothing is signed. Stop every node, and see docs/witness/cluster.md before you start them."
             )
         seen.commits = max(seen.commits, self._commits)
 
