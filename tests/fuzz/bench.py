@@ -10,11 +10,11 @@ from pathlib import Path
 
 import witness.page
 from tests.fuzz.scene import HONEST, Scene
+from tests.sim import nodes
 from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.jsontext import dumps
 from witness.evidence.file import open_evidence
 from witness.runtime.jobs import Stage
-from witness.sim import nodes
 from witness.store.sqlite import SqliteConnection
 
 _SPARE = []

@@ -15,7 +15,7 @@ from witness.trail import Trail, Witness
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/agent" / page).read_text(), re.S)
 
 
 def node_for(witnesses, path, *options):
