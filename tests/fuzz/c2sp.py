@@ -19,7 +19,6 @@ from tests.fuzz.scene import (
 from tests.fuzz.table import target
 from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.subtrees import subtree_request
-from witness.c2sp import checker
 from witness.c2sp.cosign import MlDsaCosigner
 from witness.c2sp.fields import b64, read_utf8
 from witness.c2sp.heads import LogPin
@@ -35,7 +34,7 @@ from witness.c2sp.untiled import RekorClient, SigsumClient
 from witness.catalog.files import read_logs
 from witness.catalog.known import KNOWN
 from witness.core import tree
-from witness.core.errors import Invalid, Outage
+from witness.core.errors import Outage
 from witness.core.judge import Extends, Forks, judge
 from witness.core.merkle import leaf_hash
 from witness.evidence.pins import Pins
@@ -83,16 +82,10 @@ def add_checkpoint(data):
 
 
 @target(lambda: [bytes(SCENE.log.request(3))], resign=resign.note, runs=60)
-def second_process(data, honest=True):
-    """It opens the pushes that the node itself would, and reads the same in them."""
-    key, expected = SCENE.log.pin.key, None
-    with suppress(Invalid):
-        request = AddCheckpoint.parse(data)
-        head = Pins((), [SCENE.log.pin]).open_note(SignedNote.parse(request.note))
-        expected = request.old_size, request.proof, head.size, head.root, head.signed.text
-    question = 7, data, SCENE.log.pin.origin, ((key.name, key.type, key.raw),)
-    assert checker.answer(question) == (7, expected)
-    return expected and checker.frame([(7, expected)])
+def pushed_head(data, honest=True):
+    head = Pins((), [SCENE.log.pin]).open_note(SignedNote.parse(AddCheckpoint.parse(data).note))
+    assert SignedNote.parse(head.signed.text).checkpoint == SCENE.log.checkpoint() or not honest
+    return head
 
 
 def tlog_proof_text():

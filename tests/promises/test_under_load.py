@@ -1,15 +1,13 @@
-"""Batches, the second process and reloads, all at once."""
+"""Batches and reloads, all at once."""
 
 import asyncio
 import random
 import signal
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from tests.sim.tlog import SimLog
 from tests.sim.world import VirtualClock
-from tests.support.command import wait_for
 from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.store.sqlite import SqliteConnection
@@ -67,15 +65,8 @@ def test_reloads_under_a_crowd_of_racing_branches_cosign_one_history(witnesses):
             cosigned[log.origin, old].add(fork)
 
     node.start()
-
-    def crowd():
-        list(pool.map(lambda log: node.post("/add-checkpoint", bytes(log.request(12, 12))), logs * 3))
-        return any(path.read_text() for path in Path(f"/proc/{node.process.pid}/task").glob("*/children"))
-
     with ThreadPoolExecutor(36) as pool:
         for step in range(rounds):
-            if step == 4:
-                wait_for(crowd, "a crowd to start the second process")
             if step % 10 == 9:
                 node.process.send_signal(signal.SIGHUP)
             racing = [

@@ -15,7 +15,6 @@ from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.judge import Extends, Forks, Proof, Unproven, judge
 from witness.intake.accepting import accept
-from witness.intake.checking import Checker
 from witness.runtime.context import Context
 from witness.signer import origins
 from witness.signer.fence import Stopped
@@ -24,8 +23,6 @@ from witness.store.logs import LogState
 from witness.store.questions import STRANGER
 from witness.store.store import Tx
 from witness.system.clock import DAY
-
-_CROWD = 8  # pushes under way at once, from which a second process pays
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,36 +62,24 @@ class Pushes:
         self._ctx = ctx
         self.qpd = {entry.pin.origin: entry.qpd for entry in ctx.config.log if entry.qpd}  # lists add to it
         self.answers: Counter[int] = Counter()  # by HTTP status
-        self._checker = Checker(ctx.clock)
         self._owners = ctx.part(Owners)
-        self._under_way = 0
 
     async def add_checkpoint(self, body: bytes) -> Outcome:
         """Raises `UnknownLog`, `BadSignature`, `BadEmptyTree`, or `Invalid` for a malformed request."""
-        self._under_way += 1
-        try:
-            request, head = await self._open(body)
-            brief = self._ctx.config.key.ssh_agent is None  # an agent may take seconds to sign
-            outcome = await self._ctx.store.write(partial(self._consider, request, head), brief=brief)
-        finally:
-            self._under_way -= 1
+        ctx, request = self._ctx, AddCheckpoint.parse(body)
+        await self._owners.admit(note := SignedNote.parse(request.note))
+        head = ctx.pins.open_note(note)
+        brief = ctx.config.key.ssh_agent is None  # an agent may take seconds to sign
+        outcome = await ctx.store.write(partial(self._consider, request, head), brief=brief)
         if request.old_size > head.size:  # only now, so that its head has been compared
             raise Invalid("the old size is larger than the checkpoint's")
         if not isinstance(outcome, Accepted):
             return outcome
         if waiting := outcome.cosignatures:
-            released = await self._ctx.signer.release(waiting.position)
+            released = await ctx.signer.release(waiting.position)
             if lines := released.text(waiting):
                 return Cosigned(lines)
         return NotSigning("the witness cannot record this head yet; see /v1/status")
-
-    async def _open(self, body: bytes) -> tuple[AddCheckpoint, Head]:
-        ctx = self._ctx
-        if self._under_way >= _CROWD and ctx.threads and (opened := await self._checker.open(body, ctx.pins)):
-            return opened
-        request = AddCheckpoint.parse(body)
-        await self._owners.admit(note := SignedNote.parse(request.note))
-        return request, ctx.pins.open_note(note)
 
     def _consider(self, request: AddCheckpoint, head: Head, tx: Tx) -> Accepted | _Refusal:
         """A node that has stopped signing still compares."""
