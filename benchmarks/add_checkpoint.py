@@ -22,7 +22,7 @@ from tests.sim.tlog import SimLog
 
 LOGS, CONNECTIONS, FIRST_SIZE = 100, 32, 1000
 PARTS = 10
-LEAST_SHARE, MOST_P99 = 0.35, 30
+LEAST_SHARES, MOST_P99 = (0.55, 0.33), 30
 
 
 def signature_floor() -> float:
@@ -69,7 +69,7 @@ def main(requests: int) -> None:
             daemon = Daemon.made(Path(folder) / "witness", f"cosign = {cosign}", entries)
             with daemon.running():
                 print(f"{label}: {measure(daemon.port, connections)}")
-    print(f"Target, with Ed25519 only: at least {LEAST_SHARE} of the floor, and p99 under {MOST_P99} ms")
+    print("Targets: {} and {} of the floor; with Ed25519, p99 under {} ms".format(*LEAST_SHARES, MOST_P99))
 
 
 if __name__ == "__main__":

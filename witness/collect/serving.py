@@ -1,21 +1,17 @@
 """Serving a collector's file and its status."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
+from contextlib import asynccontextmanager
 from hashlib import sha256
 
 from aiohttp import web
 
 from witness.collect.collector import Collector
 from witness.config.values import Listen
-from witness.core.errors import LocalError
 from witness.core.jsontext import Json, dumps
 from witness.system.http import DEADLINE
-from witness.web.connections import Connection, Connections, track
+from witness.web.listener import serve
 
-_CAPACITY = 256
 _HEADERS = {
     "Cache-Control": "no-cache",
     "Access-Control-Allow-Origin": "*",
@@ -45,7 +41,7 @@ def _application(collector: Collector) -> web.Application:
             return _json({"error": "nothing has been collected yet"}, 503)
         return _json(found.json(), 200 if found.witnessed else 503)
 
-    app = web.Application(middlewares=[track])
+    app = web.Application()
     app.add_routes([web.get("/v1/status", status), web.get("/{name:.*}", file)])
     return app
 
@@ -53,19 +49,5 @@ def _application(collector: Collector) -> web.Application:
 @asynccontextmanager
 async def serving(collector: Collector, listen: Listen) -> AsyncIterator[str]:
     """Gives the URL."""
-    connections, runner = (
-        Connections(_CAPACITY, DEADLINE),
-        web.AppRunner(_application(collector), shutdown_timeout=1),
-    )
-    async with AsyncExitStack() as stack:
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        assert runner.server
-        connect = partial(Connection, connections, runner.server, access_log=None, auto_decompress=False)
-        try:
-            server = await asyncio.get_running_loop().create_server(connect, *listen.address)
-        except OSError as error:
-            raise LocalError(f"cannot listen on {listen}: {error.strerror}") from None
-        stack.callback(server.close)
-        stack.callback(asyncio.create_task(connections.cut_overdue()).cancel)
-        yield f"http://{listen.rpartition(':')[0]}:{server.sockets[0].getsockname()[1]}"
+    async with serve(_application(collector), listen, DEADLINE, "--listen") as listener:
+        yield listener.url

@@ -8,8 +8,8 @@ import asyncio
 import gc
 import time
 from collections import OrderedDict
-from collections.abc import Iterable
-from typing import Any, cast
+from collections.abc import Callable, Iterable
+from typing import cast
 
 import structlog
 from aiohttp import StreamReader, web
@@ -88,11 +88,14 @@ class Connections:
                 connection.cut()
 
 
-class Connection(web.RequestHandler):
-    """The caller has `timeout` for a request's headers, and for taking each piece of an answer."""
+class Connection(asyncio.Protocol):
+    """Stands between a transport and the protocol that speaks HTTP on it.
 
-    def __init__(self, connections: Connections, server: web.Server, **options: Any) -> None:
-        super().__init__(server, loop=asyncio.get_running_loop(), **options)
+    The caller has `timeout` for a request's headers, and for taking each piece of an answer.
+    """
+
+    def __init__(self, connections: Connections, speak_http: Callable[[], asyncio.Protocol]) -> None:
+        self._http = speak_http()
         self.address = ""
         self.held = 0
         self._all = connections
@@ -102,29 +105,32 @@ class Connection(web.RequestHandler):
         self._refused: StreamReader | None = None  # a body that is read only to be dropped
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self._wire = cast(asyncio.Transport, transport)  # aiohttp forgets it while it is still flushing
+        self._http.connection_made(transport)
+        self._wire = cast(asyncio.Transport, transport)
         self._wire.set_write_buffer_limits(0)
         self.address = Strangers.address((transport.get_extra_info("peername") or ("",))[0], "", ())
         self._all.add(self)
 
-    def connection_lost(self, exc: BaseException | None) -> None:
+    def connection_lost(self, exc: Exception | None) -> None:
         self._all.remove(self)
-        super().connection_lost(exc)
+        self._http.connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         if data and (self._stalled or self._refused is None or self._refused.is_eof()):
             self._due = min(self._due, time.monotonic() + self._all.timeout)
             self._all.charge(self, len(data))
-        super().data_received(data)
+        self._http.data_received(data)
+
+    def eof_received(self) -> bool | None:
+        return self._http.eof_received()
 
     def pause_writing(self) -> None:
-        super().pause_writing()
+        self._http.pause_writing()
         self._stalled, self._due = True, time.monotonic() + self._all.timeout
         self._all.charge(self, self._wire.get_write_buffer_size())
 
     def resume_writing(self) -> None:
-        super().resume_writing()
+        self._http.resume_writing()
         self._stalled = False
         self._rest()
 
@@ -151,7 +157,9 @@ class Connection(web.RequestHandler):
 
 @web.middleware
 async def track(request: web.Request, handler: Handler) -> web.StreamResponse:
-    connection = cast(Connection, request.protocol)
+    connection = request.transport and request.transport.get_protocol()
+    if not isinstance(connection, Connection):  # the caller has left
+        return await handler(request)
     connection.begin()
     try:
         return await handler(request)

@@ -145,6 +145,9 @@ class Stream(asyncio.Transport):
     def abort(self) -> None:
         self._end(whole=False)
 
+    def get_protocol(self) -> asyncio.BaseProtocol:
+        return self._server
+
     def is_closing(self) -> bool:
         return self._closing
 
