@@ -1,7 +1,7 @@
 """Real nodes in a simulated world: the real store, signing and gossip code, with no socket and no thread."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -71,7 +71,11 @@ class SimNode:
         self.cosign: tuple[str, ...] = ("ed25519",)
         self.clock: Clock = world.clock
         self.network = SimNetwork(world.hosts)
-        self.db = SqliteConnection(None)  # outlives a restart, as a file would
+
+    @cached_property
+    def db(self) -> SqliteConnection:
+        """It outlives a restart, as a file would."""
+        return SqliteConnection(None)
 
     async def start(self, *, init: bool = False) -> None:
         """Start, or start again with only what is stored."""

@@ -9,31 +9,14 @@ from gossip.messages import ROUTE
 from tests.sim.nodes import SimNode, key_of
 from tests.sim.world import SimNetwork
 from tests.simulation import folders, records
+from tests.simulation.disks import Crash, Fuse
 from tests.simulation.serving import Server
 from tests.simulation.truth import named, of
 from witness.runtime.jobs import Stage
 from witness.signer.fence import Stopped
 from witness.signer.journal import FILE as JOURNAL
-from witness.store.sqlite import SqliteConnection
 from witness.store.store import Tx
 from witness.system.clock import Clock
-
-
-class Crash(Exception):
-    pass
-
-
-class Fuse:
-    """The process dies when it has burnt down: beside a commit, a sync or a push. Nothing follows that."""
-
-    def __init__(self):
-        self.left = None
-
-    def burn(self, length=1):
-        if self.left is not None:
-            self.left -= length
-            if self.left <= 0:
-                raise Crash
 
 
 class SkewedClock(Clock):
@@ -48,36 +31,6 @@ class SkewedClock(Clock):
 
     async def sleep(self, seconds):
         await self.true.sleep(seconds)
-
-
-class Disk(SqliteConnection):
-    """The store, in memory for speed. It is written to its file whenever somebody copies the folder."""
-
-    def __init__(self, path, fuse):
-        self._path, self._fuse = path, Fuse()
-        super().__init__(None)
-        self._fuse = fuse
-
-    def _prepare(self):
-        if self._path.exists():
-            self._db.deserialize(self._path.read_bytes())
-        super()._prepare()
-
-    def save(self):
-        self._path.write_bytes(self._db.serialize())
-
-    @property
-    def changes(self):
-        return self._db.total_changes
-
-    def begin(self, *, write):
-        self._fuse.burn(0)
-        self.change("BEGIN")
-
-    def commit(self):
-        self._fuse.burn()
-        super().commit()
-        self._fuse.burn()
 
 
 class Network(SimNetwork):
@@ -103,7 +56,6 @@ class Machine(SimNode):
 
     def __init__(self, witness, name):
         super().__init__(witness.world, name, witness.configuration(name))
-        self.db.close()
         self.witness, self.key, self.db = witness, key_of(witness.name), None
         self.folder = self.world.folder / name
         self.state_dir, self.public_dir = self.config.node.state_dir, self.config.node.public_dir
@@ -119,7 +71,7 @@ class Machine(SimNode):
 
     async def start(self, *, init=False):
         self.state_dir.mkdir(parents=True, exist_ok=True)
-        self.db = self.db or Disk(self.state_dir / "witness.db", self.fuse)
+        self.db = self.db or self.witness.disk(self.state_dir / "witness.db", self.fuse)
         self.up = False
         self.world.hosts.pop(self.url, None)
         await super().start(init=init)

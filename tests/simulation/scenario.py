@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+from contextlib import nullcontext
 from hashlib import sha256
 from random import Random
 
 from tests.sim.nodes import World, key_of
-from tests.simulation import ending, git, mishaps, plans, programs, signatures
+from tests.simulation import ending, git, memos, mishaps, plans, programs, signatures
+from tests.simulation.disks import Disk, QuickDisk
 from tests.simulation.promises import Auditor
 from tests.simulation.pusher import PLAIN
 from tests.simulation.truth import Truth
@@ -25,7 +27,9 @@ def _words(result):
 
 
 class Scenario:
-    def __init__(self, seed, folder, repository=git.Repository):
+    def __init__(self, seed, folder, repository=git.Repository, *, quick=False):
+        """A `quick` seed plays exactly the same, but works nothing out twice. See `memos` and `QuickDisk`."""
+        self.disk, self._memos = (QuickDisk, memos.remembered) if quick else (Disk, nullcontext)
         self.random, self.world = Random(seed), World(folder)
         self.registry = self.world.registry
         self.plain = SimRegistry("https://log.example", key_of("log"), self.world.clock)  # it only pushes
@@ -40,7 +44,7 @@ class Scenario:
         """Gives a digest of all that happened. Raises `Broken`."""
         random, plan = self.random, self.plan
         try:
-            with programs.simulated(self.world), signatures.remembered():
+            with programs.simulated(self.world), signatures.remembered(), self._memos():
                 await self._set_up()
                 for step in random.choices([*plan.weights], [*plan.weights.values()], k=plan.steps):
                     if up := [n for n in self.world.nodes if n.up and n.witness.name in plan.actors]:
