@@ -31,7 +31,7 @@ bench: $(DEV)/.ready
 	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(DEV)/bin/python -m benchmarks.$$name; done
 
 soak: $(DEV)/.ready
-	$(DEV)/bin/python -m tests.simulation.soak 10000
+	$(DEV)/bin/python -m tests.simulation.soak 100000
 	$(DEV)/bin/python -m tests.endurance.kills 1000
 	WITNESS_EXHAUSTIVE=1 $(DEV)/bin/python -m pytest -q -n 2 --timeout 0 tests/mirror/test_every_fork.py tests/exhaustive
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.simulation import realgit
+from tests.simulation.disks import QuickDisk
 from tests.simulation.soak import failure, play
 from tests.simulation.truth import Broken
 from tests.support.outside import ROOT
@@ -20,6 +21,7 @@ from witness.intake import registry_poll
 from witness.mirror import reading
 from witness.signer import custodian, fence, journal, rule, signer
 from witness.store.logs import Logs
+from witness.store.sqlite import SqliteConnection
 
 SEEDS, BATCH = 50, 10  # `make simulate` goes on from here
 SEARCHED = 200
@@ -27,7 +29,7 @@ SEARCHED = 200
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
 def test_the_promises_hold(first):
-    assert [found for seed in range(first, first + BATCH) if (found := failure(seed))] == []
+    assert {seed: found for seed in range(first, first + BATCH) if (found := failure(seed))} == {}
 
 
 @pytest.mark.parametrize("seed", [1348, 1987, 2216, 2610, 3006, 3110, 3789, 4450])
@@ -43,6 +45,22 @@ def test_a_seed_replays_exactly_in_another_process():
     )
     scenario, digest = play(26)
     assert other.stdout.splitlines() == [*scenario.trace, digest]
+
+
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_a_quick_seed_plays_the_same(monkeypatch, seed):
+    """Down to each question that SQLite is asked again, behind the remembered answer."""
+    start_logging(logging.CRITICAL)
+    (plain, digest), remembered, stale = play(seed), QuickDisk.rows, []
+
+    def rows(disk, sql, values=()):
+        if (answer := remembered(disk, sql, values)) != SqliteConnection.rows(disk, sql, values):
+            stale.append(sql)
+        return answer
+
+    monkeypatch.setattr(QuickDisk, "rows", rows)
+    quick, outcome = play(seed, quick=True)
+    assert (stale, quick.trace, outcome) == ([], plain.trace, digest)
 
 
 @pytest.mark.parametrize("seed", [5, 6])
@@ -139,5 +157,5 @@ def without_recovery_from_the_journal(monkeypatch):
 def test_it_fails_when_a_safeguard_is_removed(monkeypatch, remove, promise, first):
     start_logging(logging.CRITICAL)
     remove(monkeypatch)
-    outcomes = (play(seed)[1] for seed in range(first, first + SEARCHED))
+    outcomes = (play(seed, quick=True)[1] for seed in range(first, first + SEARCHED))
     assert any(isinstance(outcome, Broken) and str(outcome).startswith(promise) for outcome in outcomes)
