@@ -18,7 +18,8 @@ from gossip.tail import DEFAULT_TIMEOUTS, Changed, End, Missing, Position, Short
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, Outage
 from witness.core.jsontext import Json, load_object
-from witness.f916.lines import CLOCK, LOST, line_hash, line_signed_by, missing_in, unexplained
+from witness.f916.chain import Note, Seqs, next_prev, note_in
+from witness.f916.lines import line_hash, line_signed_by, missing_in, unexplained
 from witness.system.clock import DAY, HOUR, day_of, iso
 from witness.system.http import Http
 
@@ -49,7 +50,7 @@ class Cursor(msgspec.Struct, omit_defaults=True):
     """All that is remembered of a feed between readings. `msgspec.to_builtins` makes it JSON."""
 
     files: dict[str, FileCursor] = {}  # by day, and "" for the one file or `latest.jsonl`
-    holes: list[tuple[int, int]] = []  # missing seqs, whose note may be in what a limit left unread
+    holes: list[Seqs] = []  # missing seqs, whose note may be in what a limit left unread
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,9 +104,7 @@ async def read_feed(
 
 
 class _Reader:
-    def __init__(
-        self, http: Http, seen: Sightings, now: int, holes: list[tuple[int, int]], limits: Limits
-    ) -> None:
+    def __init__(self, http: Http, seen: Sightings, now: int, holes: list[Seqs], limits: Limits) -> None:
         self._limits = limits
         self._may_pause = True
         self._http = http
@@ -113,7 +112,7 @@ class _Reader:
         self._now = now
         self._lines = 0
         self._most_heads = seen.head_count + MAX_HEADS
-        self._elsewhere: list[tuple[int, int]] = []  # what this reading's clock notes name
+        self._elsewhere: list[Seqs] = []  # what this reading's clock notes name
         self.holes = list(holes)
         self.rewritten: str | None = None
         self.more = False
@@ -254,11 +253,11 @@ class _Reader:
 
     def _check(self, file: FileCursor, text: bytes, line: Json, newest_before: int) -> int:
         """Gives the time that the lines after this one may not be much older than."""
-        reason, missing = self._note_in(file, line)
-        if missing and reason == CLOCK:
-            self._elsewhere.append(missing)
+        lost, elsewhere = self._signed_note(file, line)
+        if elsewhere:
+            self._elsewhere.append(elsewhere)
             file.newest, newest_before = (min(each, time_of(line)) for each in (file.newest, newest_before))
-        file.last, file.dated = line_hash(text), max(file.dated, dated := time_of(line))
+        file.dated = max(file.dated, dated := time_of(line))
         if at := min(dated, self._now + _DISORDER):
             if at < newest_before - _DISORDER:
                 self.rewritten = (
@@ -267,14 +266,15 @@ class _Reader:
             file.day = file.day or day_of(dated if "line_sig" in line else at)
             file.newest = max(file.newest, min(at, self._now))
         if "line_sig" in line:
-            self._link(file, text, line, missing if reason == CLOCK else None)
-        if missing and reason == LOST:
-            self.holes = [part for hole in self.holes for part in unexplained(hole, [missing])]
+            self._link(file, text, line, elsewhere)
+        if lost:
+            self.holes = [part for hole in self.holes for part in unexplained(hole, [lost])]
+        file.last = line_hash(text)
         return newest_before
 
-    def _link(self, file: FileCursor, text: bytes, line: Json, elsewhere: tuple[int, int] | None) -> None:
+    def _link(self, file: FileCursor, text: bytes, line: Json, elsewhere: Seqs | None) -> None:
         seq = seq_of(line)
-        if file.tip and line.get("prev") != file.tip:
+        if file.tip and line.get("prev") not in (file.tip, file.last):
             # A cursor of an earlier release has no seq, so only a note can say where the hole begins.
             first = file.seq + 1 if file.seq else (missing_in(line) or (seq, seq))[0]
             if first < seq and len(self.holes) < _MAX_HOLES:
@@ -282,16 +282,16 @@ class _Reader:
             else:
                 self.rewritten = _UNLINKED
         file.first_seq = file.first_seq if file.tip else seq
-        file.tip, file.seq, file.key = file.last, seq, str(line.get("witness_public_key"))[:64]
+        file.tip, file.seq, file.key = next_prev(text, line), seq, str(line.get("witness_public_key"))[:64]
 
-    def _note_in(self, file: FileCursor, line: Json) -> tuple[object, tuple[int, int] | None]:
-        """The reason and the seqs of a gap note that comes in its turn, under the key of the feed's witness."""
-        if (missing := missing_in(line)) and (seq := line.get("seq", 0)) > file.seq:
+    def _signed_note(self, file: FileCursor, line: Json) -> Note:
+        """A gap note that comes in its turn, under the key of the feed's witness."""
+        if any(note := note_in(line)) and line.get("seq", 0) > file.seq:
             with suppress(Invalid):
                 key = self._seen.key_of(line) or PublicKey.parse(file.key or line.get("witness_public_key"))
-                if line_signed_by(line, key) and (line.get("reason") != CLOCK or seq == missing[1] + 1):
-                    return line.get("reason"), missing
-        return None, None
+                if line_signed_by(line, key):
+                    return note
+        return Note()
 
 
 def _objects_in(end: End) -> list[Json]:

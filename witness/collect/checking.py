@@ -14,9 +14,9 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.jsontext import Json, canonical, dumps, load_object
+from witness.f916.chain import Chain
 from witness.f916.lines import GAP, countersigned_by, heads_in, line_signed_by
 from witness.system.urls import canonical_origin
-from witness.verify.chains import Chain
 from witness.verify.feeds import Line, WholeLine, parse_line
 
 WINDOW = 32  # the countersignatures that are kept of one log under one key, and as many refusals

@@ -15,11 +15,11 @@ import msgspec
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
-from witness.core.jsontext import Json, load_object, loads
-from witness.f916.lines import COUNTERSIGNED, GAP, line_signed_by
+from witness.core.jsontext import Json, loads
+from witness.f916.chain import Chain, is_signed
+from witness.f916.lines import COUNTERSIGNED, GAP
 from witness.f916.witness_rotation import Rotation
 from witness.system.files import MAX_LINE, read_lines, require_text
-from witness.verify.chains import Chain
 from witness.verify.collected import Collected, Excerpt
 from witness.verify.forks import ForkFinder
 from witness.verify.quorum import Moment, Tenures
@@ -240,7 +240,7 @@ class _Reader:
         self, excerpt: Excerpt, line: WholeLine, voice: Voice, name: str, *, counts: bool
     ) -> None:
         key, whole = line.witness_public_key, bool(line.line_sig)
-        if key and whole and (key in self._pinned or not self._pinned) and not _is_signed(excerpt.text, key):
+        if key and whole and (key in self._pinned or not self._pinned) and not is_signed(excerpt.text, key):
             fault = f"line {excerpt.number} of {name} was edited: its line_sig does not verify"
             self.feeds.edited.setdefault((key, line.registry), fault)
         if key and line.at and key in self._pinned:
@@ -304,13 +304,6 @@ class _Reader:
         chains[key, line.registry].add(line.seq, line.prev, line.at or "", text, place)
         if line.status == GAP:
             chains[key, line.registry].add_note(text)
-
-
-def _is_signed(text: str, key: str) -> bool:
-    try:
-        return line_signed_by(load_object(text, "the line"), PublicKey.parse(key))
-    except Invalid:
-        return False
 
 
 def parse_line(text: str) -> WholeLine | None:

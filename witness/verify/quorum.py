@@ -5,15 +5,11 @@ record can be withheld, so two keys also count as one unless their lines show th
 """
 
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import permutations
 from typing import NamedTuple
 
-from witness.core.ed25519 import PublicKey
-from witness.core.errors import Invalid
-from witness.core.jsontext import load_object
-from witness.f916.lines import line_signed_by
+from witness.f916.chain import is_signed
 from witness.f916.witness_rotation import Rotation
 from witness.verify.trust import Trust
 
@@ -50,10 +46,9 @@ class Tenures:
     def signed(self, key: str, moment: Moment, text: str) -> None:
         """A line with a `line_sig`, which is verified if the line adds a day."""
         tenure = self._signed.get(key)
-        if not tenure or not tenure.first.at[:10] <= moment.at[:10] <= tenure.last.at[:10]:
-            with suppress(Invalid):
-                if line_signed_by(load_object(text, "the line"), PublicKey.parse(key)):
-                    _extend(self._signed, key, moment)
+        known = tenure and tenure.first.at[:10] <= moment.at[:10] <= tenure.last.at[:10]
+        if not known and is_signed(text, key):
+            _extend(self._signed, key, moment)
 
     def claimed(self, key: str, at: str, file: str) -> None:
         _extend(self._claimed, key, Moment(at, None, "")).files.add(file)
