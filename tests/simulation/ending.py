@@ -5,9 +5,9 @@ import json
 from tests.simulation import folders, misbehaviour, operating, records, routine
 from tests.simulation.truth import hold, of
 from tests.support.dayfiles import verdict
+from witness.f916.chain import Chain
 from witness.runtime.jobs import Stage
 from witness.sim.registry import CONSISTENCY
-from witness.verify.chains import Chain
 
 
 async def settle(scene):

@@ -9,6 +9,7 @@ from witness.core.errors import Invalid, LocalError
 from witness.core.head import Head, LogId
 from witness.core.jsontext import Json
 from witness.f916 import lines
+from witness.f916.chain import note_in
 from witness.keys import Identity
 from witness.signer import chain
 from witness.signer.signedlines import damaged
@@ -157,9 +158,7 @@ def _noted_lost(tx: Tx, origin: str) -> list[tuple[int, int]]:
     for line in tx.lines.gaps(origin):
         with suppress(Invalid):  # it is damaged
             notes.append(line.fields)
-    return [
-        missing for note in notes if note.get("reason") == lines.LOST and (missing := lines.missing_in(note))
-    ]
+    return [lost for note in notes if (lost := note_in(note).lost)]
 
 
 def unnoted_holes(tx: Tx, origin: str) -> list[tuple[int, int]]:

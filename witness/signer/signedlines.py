@@ -1,15 +1,16 @@
 """Day-file lines that come back to us, from the store or from anywhere, under keys that we trust."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import read_hash
 from witness.core.errors import Invalid
 from witness.core.head import LogId
-from witness.core.jsontext import Json, canonical, load_object
+from witness.core.jsontext import Json, load_object
 from witness.f916 import lines
+from witness.f916.chain import Signed, each_signed_by
 from witness.store.lines import Line
 from witness.system.clock import read_iso
 
@@ -41,45 +42,30 @@ def read_line(fields: Json, text: bytes) -> Line:
 
 
 def signed_lines(texts: Sequence[str], keys: Collection[PublicKey]) -> list[SignedLine]:
-    """Those that one of `keys` signed, in the order given. A signed line vouches for the chain before it."""
-    by_name, vouched, found = {str(key): key for key in keys}, None, []
-    for text in reversed(texts):
-        try:
-            fields, raw = load_object(text, "a line"), text.encode()
-            if not (key := by_name.get(str(fields.get("witness_public_key")))):
-                continue
-            if lines.line_hash(raw) != vouched:
-                if not lines.line_signed_by(fields, key):
-                    continue
-                raw = canonical(fields)
-            found.append(SignedLine(read_line(fields, raw), fields, key))
-            vouched = fields.get("prev")
-        except Invalid:
-            continue
-    return found[::-1]
+    """Those that one of `keys` signed, in the order given."""
+    found = []
+    for signed in filter(None, each_signed_by([text.encode(errors="surrogatepass") for text in texts], keys)):
+        with suppress(Invalid):
+            fields = load_object(signed.text, "a line")
+            found.append(SignedLine(read_line(fields, signed.text), fields, signed.key))
+    return found
 
 
 def damaged(stored: Sequence[Line], keys: Collection[PublicKey]) -> list[Line]:
     """Of lines in order, those that are not as one of `keys` signed them."""
-    bad, later = [], b""
-    for line in reversed(stored):
-        vouched = _vouches(later, line.text)
-        sound = (vouched and b'"seq":%d,' % line.seq in line.text) or [line] == [
-            found.line for found in signed_lines([line.text.decode(errors="replace")], keys)
-        ]
-        later = line.text if sound else b""
-        bad += [] if sound else [line]
-    return bad[::-1]
+    pairs = zip(stored, each_signed_by([line.text for line in stored], keys), strict=True)
+    return [line for line, signed in pairs if not (signed and _is_stored_as(line, signed))]
+
+
+def _is_stored_as(line: Line, signed: Signed) -> bool:
+    if signed.vouched:  # a whole day's lines are asked about at each release, so these are not parsed
+        return line.seq == signed.seq
+    try:
+        return line == read_line(line.fields, signed.text)
+    except Invalid:
+        return False
 
 
 def is_sound(content: bytes, keys: Collection[PublicKey]) -> bool:
     """Whether `keys` signed every line of a file."""
-    texts = content.splitlines()
-    return all(
-        _vouches(later, text) or signed_lines([text.decode(errors="replace")], keys)
-        for text, later in zip_longest(texts, texts[1:], fillvalue=b"")
-    )
-
-
-def _vouches(later: bytes, text: bytes) -> bool:
-    return b'"prev":"%s"' % lines.line_hash(text).encode() in later
+    return all(each_signed_by(content.splitlines(), keys))
