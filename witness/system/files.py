@@ -137,10 +137,14 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def locked(path: Path, *, wait: bool = True, shared: bool = False, folder: bool = False) -> Iterator[None]:
-    """Hold a lock that ends with the process. Without `wait`, a held lock raises `BlockingIOError`."""
+    """Hold a lock that ends with the process. Without `wait`, a held lock raises `BlockingIOError`.
+
+    A file is made if it is missing. A folder's lock needs no right to write.
+    """
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY if folder else os.O_WRONLY | os.O_CREAT, 0o666)
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would leave the lock with a forked child
         os.close(descriptor)

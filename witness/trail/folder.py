@@ -1,7 +1,5 @@
 """A trail's folder: its files, its locks, and the way to its keys, which lie elsewhere."""
 
-import fcntl
-import os
 import secrets
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
@@ -14,11 +12,11 @@ from witness.c2sp.keys import MAX_NAME, NoteSigner, read_name
 from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
-from witness.system.files import cause, sync_folder, write_atomic
+from witness.system.files import cause, locked, sync_folder, write_atomic
 from witness.system.keytext import read_key_file
 from witness.trail.cipher import Cipher
 from witness.trail.event import Event, read_line
-from witness.trail.journal import EVENTS, Journal, holding
+from witness.trail.journal import EVENTS, Journal
 from witness.trail.keyring import VARIABLE, Keyring
 from witness.trail.settings import FORMAT_1, MAX_SILENCE, Settings, Witness, read_silence
 
@@ -104,7 +102,7 @@ class Folder:
 
     def upkeep(self) -> AbstractContextManager[None]:
         """Held while signing, anchoring or redacting. Recording never waits for it."""
-        return holding(self.path / "lock", flags=os.O_CREAT)
+        return locked(self.path / "lock")
 
     def signing_file(self) -> Path:
         if (self.path / KEY).exists():
@@ -116,7 +114,7 @@ class Folder:
         return NoteSigner(self.key.name, self.signing_key())
 
     def signing_key(self) -> PrivateKey:
-        with self.journal.turn(fcntl.LOCK_SH):  # a recorder may be moving the key
+        with self.journal.turn(shared=True):  # a recorder may be moving the key
             if not (path := self.signing_file()).exists():
                 raise _missing("signing", path)
             key = read_key_file(path)

@@ -5,7 +5,6 @@ A reader holds the lock only while it notes where the file ends, so it never see
 """
 
 import codecs
-import fcntl
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,7 @@ from pathlib import Path
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
 from witness.system.clock import Clock, iso
-from witness.system.files import cause
+from witness.system.files import cause, locked
 from witness.trail.event import CLOSED, MAX_LINE, REDACTION, Draft, Event, read_line, write_line
 
 EVENTS = "events.jsonl"
@@ -113,31 +112,19 @@ def append_durably(path: Path, lines: Lines, data: bytes) -> None:
             raise
 
 
-@contextmanager
-def holding(path: Path, mode: int = fcntl.LOCK_EX, flags: int = 0) -> Iterator[None]:
-    """Unlike `files.locked`, it takes a folder, needs no right to write, and is safe when the agent forks."""
-    descriptor = os.open(path, os.O_RDONLY | flags, 0o644)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield
-    finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing would leave the lock with a forked child
-        os.close(descriptor)
-
-
 class Journal:
     def __init__(self, folder: Path, genesis: str) -> None:
         self.path = folder / EVENTS
         self.genesis = genesis  # the `prev` of event 0
 
-    def turn(self, mode: int = fcntl.LOCK_EX) -> AbstractContextManager[None]:
+    def turn(self, *, shared: bool = False) -> AbstractContextManager[None]:
         """The lock is on the folder, which outlives a rewritten file and may be read-only."""
-        return holding(self.path.parent, mode)
+        return locked(self.path.parent, shared=shared, folder=True)
 
     @contextmanager
     def reading(self) -> Iterator[Lines]:
         with ExitStack() as stack:
-            with self.turn(fcntl.LOCK_SH):
+            with self.turn(shared=True):
                 lines = Lines(stack.enter_context(self.path.open("rb")))
             yield lines
 

@@ -14,9 +14,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key, lo
 from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
-from witness.system.files import cause, read_text, sync_folder, write_atomic
+from witness.system.files import cause, locked, read_text, sync_folder, write_atomic
 from witness.system.keytext import key_text, read_key_file
-from witness.trail.journal import holding
 
 VARIABLE = "WITNESS_TRAIL_KEYS"
 _CURRENT = "current-reading-key"  # names the file of the one that new trails use
@@ -52,7 +51,7 @@ class Keyring:
             if not self.path.is_dir():
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 sync_folder(self.path.parent)
-            with holding(self.path):
+            with locked(self.path, folder=True):
                 yield
         except OSError as error:
             raise LocalError(
