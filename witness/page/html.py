@@ -1,21 +1,18 @@
-"""Rendering. Every value is escaped and made printable on its way in, so others' text stays text."""
+"""Rendering the status page and the about page."""
 
 import shlex
 from base64 import b64encode
 from functools import cache
-from hashlib import sha256
-from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined, pass_context
-from jinja2.runtime import Context
+from jinja2 import Environment, FileSystemBytecodeCache
 from markupsafe import Markup
 
 from witness import __version__
-from witness.core.encoding import printable
 from witness.core.jsontext import Json, indented
 from witness.page import plot
 from witness.system.clock import read_iso
+from witness.system.templates import asset, policy_hash, templates_of
 
 _LONGEST_TEXT = 2500  # an ML-DSA vkey fits
 _SCRIPTS = ("values", "json", "keys", "heads", "evidence", "form")  # each uses only those before it
@@ -51,7 +48,7 @@ def _load_through(compiled: Path) -> None:
 @cache
 def policy() -> str:
     """The Content-Security-Policy. It is in the page too, for hosts that set no headers."""
-    style, script = (b64encode(sha256(text.encode()).digest()).decode() for text in (_style(), _script()))
+    style, script = policy_hash(_style()), policy_hash(_script())
     return (
         f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; "
         "base-uri 'none'; form-action 'none'"
@@ -60,30 +57,18 @@ def policy() -> str:
 
 @cache
 def _style() -> Markup:
-    return _asset("style.css")
+    return asset("witness.page", "style.css")
 
 
 @cache
 def _script() -> Markup:
     """The same for every node, and holding no value of any, so that its hash in the policy says what it is."""
-    return Markup("\n").join(_asset(f"check/{name}.js") for name in _SCRIPTS)
-
-
-def _asset(name: str) -> Markup:
-    return Markup((files("witness.page") / "templates" / name).read_text("utf-8"))
+    return Markup("\n").join(asset("witness.page", f"check/{name}.js") for name in _SCRIPTS)
 
 
 @cache
 def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("witness.page"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_as_text,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
+    environment = templates_of("witness.page", _LONGEST_TEXT)
     environment.filters |= {
         "number": "{:,}".format,
         "duration": plot.duration,
@@ -94,13 +79,6 @@ def _environment() -> Environment:
         "word": shlex.quote,
     }
     return environment
-
-
-@pass_context  # which keeps Jinja from applying it to the templates' own text
-def _as_text(_: Context, value: object) -> object:
-    return (
-        printable(value, _LONGEST_TEXT) if isinstance(value, str) and not isinstance(value, Markup) else value
-    )
 
 
 def _when(time: str | None) -> Markup:

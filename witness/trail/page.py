@@ -1,19 +1,16 @@
 """A replay as one HTML file, with no script and nothing to fetch. Others' text stays text."""
 
 import json
-from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from hashlib import sha256
-from importlib.resources import files
 from itertools import pairwise
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from markupsafe import Markup
 
 from witness import __version__
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
+from witness.system.templates import asset, policy_hash, templates_of
 from witness.trail.completeness import GAP
 from witness.trail.event import Event
 from witness.trail.lanes import LANE, MIDDLE, Lanes, Shapes
@@ -76,19 +73,10 @@ def render(
                 raise Invalid(f"a page holds at most {MAX_EVENTS:,} events. Choose some with --events")
             rows.append(_row(event, _zone(event.seq, report), shapes, payloads, full))
     width = max((row.shapes.width for row in rows), default=LANE)
-    style = f":root {{ --lanes: {width}px; }}\n" + (
-        files("witness.trail") / "templates/replay.css"
-    ).read_text("utf-8")
-    environment = Environment(
-        loader=PackageLoader("witness.trail"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_as_text,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    style = Markup(f":root {{ --lanes: {width}px; }}\n") + asset("witness.trail", "replay.css")
+    template = templates_of("witness.trail", 2000).get_template("replay.html")
     word, _, rest = headline[0].partition(": ")
-    return environment.get_template("replay.html").render(
+    return template.render(
         report=report,
         word=word,
         rest=rest,
@@ -102,8 +90,8 @@ def render(
         made=made,
         version=__version__,
         caveat=CAVEAT,
-        style=Markup(style),
-        style_hash=b64encode(sha256(style.encode()).digest()).decode(),
+        style=style,
+        style_hash=policy_hash(style),
     )
 
 
@@ -175,8 +163,3 @@ def _written(value: object, full: bool) -> Markup:
         if over
         else kept
     )
-
-
-@pass_context  # which keeps Jinja from applying it to the template's own text
-def _as_text(_: object, value: object) -> object:
-    return printable(value, 2000) if isinstance(value, str) and not isinstance(value, Markup) else value
