@@ -15,18 +15,18 @@ from witness.core.jsontext import Json, load_object
 from witness.f916.citizens import key_history
 from witness.f916.dossier import objects_in
 from witness.f916.seals import CLOCK_SKEW, Seal, Signed
+from witness.seal.material import Material
 from witness.seal.memory import Memory
 from witness.seal.outcomes import Reason, Stop
 from witness.system.files import read_text
-from witness.verify.bundle import Bundle
 from witness.verify.record import Record
-from witness.verify.remote import Remote, is_final
+from witness.verify.remote import is_final
 from witness.verify.report import Verdict
 
 _WRITE_TIME = 60 * 1000  # between the registry's look at its clock and its event's time
 
 
-def signing_key(seal: Seal, record: Record, origin: str) -> PublicKey:
+def _signing_key(seal: Seal, record: Record, origin: str) -> PublicKey:
     """Raises `Stop` unless the key that the event names could make this seal, here and then."""
     then = key_history(event for event in record.events if event.id < seal.event.id)
     name = f"the key {seal.signer}"
@@ -57,25 +57,30 @@ def repetition(seal: Seal, earlier: Sequence[Seal], replaced: Collection[Signed]
 
 
 class Signatures:
-    def __init__(self, record: Record, bundle: Bundle, remote: Remote | None, memory: Memory) -> None:
+    def __init__(self, record: Record, material: Material, memory: Memory) -> None:
         self._memory = memory
         self._record = record
-        self._bundle = bundle
-        self._remote = remote
+        self._bundle = bundle = material.bundle
+        self._remote = material.remote
+        self._origin = material.origin
         self._rows: list[Json] = []
         if bundle.signatures.exists():
             saved = load_object(read_text(bundle.signatures), str(bundle.signatures))
             self._rows = objects_in(saved, "signatures")
 
-    async def require(self, seal: Seal, key: PublicKey) -> None:
-        """Raises `Stop` unless a signature by `key` over the seal can be found."""
+    async def require(self, seal: Seal, pinned: Collection[PublicKey], verdict: Verdict) -> PublicKey:
+        """The key that made the seal. Raises `Stop` unless it may, and its signature can be found."""
+        key = _signing_key(seal, self._record, self._origin)
+        if pinned and key not in pinned:
+            raise Stop(Reason.WRONG_KEY, f"the seal is by {key}, which is not a pinned agent key", verdict)
         payload = seal.payload(self._record.handle)
         try:
             async with aclosing(self._lists(seal)) as lists:
                 async for rows in lists:
                     for row in rows:
                         if _may_sign(row, seal) and key.verifies_text(row.get("signature"), payload):
-                            return self._keep(row, seal)
+                            self._keep(row, seal)
+                            return key
         except Outage as error:
             raise Stop(Reason.NO_ANSWER, f"the seal's signature could not be fetched: {error}") from None
         text = f"the log says that event {seal.event.id} is signed, but no signature that verifies is served"
