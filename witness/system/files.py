@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -79,7 +80,7 @@ def read_lines(path: Path) -> Iterator[tuple[int, str | None]]:
     """Stream the numbered lines that are not blank. One longer than `MAX_LINE` comes as None."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+            for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), ""), 1):
                 if len(line) > MAX_LINE and not line.endswith("\n"):
                     while (rest := file.readline(MAX_LINE)) and not rest.endswith("\n"):
                         pass

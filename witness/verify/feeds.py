@@ -7,8 +7,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -80,14 +81,15 @@ class WholeLine(Line, frozen=True, gc=False):
 
     @property
     def said(self) -> Line:
-        return Line(*msgspec.structs.astuple(self)[: len(Line.__struct_fields__)])
+        return Line(*_said(self))
 
 
+_said = attrgetter(*Line.__struct_fields__)
 _decode = msgspec.json.Decoder(WholeLine).decode
 _TYPES = {each.name: each.type for each in msgspec.structs.fields(WholeLine)}
 
 
-class Voice(NamedTuple):
+class Voice(msgspec.Struct, frozen=True, gc=False):
     """One witness key, on one log of one registry."""
 
     key: str | None
@@ -136,6 +138,7 @@ def read_feeds(
             except Invalid as error:
                 reader.feeds.unusable.append(str(error))
                 reader.feeds.unread |= path.exists()
+    reader.feeds.newest = reader.newest()
     for collected in reader.feeds.collected:  # last, so that they change nothing that the others have said
         reader.read_collected(collected)
     for chain in reader.feeds.chains.values():
@@ -143,17 +146,28 @@ def read_feeds(
     return reader.feeds
 
 
+@dataclass(slots=True)
+class _Track:
+    """Where a voice stands, in the lines read so far."""
+
+    newest: WholeLine | None = None  # the largest countersigned head
+    size: int = 0  # of that head
+    day: str = ""  # of its last word, which is a countersignature or a refusal
+    signed_at: str = ""  # the latest time of a countersignature
+
+
 class _Reader:
+    """Each step for one line is taken 100,000 times for a year's feed, so lines are copied only if kept."""
+
     def __init__(self, wanted: Collection[tuple[str, int]], pinned: set[str], forks: ForkFinder) -> None:
         self.feeds = Feeds()
         self._wanted = wanted
         self._pinned = pinned
         self._forks = forks
-        self._latest_day: dict[Voice, str] = {}
-        self._signed_at: dict[Voice, str] = {}  # of the newest line that a witness's own files countersign
+        self._tracks: dict[Voice, _Track] = {}
 
     def read(self, path: Path) -> None:
-        name, first, used = str(path), "", 0
+        name, first, used = str(path), "", False
         skipped: list[int] = []
         last_key = None  # `witness.mjs` puts no key on a refusal
         keyless = {voice for voice in self.feeds.standing if voice.key is None}  # from earlier files
@@ -162,41 +176,16 @@ class _Reader:
             first = first or text or f"a line of more than {MAX_LINE:,} characters"
             if not text or not (line := parse_line(text)):
                 skipped += [number] if len(skipped) < 6 else []
-                continue
-            if line.collected:
+            elif line.collected:
                 if not collected:
                     self.feeds.collected.append(collected := Collected(name))
                 collected.add(number, text)
-                used += 1
-                continue
-            if line.witness_public_key and not last_key:
-                self._attribute(line.witness_public_key, keyless)
-            last_key = line.witness_public_key or last_key
-            if line.at and line.witness_public_key and line.witness_public_key in self._pinned:
-                self._date(line, line.witness_public_key, line.at, text, name)
-            if line.line_sig and line.witness_public_key:
-                self._chain(line, line.witness_public_key, text, (name, number))
-            if line.log and line.tree_size is not None:
-                said, voice = line.said, Voice(last_key, line.registry, line.log)
-                self._forks.notice(line.log, line.tree_size, line.root, line.created_at, line.registry_sig)
-                self._follow(
-                    said, bool(line.line_sig), voice, line.tree_size, (line.at or "")[:10], (name, number)
-                )
-                if line.witness_sig and line.at and voice in self.feeds.newest:
-                    self._signed_at[voice] = max(line.at, self._signed_at.get(voice, ""))
-                if (line.log, line.tree_size) in self._wanted:
-                    self._keep(said, bool(line.line_sig), name, number)
-            elif not (line.checkpoints or line.offered or line.line_sig):
-                continue
-            used += 1
-            if not (line.checkpoints or line.offered):
-                continue
-            for row in _rows(line.checkpoints):
-                self._forks.notice_row(row.head)
-                if (row.log, row.tree_size) in self._wanted:
-                    self._keep(row, False, name, number)
-            for row in _rows([line.offered]):
-                self._forks.notice_row(row.head)
+                used = True
+            else:
+                if line.witness_public_key and not last_key:
+                    self._attribute(line.witness_public_key, keyless)
+                last_key = line.witness_public_key or last_key
+                used = self._take(line, text, last_key, name, number) or used
         if not used:
             require_text(first, name)
             found = f"it begins {printable(first, 100)!r}" if first else "it is empty"
@@ -204,6 +193,31 @@ class _Reader:
         elif skipped:
             numbers = ", ".join(map(str, skipped[:5])) + (" and more" if len(skipped) > 5 else "")
             self.feeds.skipped.append(f"{name}: skipped what is not a whole JSON object, at line {numbers}")
+
+    def _take(self, line: WholeLine, text: str, speaker: str | None, name: str, number: int) -> bool:
+        """False if it is no witness line."""
+        key, at, log, size = line.witness_public_key, line.at or "", line.log, line.tree_size
+        if key and at and key in self._pinned:
+            self._date(line, key, at, text, name)
+        if key and line.line_sig:
+            self._chain(line, key, text, (name, number))
+        if log and size is not None:
+            self._forks.notice(log, size, line.root, line.created_at, line.registry_sig)
+            self._follow(line, Voice(speaker, line.registry, log), size, at, name, number)
+            if (log, size) in self._wanted:
+                self._keep(line.said, bool(line.line_sig), name, number)
+        if not (line.checkpoints or line.offered):
+            return bool((log and size is not None) or line.line_sig)
+        for row in _rows(line.checkpoints):
+            self._forks.notice_row(row.head)
+            if (row.log, row.tree_size) in self._wanted:
+                self._keep(row, False, name, number)
+        for row in _rows([line.offered]):
+            self._forks.notice_row(row.head)
+        return True
+
+    def newest(self) -> dict[Voice, Line]:
+        return {voice: track.newest.said for voice, track in self._tracks.items() if track.newest}
 
     def read_collected(self, collected: Collected) -> None:
         """Its lines are in order, and settle among themselves which of its refusals stand."""
@@ -214,7 +228,7 @@ class _Reader:
             return
         feeds.rotations |= collected.rotations
         alone = _Reader((), self._pinned, self._forks)
-        alone.feeds = replace(feeds, newest={}, standing={})
+        alone.feeds = replace(feeds, standing={})
         lines = [(each, line) for each in collected.excerpts if (line := parse_line(each.text))]
         voices = [Voice(line.witness_public_key or each.key, line.registry, line.log) for each, line in lines]
         last_at = {voice: line.at or "" for voice, (_, line) in zip(voices, lines, strict=True)}
@@ -227,13 +241,14 @@ class _Reader:
                     f"{last_at[voice][:10]}. From a URL, they must reach yesterday"
                 )
         feeds.overflow |= alone.feeds.overflow
-        feeds.excerpted |= alone.feeds.newest.keys() - feeds.newest.keys()
-        for voice, newest in alone.feeds.newest.items():
+        for voice, newest in alone.newest().items():
+            if voice not in feeds.newest:
+                feeds.excerpted.add(voice)
             feeds.newest[voice] = max(
                 feeds.newest.get(voice, newest), newest, key=lambda each: each.tree_size or 0
             )
         for voice, refusal in alone.feeds.standing.items():
-            if not "" < last_at[voice] < self._signed_at.get(voice, ""):
+            if not "" < last_at[voice] < self._tracks.get(voice, _Track()).signed_at:
                 feeds.standing.setdefault(voice, refusal)
 
     def _take_excerpt(
@@ -247,7 +262,7 @@ class _Reader:
             self._date(line, key, line.at, excerpt.text, f"feed {excerpt.feed} of {name}")
         if line.log and line.tree_size is not None:
             self._forks.notice_row(line.head)
-            self._follow(line.said, whole, voice, line.tree_size, "", (name, excerpt.number))
+            self._follow(line, voice, line.tree_size, "", name, excerpt.number)
             if counts:  # of any head, since the file's proofs may lead to it
                 self._keep(line.said, whole, name, excerpt.number)
 
@@ -255,7 +270,7 @@ class _Reader:
         """The refusals that a file begins with are of the first key that it names."""
         standing = self.feeds.standing
         for voice in [voice for voice in standing if voice.key is None and voice not in others]:
-            standing[voice._replace(key=key)] = standing.pop(voice)
+            standing[msgspec.structs.replace(voice, key=key)] = standing.pop(voice)
 
     def _date(self, line: WholeLine, key: str, at: str, text: str, name: str) -> None:
         if line.line_sig:
@@ -271,39 +286,41 @@ class _Reader:
         if (line, whole) not in self.feeds.lines and self._has_room(self.feeds.lines):
             self.feeds.lines[line, whole] = f"line {number} of {name}"
 
-    def _follow(
-        self, line: Line, whole: bool, voice: Voice, size: int, day: str, place: tuple[str, int]
-    ) -> None:
-        feeds = self.feeds
-        newest = feeds.newest.get(voice)
-        if not newest and not (self._has_room(feeds.newest) and self._has_room(feeds.standing)):
+    def _follow(self, line: WholeLine, voice: Voice, size: int, at: str, name: str, number: int) -> None:
+        feeds, day = self.feeds, at[:10]
+        track = self._tracks.get(voice) or _Track()
+        if not track.newest and not (self._has_room(self._tracks) and self._has_room(feeds.standing)):
             return
-        if whole and size < feeds.chained_from.get(voice, size + 1):
+        if line.line_sig and size < feeds.chained_from.get(voice, size + 1):
             feeds.chained_from[voice] = size
-        behind = newest is not None and size < (newest.tree_size or 0)
-        current = not day or day >= self._latest_day.get(voice, "")  # files come in any order
-        if line.countersigned and not behind:
-            feeds.newest[voice] = line
+        behind = track.newest is not None and size < track.size
+        current = not day or day >= track.day  # files come in any order
+        if not behind and line.countersigned:
+            if not track.newest:
+                self._tracks[voice] = track
+            track.newest, track.size = line, size
             if current:
+                track.day = day
                 feeds.standing.pop(voice, None)
-                self._latest_day[voice] = day
         # `witness.mjs` refuses a stale cache's old head. A node refuses only on evidence.
-        elif current and (whole or not behind) and line.accuses:
-            feeds.standing[voice] = line, f"line {place[1]} of {place[0]}"
-            self._latest_day[voice] = day
+        elif current and (line.line_sig or not behind) and line.accuses:
+            self._tracks[voice], track.day = track, day
+            feeds.standing[voice] = line.said, f"line {number} of {name}"
+        if track.newest and line.witness_sig and at > track.signed_at:
+            track.signed_at = at
 
     def _chain(self, line: WholeLine, key: str, text: str, place: tuple[str, int]) -> None:
         chains = self.feeds.chains
-        if (key, line.registry) not in chains:
+        if not (chain := chains.get((key, line.registry))):
             if (self._pinned and key not in self._pinned) or not self._has_room(chains):
                 return
             try:
-                chains[key, line.registry] = Chain(PublicKey.parse(key))
+                chain = chains[key, line.registry] = Chain(PublicKey.parse(key))
             except Invalid:
                 return
-        chains[key, line.registry].add(line.seq, line.prev, line.at or "", text, place)
+        chain.add(line.seq, line.prev, line.at or "", text, place)
         if line.status == GAP:
-            chains[key, line.registry].add_note(text)
+            chain.add_note(text)
 
 
 def parse_line(text: str) -> WholeLine | None:

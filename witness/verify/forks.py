@@ -47,12 +47,16 @@ class ForkFinder:
 
     def notice(self, log: str, size: int, root: object, created_at: object, sig: object) -> None:
         """Something that may be a signed head."""
+        shown = self._shown.get(log)
+        earlier = shown.get(size) if shown else None
+        if isinstance(earlier, Head) and earlier.root.hex() == root:
+            return
         claim = f"{root} {created_at} {sig}"
         if not sig or len(claim) > _MAX_CLAIM or len(log) > MAX_LOG_NAME or log in self._forked:
             return
-        if (earlier := self._shown[log].get(size) if log in self._shown else None) is None:
+        if earlier is None:
             self._count += 1
-            if self._count > MAX_SHOWN or (log not in self._shown and len(self._shown) >= 10 * MAX_LOGS):
+            if self._count > MAX_SHOWN or (shown is None and len(self._shown) >= 10 * MAX_LOGS):
                 self._report.unusable(f"the files show too many heads to compare: the limit is {MAX_SHOWN:,}")
             else:
                 self._shown[log][size] = claim

@@ -7,14 +7,15 @@ record can be withheld, so two keys also count as one unless their lines show th
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import permutations
-from typing import NamedTuple
+
+import msgspec
 
 from witness.f916.chain import is_signed
 from witness.f916.witness_rotation import Rotation
 from witness.verify.trust import Trust
 
 
-class Moment(NamedTuple):
+class Moment(msgspec.Struct, frozen=True, gc=False):
     at: str
     seq: int | None  # only of a line that is signed whole
     registry: str

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid
@@ -164,7 +164,7 @@ class Weighing:
 
     def _signs_under_a_later_key(self, voice: Voice) -> bool:
         return voice.key is not None and any(
-            (later := voice._replace(key=key)) in self._feeds.newest
+            (later := replace(voice, key=key)) in self._feeds.newest
             and later not in self._feeds.excerpted
             and self._feeds.tenures.may_precede([voice.key], [key])
             for key in self.quorum.keys_of(voice.key)
