@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from witness.cli._options import KEY, PATH, Parsed
+from witness.cli._options import KEY, ORIGIN, PATH, Parsed
 from witness.cli._output import say, say_json
 
 if TYPE_CHECKING:
@@ -42,6 +42,9 @@ HANDLE = Parsed("handle", _handle)
 
 registry_key_option = click.option(
     "--registry-key", type=KEY, help="The registry's public key, from a source that you trust."
+)
+origin_option = click.option(
+    "--origin", type=ORIGIN, help="The registry's own origin, if --registry is a proxy."
 )
 
 

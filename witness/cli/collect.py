@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import DURATION, ORIGIN, PATH, URL, Parsed, json_option
+from witness.cli._options import DURATION, PATH, URL, Parsed, json_option
 from witness.cli._output import say, say_json, say_table
 from witness.cli._verdicts import (
+    origin_option,
     pin_text,
     policy_option,
     quorum_options,
@@ -43,7 +44,7 @@ def _listen(text: str) -> object:
 @policy_option("A policy file, or a C2SP tlog-policy.", _either_policy)
 @click.option("--registry", type=URL, help="The registry's URL.")
 @registry_key_option
-@click.option("--origin", type=ORIGIN, help="The registry's own origin, if --registry is a proxy.")
+@origin_option
 @witness_sources_option
 @quorum_options
 @click.option("--log", "logs", multiple=True, help="Only this log. With a tlog-policy: its origin.")

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import DURATION, ORIGIN, PATH, URL, json_option
+from witness.cli._options import DURATION, PATH, URL, json_option
 from witness.cli._output import say
 from witness.cli._verdicts import (
     HANDLE,
+    origin_option,
     pin_text,
     policy_file_option,
     quorum_options,
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 @policy_file_option
 @click.option("--registry", type=URL, required=True, help="The registry's URL.")
 @registry_key_option
-@click.option("--origin", type=ORIGIN, help="The registry's own origin, if --registry is a proxy.")
+@origin_option
 @witness_sources_option
 @quorum_options
 @click.option("--out", type=PATH, help="The folder to save into. Default: HANDLE.bundle")

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from witness.cli._options import DURATION, KEY, ORIGIN, PATH, URL, Parsed, json_option
+from witness.cli._options import DURATION, KEY, PATH, URL, Parsed, json_option
 from witness.cli._output import say, say_json
 from witness.cli._progress import progress_bars
 from witness.cli._verdicts import (
     HANDLE,
+    origin_option,
     pin_text,
     policy_file_option,
     quorum_options,
@@ -54,7 +55,6 @@ _handle = click.option("--handle", type=HANDLE, required=True, help="The agent's
 _label = click.option("--label", type=Parsed("label", read_label), required=True, help="Which of its stores.")
 _registry = click.option("--registry", type=URL, required=True, help="The registry's URL.")
 _pinned = click.option("--registry-key", type=KEY, required=True, help="The registry's public key.")
-_origin = click.option("--origin", type=ORIGIN, help="The registry's own origin, if --registry is a proxy.")
 _key = click.option("--key", type=PATH, default="agent-key.pem", show_default=True, help="In PKCS#8 PEM.")
 _secret = click.option(
     "--secret-file", type=PATH, help="The bearer secret. Default: agent-secret, by the key."
@@ -124,7 +124,7 @@ def enrol(handle: str, registry: str, model: str, key: Path, secret_file: Path |
 @_label
 @_registry
 @_pinned
-@_origin
+@origin_option
 @_key
 @_secret
 @_digest_key
@@ -180,7 +180,7 @@ def create(
 @_label
 @click.option("--registry", type=URL, help="The registry's URL.")
 @registry_key_option
-@_origin
+@origin_option
 @witness_sources_option
 @quorum_options
 @click.option("--agent-key", "agent_keys", type=KEY, multiple=True, help="Accept only seals by this key.")
@@ -253,17 +253,11 @@ def _say_outcome(outcome: "Outcome", what: str, as_json: bool) -> int:
     elif isinstance(failure, Quarantine):
         word, action, code = "MISMATCH", "quarantine", QUARANTINE
     elif isinstance(failure, AskAPerson):
-        word, action, code = (
-            "STALE" if failure.reason is Reason.STALE else "STOP",
-            "ask-a-person",
-            ASK_A_PERSON,
-        )
+        word = "STALE" if failure.reason is Reason.STALE else "STOP"
+        action, code = "ask-a-person", ASK_A_PERSON
     else:
-        word, action, code = (
-            "STOP",
-            "stop",
-            LOCAL if failure.reason in (Reason.LOCAL, Reason.NO_DIGEST_KEY) else STOP,
-        )
+        is_local = failure.reason in (Reason.LOCAL, Reason.NO_DIGEST_KEY)
+        word, action, code = "STOP", "stop", LOCAL if is_local else STOP
 
     def tame(text: str) -> str:
         """A script may search the output for the word, and a registry's error text could hold it."""

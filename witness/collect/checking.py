@@ -1,7 +1,6 @@
 """Checking every line of one reading of a source. It says what to keep, and keeps nothing itself."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cmp_to_key, lru_cache
 
 import msgspec
@@ -10,14 +9,12 @@ from gossip.sightings import seq_of, time_of
 from witness.collect.history import History
 from witness.collect.roster import Roster
 from witness.collect.state import Place, Said, Source
-from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.jsontext import Json, canonical, dumps, load_object
 from witness.f916.chain import Chain
-from witness.f916.lines import GAP, countersigned_by, heads_in, line_signed_by
-from witness.system.urls import canonical_origin
-from witness.verify.feeds import Line, WholeLine, parse_line
+from witness.f916.lines import GAP, heads_in, line_signed_by
+from witness.verify.feeds import Line, WholeLine, as_origin, parse_line
 
 WINDOW = 32  # the countersignatures that are kept of one log under one key, and as many refusals
 
@@ -65,7 +62,7 @@ class Checker:
         self.number += 1
         for row in heads_in(fields):
             self._history.notice(row)
-        key, registry = line.witness_public_key or "", _canonical(line.registry or "")
+        key, registry = line.witness_public_key or "", as_origin(line.registry or "")
         if self._origin and registry not in ("", self._origin):
             return fields
         if (head := self._history.opened(line.said)) and registry and len(self.origins) < _MAX_CHAINS:
@@ -90,10 +87,10 @@ class Checker:
     def _counts(self, line: WholeLine, head: Head | None, whole: bool) -> bool:
         key = line.witness_public_key or ""
         if not head:
-            if _canonical(line.registry or "") in self.origins:
+            if as_origin(line.registry or "") in self.origins:
                 self.rejected = "it countersigns a head that the pinned registry key did not sign"
             return False
-        if not _countersigns(line.said, self._roster.keys[key]):
+        if not _signature_holds(line.said):
             self.rejected = f"its countersignature on {line.log} size={line.tree_size} does not verify"
         elif not whole and _chain_name(key, line.registry) in self._tips:
             self.rejected = "a line has no line_sig, and this witness signs its lines whole"
@@ -201,18 +198,8 @@ def _parsed(text: str) -> WholeLine:
     return parse_line(text) or WholeLine()
 
 
-@lru_cache(maxsize=256)  # half of a real feed repeats one idle head
-def _countersigns(line: Line, key: PublicKey) -> bool:
-    return countersigned_by(msgspec.structs.asdict(line), key)
+_signature_holds = lru_cache(256)(Line.signature_holds)  # half of a real feed repeats one idle head
 
 
 def _chain_name(key: str, registry: object) -> str:
-    return f"{key} {_canonical(str(registry or ''))}"
-
-
-@lru_cache(maxsize=64)
-def _canonical(origin: str) -> str:
-    """`witness.mjs` signs an origin as it was typed."""
-    with suppress(Invalid):
-        return canonical_origin(origin)
-    return origin[:_MAX_FIELD]
+    return f"{key} {as_origin(str(registry or ''))}"

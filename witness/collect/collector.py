@@ -14,14 +14,14 @@ from witness.collect.gatherer import Gatherer
 from witness.collect.registry import RegistryGatherer
 from witness.collect.state import load_memory, memory_text
 from witness.collect.status import Kind, Status, Trouble
-from witness.collect.terms import Registry, StrPath, Tlog
+from witness.collect.terms import Registry, Tlog
 from witness.collect.tlog import TlogGatherer
 from witness.core.errors import Invalid, LocalError
 from witness.incidents.channels import Channel
 from witness.system.blocking import on_thread, run_to_end
 from witness.system.client import Client
 from witness.system.clock import Clock
-from witness.system.files import cause, locked, read_text, sweep_drafts, write_atomic
+from witness.system.files import StrPath, cause, locked, read_text, sweep_drafts, write_atomic
 from witness.system.http import Http
 from witness.system.urls import origin_of
 from witness.verify.collected import read_collected

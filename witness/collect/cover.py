@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from witness.collect.checking import in_order, line_of
-from witness.collect.history import Link
+from witness.collect.history import Link, links_among
 from witness.collect.roster import Member, Roster
 from witness.collect.state import Said
 from witness.core.head import Head
@@ -49,13 +49,10 @@ def cover(
         ]
         if quorum.is_met({each.key for each in covering}):
             lines.update(covering)
-            return Cover(head, lines, _links({signed[each] for each in lines}, paths_from), quorum, newest)
-    return Cover(None, lines, _links({signed[each] for each in lines}, paths_from), quorum, newest)
-
-
-def _links(heads: set[Head], paths_from: Callable[[Head], dict[Head, list[Link]]]) -> list[Link]:
-    paths = (path for head in heads for end, path in paths_from(head).items() if end in heads)
-    return sorted({link for path in paths for link in path}, key=lambda link: (link[0].size, link[1].size))
+            return Cover(
+                head, lines, links_among({signed[each] for each in lines}, paths_from), quorum, newest
+            )
+    return Cover(None, lines, links_among({signed[each] for each in lines}, paths_from), quorum, newest)
 
 
 def _quorum(lines: Iterable[Said], roster: Roster) -> Quorum:

@@ -114,19 +114,15 @@ class Follower:
     def _keep(self, checker: Checker, place: Place, *, whole: bool) -> None:
         """Lines with a fault leave the place as it was, so the fault shows until they are served sound."""
         source, memory = self.source, self._shared.memory
+        # A line that is read again is no newer.
         known = {each.text for each in memory.said if each.source == self.id}
-        said = [
-            each for each in checker.said() if each.text not in known
-        ]  # one that is read again is no newer
+        said = [each for each in checker.said() if each.text not in known]
         if not (fault := checker.fault()):
             source.heard_at = self._shared.clock.now() if checker.number > source.lines else source.heard_at
             source.place = checker.moved(place)
         source.fault = fault or (None if whole else source.fault)
-        source.origins, source.lines, source.rejected = (
-            sorted(checker.origins),
-            checker.number,
-            checker.rejected,
-        )
+        source.origins, source.lines = sorted(checker.origins), checker.number
+        source.rejected = checker.rejected
         memory.said = [
             msgspec.structs.replace(each, key=checker.first_key)
             if each.source == self.id and not each.key

@@ -1,6 +1,6 @@
 """All that the registry is known to have signed: its heads, the proofs between them, and any evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 
@@ -16,7 +16,6 @@ from witness.f916.dossier import objects_in
 from witness.f916.heads import RegistryPin, head_row
 from witness.f916.registry_rotation import with_former_keys
 from witness.verify.evidence import Checked
-from witness.verify.feeds import Line
 from witness.verify.forks import ForkFinder
 from witness.verify.remote import Remote, is_final
 from witness.verify.report import Report
@@ -24,6 +23,12 @@ from witness.verify.report import Report
 _MAX_NOTICED = 200_000  # heads that are held for comparing. Then it begins again from those that are kept
 
 Link = tuple[Head, Head]
+
+
+def links_among(heads: set[Head], paths_from: Callable[[Head], dict[Head, list[Link]]]) -> list[Link]:
+    """The proofs that lead from one of these heads to another."""
+    paths = (path for head in heads for end, path in paths_from(head).items() if end in heads)
+    return sorted({link for path in paths for link in path}, key=lambda link: (link[0].size, link[1].size))
 
 
 class History:
@@ -43,22 +48,13 @@ class History:
 
     def _use(self, pin: RegistryPin) -> None:
         self.pin = pin
-        self.opened = lru_cache(1 << 14)(self._opened)
+        self.opened = lru_cache(1 << 14)(lambda line: pin.signed(line.head))
         self.newest = self._listed(self._memory.checkpoint)
         self._report = Report()
         self._forks, self._noticed = ForkFinder(pin, self._report), 0
 
-    def _opened(self, line: Line) -> Head | None:
-        return self.opened_row(line.head)
-
-    def opened_row(self, row: object) -> Head | None:
-        try:
-            return self.pin.open(row)
-        except Invalid:
-            return None
-
     def _listed(self, checkpoint: Json) -> dict[str, Head]:
-        heads = filter(None, map(self.opened_row, objects_in(checkpoint, "checkpoints")))
+        heads = filter(None, map(self.pin.signed, objects_in(checkpoint, "checkpoints")))
         return {head.log.name: head for head in heads}
 
     async def poll(self) -> None:
@@ -159,7 +155,6 @@ class History:
         return True
 
     def keep_links(self, heads: set[Head]) -> None:
-        """Forget the proofs that lead from none of these heads to another."""
-        paths = (path for head in heads for end, path in self.paths_from(head).items() if end in heads)
-        self._links = {link: self._links[link] for path in paths for link in path}
+        """Forget all other proofs."""
+        self._links = {link: self._links[link] for link in links_among(heads, self.paths_from)}
         self._memory.links = list(self._links.values())

@@ -122,7 +122,7 @@ class RegistryGatherer(Gatherer):
             [s for s in signed if s.log == log and s.key in each.keys] for each in self._shared.roster.members
         )
         heads = [signed[last] for lines in own if (last := newest_of(lines))]
-        covered = self._history.opened_row(self._memory.covered.get(log))
+        covered = self._history.pin.signed(self._memory.covered.get(log))
         return [*heads, *filter(None, [self._history.newest.get(log), covered])]
 
     def _logs(self, signed: Iterable[Said]) -> list[str]:

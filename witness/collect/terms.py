@@ -10,13 +10,11 @@ from typing import Any, Self
 from witness.c2sp.policy import Policy
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
-from witness.system.files import read_text
+from witness.system.files import StrPath, read_text
 from witness.system.urls import base_url, canonical_origin, origin_of
 from witness.verify.policy import NamedWitness, is_tlog_policy, read_policy, sources_of, with_witnesses
 from witness.verify.sources import is_url
 from witness.verify.trust import Trust, read_witness_keys
-
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)

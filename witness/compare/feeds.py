@@ -240,14 +240,10 @@ class Follower:
         # Lines of its past say nothing of how its witness stands now.
         present = (self._end.record if self._end else FeedRecord()) if record.catching_up else record
         known = not record.catching_up or present.heard_at is not None
-        silence = reading.problem
+        silence, quiet = reading.problem, (tx.now - (record.heard_at or 0)) / 1000
         if known and not silence and record.heard_at is None:
             silence = f"none of its {record.lines:,} lines holds a head that a pinned registry key signed"
-        elif (
-            known
-            and not silence
-            and (quiet := (tx.now - (record.heard_at or 0)) / 1000) > section.max_silence
-        ):
+        elif known and not silence and quiet > section.max_silence:
             silence = f"its newest line is {span(quiet)} old"
         details, keys = {Kind.PEER_SILENT: silence}, self._feed.lineage(tx)
         if known:

@@ -93,6 +93,13 @@ class RegistryPin:
                 )
         return Head(LogId(self.origin, name), size, root, Stamp(created_at, row["sig"]))
 
+    def signed(self, value: object) -> Head | None:
+        """A head that somebody merely shows us, if the registry signed it."""
+        try:
+            return self.open(value)
+        except Invalid:
+            return None
+
 
 def head_row(head: Head) -> Json:
     """What `RegistryPin.open` reads. A head that came as a note has no `created_at` or `sig`."""

@@ -18,10 +18,10 @@ from witness.seal.credentials import KEY_FILE, SECRET_FILE
 from witness.seal.folder import Folder, read_folder
 from witness.seal.network import Network, real_network
 from witness.seal.outcomes import Reason, SealError, Stop
-from witness.seal.policy import Policy, StrPath
+from witness.seal.policy import Policy
 from witness.seal.threads import on_own_loop
 from witness.system.blocking import on_thread, run_to_end
-from witness.system.files import cause
+from witness.system.files import StrPath, cause
 from witness.system.urls import base_url
 
 T = TypeVar("T")
@@ -123,13 +123,10 @@ def _held(folder: Path, policy: Policy) -> Folder:
 async def _create(data: bytes | os.PathLike[str], label: str, policy: Policy, keys: StrPath) -> str:
     if isinstance(data, str):
         raise Stop(Reason.LOCAL, "a str could be content or a path: pass bytes, or a pathlib.Path")
-    source, files = (
-        Path(data) if isinstance(data, os.PathLike) else data,
-        (Path(keys, KEY_FILE), Path(keys, SECRET_FILE)),
-    )
-    return (
-        await _online(lambda net: write.create(net.remote(policy.url), source, label, policy, *files))
-    ).digest
+    source = Path(data) if isinstance(data, os.PathLike) else data
+    files = Path(keys, KEY_FILE), Path(keys, SECRET_FILE)
+    sealed = await _online(lambda net: write.create(net.remote(policy.url), source, label, policy, *files))
+    return sealed.digest
 
 
 async def _checked(
@@ -151,10 +148,9 @@ async def _checked(
             raise Stop(
                 Reason.LOCAL, "it does not fit into memory: `verify` checks it without holding it"
             ) from None
-        bundles = [None if folder is None else Path(folder) for folder in (bundle, save_bundle)]
-        question = Question(
-            source, label, policy, bundles[0], bundles[1], None if keys is None else Path(keys, KEY_FILE)
-        )
+        offline, save_as = (None if folder is None else Path(folder) for folder in (bundle, save_bundle))
+        agent_key = None if keys is None else Path(keys, KEY_FILE)
+        question = Question(source, label, policy, offline, save_as, agent_key)
         if failure := (await check(question, network, wait)).failure:
             raise failure
         return source

@@ -77,6 +77,5 @@ def _as_text(memory: bytes | str | Mapping[str, bytes]) -> str:
         memory = json.dumps(
             {path: _as_text(data) for path, data in memory.items()}, ensure_ascii=False, indent=0
         )
-    return (memory.encode(errors="replace") if isinstance(memory, str) else memory).decode(
-        "utf-8-sig", "replace"
-    )
+    data = memory.encode(errors="replace") if isinstance(memory, str) else memory
+    return data.decode("utf-8-sig", "replace")

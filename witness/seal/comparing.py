@@ -25,13 +25,10 @@ class Found:
         """Raises `Quarantine`, or `Stop` for want of the key."""
         content, what = self.content, "folder" if isinstance(self.content, Folder) else "file"
         methods = methods_for(content, self.digest_key)
-        if (wanted := named_key(seal.digest)) and seal.digest not in (
-            each.digest(content) for each in methods
-        ):
-            methods = [
-                Method(find_key(wanted, self.digest_key, memory, self.agent_key), seal.label),
-                *methods,
-            ]
+        wanted = named_key(seal.digest)
+        if wanted and all(each.digest(content) != seal.digest for each in methods):
+            key = find_key(wanted, self.digest_key, memory, self.agent_key)
+            methods = [Method(key, seal.label), *methods]
         digests = [method.digest(content) for method in methods]
         report.facts["hash"] = digest = seal.digest if seal.digest in digests else digests[0]
         if digest == seal.digest and not (isinstance(content, Folder) and content.irregular):
@@ -40,10 +37,8 @@ class Found:
                     memory.keep_manifest(content.manifest)
             return report.passed(f"hash  the {what} gives {digest}, as event {seal.event.id} sealed")
 
-        text, changed = (
-            f"the {what} gives {digest[:12]}…, but the latest seal is of {seal.digest[:12]}…",
-            None,
-        )
+        changed = None
+        text = f"the {what} gives {digest[:12]}…, but the latest seal is of {seal.digest[:12]}…"
         if wanted:  # such digests all begin alike
             text = f"the {what} is not what event {seal.event.id} sealed"
         if difference := near_miss(content, methods, seal.digest):

@@ -65,9 +65,8 @@ def read_folder(root: Path, *, hold: bool = False) -> Folder:
                 hashes[path] = _NOT_A_FILE
                 if entry.is_file(follow_symlinks=False):
                     with _opened(entry.name, folder, os.O_NONBLOCK, root / path) as inner:
-                        if stat.S_ISREG(
-                            os.fstat(inner).st_mode
-                        ):  # it may have been swapped since the listing
+                        # It may have been swapped since the listing.
+                        if stat.S_ISREG(os.fstat(inner).st_mode):
                             hashes[path] = read(inner, path)
 
     def read(descriptor: int, path: str) -> str:

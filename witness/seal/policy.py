@@ -13,12 +13,12 @@ from witness.core.errors import Invalid, WitnessError
 from witness.f916.citizens import read_handle
 from witness.seal.outcomes import Reason, Stop
 from witness.system.dns import read_domain
+from witness.system.files import StrPath
 from witness.system.home import state_home
 from witness.system.urls import base_url, canonical_origin, origin_of
 from witness.verify.policy import NamedWitness, read_policy, sources_of, with_witnesses
 from witness.verify.trust import Trust, read_witness_keys
 
-StrPath = str | os.PathLike[str]
 ReadLog = Literal["seal", "key", "none"]
 
 

@@ -16,6 +16,8 @@ from witness.core.errors import Invalid
 MAX_FILE = 8 << 20
 MAX_LINE = 64 << 10
 
+StrPath = str | os.PathLike[str]
+
 _PIECE = 64 << 10
 NOT_UTF8 = "is not UTF-8 text: it may be UTF-16, or damaged. Save it as UTF-8"
 

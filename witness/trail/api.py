@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
 from witness.system.clock import Clock
+from witness.system.files import StrPath
 from witness.trail.chain import Broken, Chain, earliest
 from witness.trail.digests import keyed
 from witness.trail.event import CLOSED, Event, own_event
@@ -28,8 +29,6 @@ from witness.trail.runs import Runs
 from witness.trail.settings import MAX_SILENCE, Witness
 from witness.trail.trust import Trust
 from witness.trail.verify import ask_witnesses, examine
-
-StrPath = str | os.PathLike[str]
 
 _warn = logging.getLogger("witness.trail").warning
 

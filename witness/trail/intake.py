@@ -77,9 +77,8 @@ class Intake:
                     f"{quoted(name)} is not a field: use kind, actor and parents, and put the rest in payload"
                 )
         parents, payload = fields.get("parents"), fields.get("payload", {})
-        if isinstance(parents, list) and float in map(
-            type, parents
-        ):  # some languages write every number with a point
+        # Some languages write every number with a point.
+        if isinstance(parents, list) and float in map(type, parents):
             parents = [
                 int(each) if isinstance(each, float) and each.is_integer() else each for each in parents
             ]

@@ -13,7 +13,8 @@ from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 from witness.core.errors import LocalError
-from witness.trail.api import StrPath, Trail
+from witness.system.files import StrPath
+from witness.trail.api import Trail
 from witness.trail.genai import Step, Steps, is_genai
 from witness.trail.recording import Incomplete, Recording
 
@@ -59,7 +60,8 @@ def record_spans(trail: Trail | StrPath, provider: TracerProvider | None = None)
 
 
 def _attach(provider: TracerProvider) -> "_Processor":
-    # The SDK has no public way to the tracers that it has handed out, or to its limits.
+    # The SDK has no public way to the tracers that it has handed out, each with the sampler of that time, or
+    # to a limit that was set in code. Should it rename either, this raises before anything is recorded.
     provider.sampler = _NeverDrop(provider.sampler)
     for tracer in list(provider._tracers.values()):
         tracer.sampler = provider.sampler

@@ -21,15 +21,7 @@ from witness.trail.timeline import Graph
 MAX_EVENTS = 10_000
 
 _SUMMARY, _FIELD = 140, 4_000  # characters
-_DETAILS = (
-    "conversation",
-    "trace",
-    "version",
-    "instructions",
-    "tools",
-    "continues",
-    "repeated",
-)  # not summed up
+_NOT_SUMMED_UP = ("conversation", "trace", "version", "instructions", "tools", "continues", "repeated")
 _ZONES = {
     "covered": "Anchored under keys that the page's maker brought",
     "folder": "Anchored only under keys from the folder",
@@ -121,7 +113,7 @@ def _row(event: Event, zone: str, shapes: Shapes, payloads: bool, full: bool) ->
         payload = event.payload
         named = payload if isinstance(payload, dict) else {"payload": payload}
         fields = {name: value for name, value in named.items() if value not in (None, {}, [])}
-    summary = " · ".join(_gist(value) for name, value in fields.items() if name not in _DETAILS)
+    summary = " · ".join(_gist(value) for name, value in fields.items() if name not in _NOT_SUMMED_UP)
     if event.redacted or event.locked:
         summary = "(redacted)" if event.redacted else "(encrypted)"
     elif fields and event.hidden:

@@ -69,7 +69,7 @@ class Bundle:
         for path in (*files.dossiers, *files.consistencies):
             path.unlink()
 
-    def save_as(self, folder: Path) -> "Bundle":
+    def save_as(self, folder: Path) -> None:
         """Replaces an earlier bundle there, and touches nothing else."""
         require_room(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -80,7 +80,6 @@ class Bundle:
         for path in self.folder.iterdir():
             if path.name != _MANIFEST:
                 (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / path.name)
-        return Bundle(folder)
 
 
 def require_room(folder: Path) -> None:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,10 @@ from witness.core.encoding import printable
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json, loads
 from witness.f916.chain import Chain, is_signed
-from witness.f916.lines import COUNTERSIGNED, GAP
+from witness.f916.lines import COUNTERSIGNED, GAP, countersigned_by
 from witness.f916.witness_rotation import Rotation
 from witness.system.files import MAX_LINE, read_lines, require_text
+from witness.system.urls import canonical_origin
 from witness.verify.collected import Collected, Excerpt
 from witness.verify.forks import ForkFinder
 from witness.verify.quorum import Moment, Tenures
@@ -28,6 +30,7 @@ from witness.verify.sources import files_in, rotations_near
 
 MAX_DISTINCT = 10_000  # different lines about the heads of one run, and witnesses and logs in its files
 
+_MAX_ORIGIN = 300
 _CONTINUITY = re.compile(r"verified from [0-9]+")
 
 
@@ -53,6 +56,13 @@ class Line(msgspec.Struct, frozen=True, gc=False):
     @property
     def countersigned(self) -> bool:
         return self.status == COUNTERSIGNED and bool(self.witness_sig and self.witness_public_key)
+
+    def signature_holds(self) -> bool:
+        """Whether it is a countersignature by the key that it names."""
+        try:
+            return countersigned_by(msgspec.structs.asdict(self), PublicKey.parse(self.witness_public_key))
+        except Invalid:
+            return False
 
     @property
     def continuous(self) -> bool:
@@ -321,6 +331,15 @@ class _Reader:
         chain.add(line.seq, line.prev, line.at or "", text, place)
         if line.status == GAP:
             chain.add_note(text)
+
+
+@lru_cache(maxsize=64)
+def as_origin(registry: str) -> str:
+    """`witness.mjs` signs an origin as it was typed."""
+    try:
+        return canonical_origin(registry)
+    except Invalid:
+        return registry[:_MAX_ORIGIN]
 
 
 def parse_line(text: str) -> WholeLine | None:

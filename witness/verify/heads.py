@@ -43,13 +43,6 @@ class Heads:
         self.compare(head)
         return head
 
-    def signed(self, row: Json) -> Head | None:
-        """A head that somebody merely shows us, if the registry signed it."""
-        try:
-            return self.pin.open(row)
-        except Invalid:
-            return None
-
     def compare(self, head: Head) -> None:
         self.known.setdefault((head.log.name, head.size), head)
         self.forks.add(head)

@@ -31,7 +31,7 @@ def check_checkpoint(saved: Saved, log: str | None, heads: Heads, report: Report
     for row in (row for row in rows if log in (None, row.get("log"))):
         if epoch is None or row.get("key_epoch", epoch) == epoch:
             heads.expect_key(saved.named_key, saved.name)
-        elif not heads.signed(row):  # after a rotation, a quiet log keeps its head under the old key
+        elif not heads.pin.signed(row):  # after a rotation, a quiet log keeps its head under the old key
             name = quoted(row.get("log"))
             report.unusable(f"the head of {name} is under an earlier registry key: pin that one, with --log")
             continue
@@ -100,7 +100,7 @@ def check_consistency(saved: Saved, heads: Heads, report: Report) -> list[Head]:
 
 def take_link(document: Json, name: str, heads: Heads, report: Report) -> None:
     """A proof in a collected file. The caller did not ask about its heads, so one that fails only links nothing."""
-    old, new = (heads.signed(document[end] | {"log": document.get("log")}) for end in ("from", "to"))
+    old, new = (heads.pin.signed(document[end] | {"log": document.get("log")}) for end in ("from", "to"))
     if old and new:
         with suppress(Invalid):
             match judge(old, new, Proof(read_proof(document.get("proof")))):

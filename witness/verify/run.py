@@ -124,7 +124,7 @@ def page_heads(files: Files, trust: Trust) -> tuple[Heads | None, list[int]]:
     if not (heads := _heads(pages, trust, Report())):
         return None, []
     rows = (row for page in pages if isinstance(row := page.document.get("checkpoint"), dict))
-    return heads, sorted({head.size for row in rows if (head := heads.signed(row))})
+    return heads, sorted({head.size for row in rows if (head := heads.pin.signed(row))})
 
 
 def _heads(files: list[Saved], trust: Trust, report: Report) -> Heads | None:

@@ -2,17 +2,13 @@
 
 from collections import defaultdict
 from enum import Enum, auto
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from witness.core.ed25519 import PublicKey
-from witness.core.errors import Invalid
 from witness.core.head import Head
-from witness.f916.lines import countersigned_by
-from witness.system.urls import canonical_origin
-from witness.verify.feeds import Feeds, Line, Voice
+from witness.verify.feeds import Feeds, Line, Voice, as_origin
 from witness.verify.heads import Heads
 from witness.verify.quorum import Quorum
 from witness.verify.report import Verdict
@@ -60,8 +56,8 @@ class Weighing:
         self._feeds = feeds
         self._trust = trust
         self._heads = heads
-        self._signed = cache(lambda line: heads.signed(line.head))
-        self._countersigns = cache(_countersigns)
+        self._signed = cache(lambda line: heads.pin.signed(line.head))
+        self._countersigns = cache(Line.signature_holds)
         self._continuous: defaultdict[Head, set[str]] = defaultdict(set)  # pinned keys that count
         self._signers: defaultdict[Head, set[str]] = defaultdict(set)  # those, and first observations
         self._copied: set[Head] = set()  # repeated by somebody whom we cannot identify
@@ -178,10 +174,10 @@ class Weighing:
         if self._trust.origin:
             return {self._trust.origin}
         samples = (*self._feeds.newest.values(), *(line for line, _ in self._feeds.lines))
-        return {_canonical(line.registry) for line in samples if line.registry and self._signed(line)}
+        return {as_origin(line.registry) for line in samples if line.registry and self._signed(line)}
 
     def _ours(self, registry: str | None) -> bool:
-        return not registry or not self._origins or _canonical(registry) in self._origins
+        return not registry or not self._origins or as_origin(registry) in self._origins
 
     def _elsewhere(self, line: Line, same_root: bool) -> bool:
         """Whether a line that shows no second signed root is about another registry's log of this name."""
@@ -192,19 +188,3 @@ class Weighing:
         # No line shows which origin is ours, but the pinned key did not sign this one's head.
         foreign = bool(self._heads.pinned and line.registry and line.registry_sig)
         return foreign and (line.refused or self._countersigns(line))
-
-
-def _countersigns(line: Line) -> bool:
-    try:
-        return countersigned_by(asdict(line), PublicKey.parse(line.witness_public_key))
-    except Invalid:
-        return False
-
-
-@lru_cache(maxsize=64)
-def _canonical(origin: str) -> str:
-    """`witness.mjs` signs an origin as it was typed."""
-    try:
-        return canonical_origin(origin)
-    except Invalid:
-        return origin

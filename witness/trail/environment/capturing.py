@@ -10,8 +10,8 @@ import msgspec
 
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
-from witness.system.files import cause
-from witness.trail.api import Entry, StrPath, Trail
+from witness.system.files import StrPath, cause
+from witness.trail.api import Entry, Trail
 from witness.trail.environment.files import File, check_name, walk
 from witness.trail.environment.secrecy import secret_in, secret_name
 from witness.trail.environment.software import software, working_tree
