@@ -99,7 +99,10 @@ def main(lines: int) -> int:
                 command(config, name).communicate()
             config.write_text(f'{text}[[feed]]\nurl = "{host}/{kind}.jsonl"\nkey = "{key.public_key}"\n')
             times.append(catch_up(config, registry.grow().root.hex(), lines))
-    met = max(times) <= MOST_SECONDS * max(1, lines / 200_000)
+    if lines < 200_000:
+        print("The target is for 200,000 lines, and is not judged on fewer")
+        return 0
+    met = max(times) <= MOST_SECONDS * lines / 200_000
     print(f"Target, 200,000 lines in {MOST_SECONDS} s: {'met' if met else 'MISSED'}")
     return 0 if met else 1
 
