@@ -11,6 +11,7 @@ from witness.core.ed25519 import PublicKey, Signer
 from witness.core.encoding import b64url, printable
 from witness.core.errors import BadSignature, Invalid
 from witness.core.jsontext import dumps, load_object
+from witness.core.shapes import Hash, said
 
 FORMAT = "witness-node.gossip.v1"
 ROUTE = "/gossip/v1/exchange"
@@ -38,14 +39,14 @@ class Page(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: str
-    to: str
-    time: Cursor
-    have: dict[str, Cursor]  # how far the sender has read each of the recipient's streams
-    pages: dict[str, Page]
-    re: str | None = None  # in an answer: the digest of the request
-    remind: bool = False  # the sender asks what is remembered of its day files
+    to: Annotated[str, said("The recipient's key")]
+    time: Annotated[Cursor, said("Milliseconds since the epoch")]
+    have: Annotated[dict[str, Cursor], said("How far the sender has read each of the recipient's streams")]
+    pages: Annotated[dict[str, Page], said("By stream: evidence, heads, questions and lines")]
+    re: Annotated[Hash | None, said("In an answer: the request's SHA-256")] = None
+    remind: Annotated[bool, said("The sender asks what is remembered of its day files")] = False
     reminder: list[str] | None = None
-    rotations: list[Any] = []  # the sender's latest changes of key
+    rotations: Annotated[list[Any], said("The sender's latest changes of key")] = []
 
 
 def digest(body: bytes) -> str:

@@ -15,6 +15,7 @@ from witness.config.peers import FeedSection
 from witness.config.schema import Config
 from witness.core.ed25519 import PublicKey
 from witness.core.findings import NO_LOG, Kind
+from witness.core.shapes import Count
 from witness.store.store import Tx
 from witness.system.clock import DAY, iso
 from witness.system.urls import origin_of
@@ -70,8 +71,8 @@ class Discovery(msgspec.Struct, frozen=True, omit_defaults=True):
 class CatchingUp(msgspec.Struct, frozen=True):
     """How much of a feed has been read, while that is not all."""
 
-    lines: int
-    percent: int | None  # of its bytes, where it is one file
+    lines: Count
+    percent: Count | None  # of its bytes, where it is one file
 
     def __str__(self) -> str:
         share = "" if self.percent is None else f" ({self.percent}%)"

@@ -13,9 +13,13 @@ class LogId(NamedTuple):
     def __str__(self) -> str:
         return f"{self.origin}/{self.name}" if self.name else self.origin
 
+    @property
+    def names(self) -> tuple[str | None, str]:
+        """The registry and the log, as reports name them. A C2SP log has no registry."""
+        return (self.origin, self.name) if self.name else (None, self.origin)
+
     def json(self) -> dict[str, str | None]:
-        """As reports name it. A C2SP log has no registry."""
-        return {"registry": self.origin if self.name else None, "log": self.name or self.origin}
+        return dict(zip(("registry", "log"), self.names, strict=True))
 
 
 @dataclass(frozen=True, slots=True)

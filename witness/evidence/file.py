@@ -1,5 +1,7 @@
 """The evidence file: a small document that proves misbehaviour to anybody who has the log's key."""
 
+from typing import Final
+
 from witness.c2sp.note import SignedNote
 from witness.core.encoding import quoted, read_hash, read_integer, read_proof
 from witness.core.errors import Invalid
@@ -11,7 +13,7 @@ from witness.evidence.chain import ChainBroken
 from witness.evidence.pins import Pins, head_json
 from witness.f916.rows import hashed_part
 
-FORMAT = "witness-node.evidence.v1"
+FORMAT: Final = "witness-node.evidence.v1"
 
 Evidence = SplitView | ChainBroken
 
@@ -43,23 +45,25 @@ def summary(evidence: Evidence) -> str:
 
 
 def evidence_json(evidence: Evidence) -> Json:
-    document: Json = {"format": FORMAT, "kind": kind_of(evidence).value}
+    from witness.evidence import shapes
+
+    proof = [item.hex() for item in evidence.proof]
     if isinstance(evidence, SplitView):
-        return document | {
-            "smaller": head_json(evidence.smaller),
-            "larger": head_json(evidence.larger),
-            "prefix_root": evidence.prefix_root.hex(),
-            "proof": [item.hex() for item in evidence.proof],
-        }
-    return document | {
-        "head": head_json(evidence.head),
-        "leaf_index": evidence.index,
-        "row_id": evidence.row_id,
-        "row": evidence.row,
-        "proof": [item.hex() for item in evidence.proof],
-        "previous": evidence.previous,
-        "previous_proof": [item.hex() for item in evidence.previous_proof],
-    }
+        smaller, larger = head_json(evidence.smaller), head_json(evidence.larger)
+        return shapes.SplitView(
+            FORMAT, "split-view", smaller, larger, evidence.prefix_root.hex(), proof
+        ).json()
+    return shapes.ChainBroken(
+        FORMAT,
+        kind="chain-broken",
+        head=head_json(evidence.head),
+        leaf_index=evidence.index,
+        row_id=evidence.row_id,
+        row=evidence.row,
+        proof=proof,
+        previous=evidence.previous,
+        previous_proof=[item.hex() for item in evidence.previous_proof],
+    ).json()
 
 
 def same_pair(one: Json, other: Json) -> bool:

@@ -13,7 +13,7 @@ from witness.core.encoding import printable, quoted, read_integer
 from witness.core.errors import BadSignature, Invalid, UnknownLog
 from witness.core.head import Head, LogId, Note
 from witness.core.jsontext import Json, as_object
-from witness.f916.heads import RegistryPin, head_row, read_log_name
+from witness.f916.heads import RegistryPin, read_log_name
 
 
 class Pins:
@@ -161,6 +161,8 @@ def note_in(row: Json) -> SignedNote:
 
 def head_json(head: Head) -> Json:
     """The HEAD that `Pins.open` reads."""
-    if isinstance(head.signed, Note):
-        return {"note": head.signed.text}
-    return {"registry": head.log.origin, **head_row(head)}
+    from witness.evidence.shapes import NoteHead, RegistryHead
+
+    if isinstance(signed := head.signed, Note):
+        return NoteHead(signed.text).json()
+    return RegistryHead(*head.log, head.size, head.root.hex(), signed.created_at, signed.sig).json()

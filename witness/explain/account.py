@@ -9,6 +9,7 @@ from witness.core.jsontext import Json
 from witness.explain.changes import Change, Entry, Kind, Stretch, changes
 from witness.explain.fork import Fork
 from witness.explain.side import Side
+from witness.incidents import shapes
 
 BRIEF = 20  # changes, and entries of a branch, in an alert and on the page
 _NAMED = 3  # owners in the summary
@@ -35,29 +36,33 @@ def account(fork: Fork, format: Format) -> Json:
     complete = compared and all(stretch.whole for stretch in stretches)
     found = changes(*stretches) if compared else []
     branches = [
-        {"name": name, "ours": fork.ours is not None and side is sides[0]}
-        | {"tree_size": side.head.size, "root": side.head.root.hex()}
-        | {"entry_count": len(entries), "entries": [*map(_entry, entries)]}
+        shapes.Branch(
+            name=name,
+            ours=fork.ours is not None and side is sides[0],
+            tree_size=side.head.size,
+            root=side.head.root.hex(),
+            entry_count=len(entries),
+            entries=[*map(_entry, entries)],
+        )
         for name, side, entries in zip(names, sides, read, strict=True)
     ]
     counts = Counter(change.kind for change in found)
-    return {
-        "common": fork.common,
-        "common_at_least": fork.low,
-        "common_at_most": fork.high,
-        "compared": compared,
-        "complete": complete,
-        "summary": f"{_parting(fork)} {_difference(found, names, complete) if compared else _unread(branches)}",
-        "counts": {kind.value: counts[kind] for kind in Kind} if compared else None,
-        "changes": [
-            {"change": each.kind.value, "before": each.before and _entry(each.before)}
-            | {"after": each.after and _entry(each.after)}
-            for each in found
+    return shapes.Explanation(
+        common=fork.common,
+        common_at_least=fork.low,
+        common_at_most=fork.high,
+        compared=compared,
+        complete=complete,
+        summary=f"{_parting(fork)} {_difference(found, names, complete) if compared else _unread(branches)}",
+        counts=shapes.ChangeCounts(**{kind.value: counts[kind] for kind in Kind}) if compared else None,
+        changes=[
+            shapes.Change(kind.value, _entry(before) if before else None, _entry(after) if after else None)
+            for kind, before, after in found
         ],
-        "branches": branches,
-        "proved": _proved(fork, listed=any(read)),
-        "not_proved": _not_proved(format, sides[1], compared=compared, listed=any(read)),
-    }
+        branches=branches,
+        proved=_proved(fork, listed=any(read)),
+        not_proved=_not_proved(format, sides[1], compared=compared, listed=any(read)),
+    ).json()
 
 
 def brief(whole: Json) -> Json:
@@ -95,12 +100,7 @@ def _stretch(fork: Fork, side: Side, entries: list[Entry]) -> Stretch:
 
 def _entry(entry: Entry) -> Json:
     who = entry.who and printable(entry.who, 100)
-    return {
-        "index": entry.index,
-        "leaf_hash": entry.leaf.hex(),
-        "who": who,
-        "text": printable(entry.text),
-    } | entry.whole
+    return shapes.Entry(entry.index, entry.leaf.hex(), who, printable(entry.text)).json() | entry.whole
 
 
 def _count(number: int) -> str:
@@ -129,8 +129,8 @@ def _difference(found: list[Change], names: tuple[str, str], complete: bool) -> 
     return said if complete else f"{said} Not all of their entries could be read, so there may be more."
 
 
-def _unread(branches: list[Json]) -> str:
-    unread = [branch["name"] for branch in branches if not branch["entry_count"]]
+def _unread(branches: list[shapes.Branch]) -> str:
+    unread = [branch.name for branch in branches if not branch.entry_count]
     if len(unread) == 1:
         return f"The entries of {unread[0]} could not be read, so the two are not compared."
     return "Their entries could not be read where they part, so they are not compared."

@@ -12,7 +12,7 @@ from witness.core.encoding import printable
 from witness.core.findings import NO_LOG, Finding, Kind, Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
-from witness.incidents import wording
+from witness.incidents import shapes, wording
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
 from witness.signer.fence import Stopped
@@ -264,23 +264,23 @@ def incident_json(tx: Tx, incident: Incident) -> Json:
 def described(incident: Incident) -> Json:
     """As far as that needs no store."""
     resolved_fork = incident.kind is Kind.SPLIT_VIEW and incident.closed_at and not incident.former_key
-    return {
-        "id": incident.id,
-        "level": incident.level.value,
-        "kind": incident.kind.value,
-        "registry": incident.log.origin or None,
-        "log": incident.log.name or None,
-        "subject": incident.subject or None,
-        "detail": incident.detail,
-        "opened_at": iso(incident.opened_at),
-        "closed_at": None if incident.closed_at is None else iso(incident.closed_at),
-        "resolution": incident.resolution,
-        "repeats": incident.repeats,
-        "covers_size": incident.covers if resolved_fork else None,
-        "former_key": incident.former_key,
-        "evidence": [],
-        "explanation": None,
-    }
+    return shapes.Incident(
+        id=incident.id,
+        level=incident.level,
+        kind=incident.kind,
+        registry=incident.log.origin or None,
+        log=incident.log.name or None,
+        subject=incident.subject or None,
+        detail=incident.detail,
+        opened_at=iso(incident.opened_at),
+        closed_at=None if incident.closed_at is None else iso(incident.closed_at),
+        resolution=incident.resolution,
+        repeats=incident.repeats,
+        covers_size=incident.covers if resolved_fork else None,
+        former_key=incident.former_key,
+        evidence=[],
+        explanation=None,
+    ).json()
 
 
 def withheld(incident: Json) -> Json:

@@ -10,9 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+import msgspec
+
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid
-from witness.core.jsontext import dumps
+from witness.publish.shapes import Lines
 from witness.signer.release import Released
 from witness.store.lines import Line
 from witness.store.store import Tx
@@ -49,8 +51,8 @@ class Page:
 
     def body(self) -> bytes:
         """JSON in which each line has the bytes that it has in its day file."""
-        lines = b",".join(line.text for line in self.lines)
-        return b'{"lines":[%s],"cursor":%s,"more":%s}' % (lines, dumps(str(self.cursor)), dumps(self.more))
+        lines = [msgspec.Raw(line.text) for line in self.lines]
+        return msgspec.json.encode(Lines(lines, str(self.cursor), self.more))
 
 
 def page(tx: Tx, cursor: Cursor, registry: str | None, limit: int, released: Released) -> Page:

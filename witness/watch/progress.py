@@ -1,7 +1,7 @@
 """Whether each watch is being served, judged from the store alone, so that a node at rest is judged too."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,6 +10,7 @@ from witness.config.watches import Target
 from witness.core.findings import Kind, Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
+from witness.core.shapes import Count, OfLog, said
 from witness.store.store import Tx
 from witness.store.watches import LIVE, Scan
 from witness.system.clock import iso
@@ -67,11 +68,18 @@ def head_in_doubt(tx: Tx, log: LogId) -> str | None:
     return None
 
 
+class WatchedLog(OfLog):
+    watches: Count
+    unread: Count
+    read_up_to: Annotated[Count | None, said("The first new entry that is not read yet")]
+    trouble: str | None
+
+
 class Progress:
     """Of all watched logs. Nothing here names what is watched, so it may be published."""
 
     def __init__(self, config: Config, tx: Tx) -> None:
-        self.rows: list[Json] = []
+        self.rows: list[WatchedLog] = []
         self.outages: list[str] = []
         self.delays: list[str] = []
         for target in config.targets:
@@ -83,10 +91,13 @@ class Progress:
                 elif not each.usual or tx.now - (each.since or 0) > _USUAL_DELAY:
                     self.delays.append(f"{target.log} ({each.detail})")
             self.rows.append(
-                target.log.json()
-                | {"watches": len(target.watches), "unread": sum(unread(tx, scan) for scan in scans)}
-                | {"read_up_to": next((scan.next for scan in scans if scan.part == LIVE), None)}
-                | {"trouble": found[0].detail if found else None}
+                WatchedLog(
+                    *target.log.names,
+                    watches=len(target.watches),
+                    unread=sum(unread(tx, scan) for scan in scans),
+                    read_up_to=next((scan.next for scan in scans if scan.part == LIVE), None),
+                    trouble=found[0].detail if found else None,
+                )
             )
 
 
