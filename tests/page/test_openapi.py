@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+from pathlib import Path
 
+import msgspec
+import pytest
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
@@ -13,12 +16,17 @@ from tests.support.subtrees import subtree_request
 from tests.support.witnesses import http
 from witness.c2sp.checkpoint import origin_hash
 from witness.core.ed25519 import PrivateKey
+from witness.core.findings import Kind
+from witness.core.head import LogId
 from witness.evidence.pins import head_json
+from witness.f916 import lines
+from witness.publish.shapes import Line
 from witness.sim.registry import LEDGER
 from witness.system.clock import Clock
 from witness.web.app import application
-from witness.web.openapi import DESCRIPTION
-from witness.web.site import Site
+from witness.web.openapi import document
+from witness.web.routes import JSON, OPERATIONS, Answer, Operation
+from witness.web.site import Error, Site
 
 
 def operations(description):
@@ -65,16 +73,50 @@ class Checker:
 async def test_every_route_is_described(world):
     app = application(Site((await world.node("alice")).ctx, asyncio.Event()))
     served = {(route.method, route.resource.canonical) for route in app.router.routes()}
-    assert {route for route in served if route[0] != "HEAD"} == operations(DESCRIPTION)
+    assert {route for route in served if route[0] != "HEAD"} == operations(document(app[OPERATIONS]))
+
+
+def describing(*types):
+    answers = {200 + place: Answer("", {JSON: type}) for place, type in enumerate(types)}
+    return document([("/", Operation("GET", "get", "", answers, (), None))])
+
+
+def test_two_types_cannot_share_a_name():
+    with pytest.raises(TypeError, match="named Error"):
+        describing(Error, msgspec.defstruct("Error", [("code", int)]))
+
+
+def test_every_kind_of_line_is_as_described_and_no_field_is_left_over(witnesses):
+    head, key = witnesses.registry.grow(3), PrivateKey()
+    kinds = [
+        lines.countersignature(head, None, key),
+        lines.countersignature(head, (1, bytes(32)), key),
+        lines.refusal(head, Kind.SPLIT_VIEW, "id"),
+        lines.suspicion(head.log, Kind.ROLLBACK, "detail", head_json(head), "id"),
+        lines.suspicion(LogId(head.log.origin), Kind.KEY_CHANGED, "detail", None, "id"),
+        *(lines.gap(head.log.origin, 1, 2, reason) for reason in (lines.LOST, lines.CLOCK)),
+    ]
+    written = [lines.seal_line(fields, "2026-01-01T00:00:00.000Z", 3, lines.NO_LINE, key) for fields in kinds]
+    released = [*(Path(__file__).parents[1] / "releases").glob("*/public/*/2*.jsonl")]
+    assert released
+    found = [
+        *map(json.loads, written + [line for file in released for line in file.read_bytes().splitlines()])
+    ]
+
+    schema = closed(describing(Line)["components"]["schemas"]["Line"])
+    for line in found:
+        Draft202012Validator(schema).validate(line)
+    assert {name for line in found for name in line} == set(schema["properties"])
 
 
 def test_a_running_node_answers_as_described(witnesses):
     registry, log, bob = witnesses.registry, SimLog(), PrivateKey()
     first = registry.grow(3)
     log.grow(2)
-    feed = f'[[feed]]\nurl = "{witnesses.registry_url}/absent.jsonl"'
+    absent = f"{witnesses.registry_url}/absent"
+    more = f'url = "{absent}"\n[[feed]]\nurl = "{absent}.jsonl"\n[[watch]]\npattern = "needle"'
     node = witnesses.add(
-        more=f'[[log]]\nvkey = "{log.vkey}"\n[[peer]]\nkey = "{bob.public_key}"\n{feed}\n[about]\noperator = "Example"'
+        more=f'[[log]]\nvkey = "{log.vkey}"\n[[peer]]\nkey = "{bob.public_key}"\n{more}\n[about]\noperator = "Example"'
     ).start()
     wait_for(lambda: node.sizes() and (node.day_files / "latest.jsonl").exists())
     validate(node.get("/openapi.json"))
@@ -106,6 +148,7 @@ def test_a_running_node_answers_as_described(witnesses):
     wait_for(lambda: node.get("/v1/status")["level"] == "diverged")
     ask(200, "/v1/heads", body=head_json(registry.sign(first.log.name, first.size, bytes(32))))
     wait_for(lambda: len(node.get("/v1/evidence")["evidence"]) == 2)
+    wait_for(lambda: any(incident["explanation"] for incident in ask(200, "/v1/status")["incidents"]))
     for evidence in ask(200, "/v1/evidence")["evidence"]:
         ask(200, "/v1/evidence", body=evidence)
     assert len({line["status"] for line in ask(200, "/v1/countersignatures")["lines"]}) > 1

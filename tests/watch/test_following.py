@@ -156,7 +156,7 @@ async def test_a_store_rebuilt_from_the_files_finds_what_was_not_delivered_and_t
     published = b"".join(
         path.read_bytes() for path in node.config.node.public_dir.rglob("*") if path.is_file()
     )
-    served = await node.ctx.store.read(lambda tx: public_snapshot(node.config, tx, Process()))
+    served = await node.ctx.store.read(lambda tx: public_snapshot(node.config, tx, Process()).json())
     assert b"needle" not in published + json.dumps(served).encode()
     assert json.loads((node.config.node.public_dir / "state.json").read_bytes())["state"]["alerts"] == []
 

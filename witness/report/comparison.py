@@ -4,18 +4,20 @@
 forked, whose head lies beyond the fork.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from __future__ import annotations
 
-import msgspec
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import UNSET, UnsetType
 
 from gossip import roster
 from gossip.exchange import contact
 from witness.config.schema import Config
 from witness.core.findings import Kind
 from witness.core.head import LogId
-from witness.core.jsontext import Json
+from witness.core.shapes import Count, Key, OfLog, Shape, Time, said
 from witness.evidence.file import tree_of
 from witness.report.watched import Watched
 from witness.store.store import Tx
@@ -25,10 +27,49 @@ from witness.system.clock import iso, span
 _CALLS_MISSED = 12  # gossip intervals: by default, longer than a timer's five minutes
 _SHORTEST_WAIT = 30.0
 
+PeerKind = Literal["peer", "discovered", "feed"]
+
+_WhyNot = Annotated[str | None, said("Why it is not compared")]
+_Lag = Annotated[Count | None, said("The age of the oldest newer head that it has not signed")]
+
+
+class Compared(Shape):
+    others: Annotated[Count, said("How many peers and feeds agree now")]
+    size: Annotated[Count | None, said("Up to which all of them agree")]
+    furthest_size: Annotated[Count | None, said("Up to which any agrees")]
+    furthest_others: Annotated[Count, said("How many agree up to that")]
+
+
+class PeerLog(OfLog):
+    tree_size: Count | None
+    agreement: Agreement
+    lag_seconds: _Lag
+    why_not: _WhyNot
+
+
+class Peer(Shape, kw_only=True):
+    """Only a feed has `lines`, `unused_lines` and `catching_up`."""
+
+    lines: Count | UnsetType = UNSET
+    unused_lines: Count | UnsetType = UNSET
+    catching_up: roster.CatchingUp | UnsetType | None = UNSET
+    kind: PeerKind
+    name: str
+    key: Key | None
+    url: str | None
+    optional: bool
+    heard_at: Time | None
+    trouble: str | None
+    notice: Annotated[str | None, said("News that is no fault, such as a rotation that was followed")]
+    agreement: Agreement
+    why_not: _WhyNot
+    lag_seconds: _Lag
+    logs: list[PeerLog]
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    kind: str
+    kind: PeerKind
     name: str
     key: str | None = None
     url: str | None = None
@@ -39,8 +80,11 @@ class Source:
     trouble: str | None = None
     notice: str | None = None
     optional: bool = False
-    catching_up: roster.CatchingUp | None = None
-    counts: Json = field(default_factory=dict)
+    record: roster.FeedRecord | None = None
+
+    @property
+    def catching_up(self) -> roster.CatchingUp | None:
+        return self.record.catching_up if self.record else None
 
 
 class Result(NamedTuple):
@@ -90,16 +134,12 @@ class Comparison:
             if any(result.agreement is Agreement.DIFFERS for result in results.all())
         ]
 
-    def of_log(self, log: LogId) -> Json:
+    def of_log(self, log: LogId) -> Compared:
         sizes = self._agreed_sizes(log)
-        return {
-            "others": len(sizes),
-            "size": min(sizes, default=None),
-            "furthest_size": max(sizes, default=None),
-            "furthest_others": sizes.count(max(sizes, default=0)),
-        }
+        furthest = max(sizes, default=None)
+        return Compared(len(sizes), min(sizes, default=None), furthest, sizes.count(furthest or 0))
 
-    def rows(self, listed: Sequence[LogId]) -> list[Json]:
+    def rows(self, listed: Sequence[LogId]) -> list[Peer]:
         return [self._row(results, listed) for results in self._results]
 
     def _find(self, results: _Results, log: LogId) -> Result:
@@ -161,29 +201,30 @@ class Comparison:
             return Result(Agreement.AGREES, size, lag)
         return Result(Agreement.NOT_COMPARED, size, lag, why_not)
 
-    def _row(self, results: _Results, listed: Sequence[LogId]) -> Json:
+    def _row(self, results: _Results, listed: Sequence[LogId]) -> Peer:
         source, found = results.source, results.all()
         why_not = source.catching_up or next((result.why_not for result in found if result.why_not), None)
-        return source.counts | {
-            "kind": source.kind,
-            "name": source.name,
-            "key": source.key,
-            "url": source.url,
-            "optional": source.optional,
-            "heard_at": None if source.heard_at is None else iso(source.heard_at),
-            "trouble": source.trouble,
-            "notice": source.notice,
-            "agreement": Agreement.overall(result.agreement for result in found).value,
-            "why_not": str(why_not) if why_not else None,
-            "lag_seconds": max((result.lag for result in found if result.lag is not None), default=None),
-            "logs": [
-                log.json()
-                | {"tree_size": result.size, "agreement": result.agreement.value}
-                | {"lag_seconds": result.lag, "why_not": result.why_not}
+        return Peer(
+            lines=source.record.lines if source.record else UNSET,
+            unused_lines=source.record.unused if source.record else UNSET,
+            catching_up=source.record.catching_up if source.record else UNSET,
+            kind=source.kind,
+            name=source.name,
+            key=source.key,
+            url=source.url,
+            optional=source.optional,
+            heard_at=None if source.heard_at is None else iso(source.heard_at),
+            trouble=source.trouble,
+            notice=source.notice,
+            agreement=Agreement.overall(result.agreement for result in found),
+            why_not=str(why_not) if why_not else None,
+            lag_seconds=max((result.lag for result in found if result.lag is not None), default=None),
+            logs=[
+                PeerLog(*log.names, result.size, result.agreement, result.lag, result.why_not)
                 for log in listed
                 for result in [self._find(results, log)]
             ],
-        }
+        )
 
 
 def _fork_sizes(tx: Tx) -> dict[LogId, int]:
@@ -211,7 +252,8 @@ def _peers(config: Config, tx: Tx) -> Iterator[Source]:
     if_calling = min(patience, max(_CALLS_MISSED * interval, _SHORTEST_WAIT))
     for peer in roster.peers(config, tx):
         if (key := str(peer.key)) not in own:
-            kind, heard_at = "discovered" if peer.discovered else "peer", contact(tx, peer.key).heard_at
+            kind: PeerKind = "discovered" if peer.discovered else "peer"
+            heard_at = contact(tx, peer.key).heard_at
             silence = if_called if peer.url else if_calling
             yield Source(kind, peer.name, key, peer.url, key, heard_at, silence, if_called)
     yield from (Source("discovered", domain) for domain in roster.undiscovered(config, tx))
@@ -230,10 +272,5 @@ def _feeds(config: Config, tx: Tx) -> Iterator[Source]:
             section.max_silence,
             section.max_silence,
             optional=section.optional,
-            catching_up=record.catching_up,
-            counts={
-                "lines": record.lines,
-                "unused_lines": record.unused,
-                "catching_up": msgspec.to_builtins(record.catching_up),
-            },
+            record=record,
         )

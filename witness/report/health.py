@@ -4,13 +4,16 @@ Open incidents are part of it. The rest are concerns: what a node cannot report 
 what has not been checked although nothing failed. With any concern, the verdict is not plain green.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Annotated
 
 from witness.config.schema import Config
 from witness.core.findings import Kind, Level
-from witness.core.jsontext import Json
+from witness.core.shapes import Shape, among, said
 from witness.f916.rows import has_rows
 from witness.incidents.wording import some
 from witness.report.comparison import Comparison
@@ -29,8 +32,7 @@ from witness.watch.progress import Progress
 
 
 class Concern(StrEnum):
-    """Gravest first."""
-
+    # Gravest first.
     SIGNING_STOPPED = "signing-stopped"
     NOT_RUNNING = "not-running"
     JOB_FAILING = "job-failing"
@@ -50,6 +52,19 @@ class Concern(StrEnum):
     @property
     def level(self) -> Level:
         return Level.OK if self in _RESERVATIONS else Level.OUTAGE
+
+
+class RaisedConcern(Shape):
+    kind: Concern
+    level: Annotated[Level, among(Level.OK, Level.OUTAGE)]
+    detail: str
+
+
+class Verdict(Shape):
+    tone: Annotated[str, among(*Level, "unchecked"), said("The level, or `unchecked` for ok with a concern")]
+    headline: str
+    meaning: str
+    concerns: list[RaisedConcern]
 
 
 # The headline of each concern that is no outage.
@@ -122,17 +137,9 @@ class Health:
         levels = [Level.OK, *(each.level for each in self.incidents), *(each.level for each in self.concerns)]
         self.level = max(levels, key=lambda level: level.rank)
 
-    def json(self) -> Json:
-        tone, headline, meaning = self._verdict()
-        return {
-            "tone": tone,
-            "headline": headline,
-            "meaning": meaning,
-            "concerns": [
-                {"kind": concern.value, "level": concern.level.value, "detail": detail}
-                for concern, detail in self.concerns.items()
-            ],
-        }
+    def verdict(self) -> Verdict:
+        concerns = [RaisedConcern(kind, kind.level, detail) for kind, detail in self.concerns.items()]
+        return Verdict(*self._verdict(), concerns)
 
     def _verdict(self) -> tuple[str, str, str]:
         level, stopped = self.level, Concern.SIGNING_STOPPED in self.concerns

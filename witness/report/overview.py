@@ -26,7 +26,7 @@ PAST_INCIDENTS = 10  # of the resolved forks, of those under a former key, and o
 
 def present(ctx: Context, tx: Tx, process: Process) -> Json:
     """How things stand. It is the cheap half."""
-    found = status.public_snapshot(ctx.config, tx, process, limit=LISTED_LOGS)
+    found = status.public_snapshot(ctx.config, tx, process, limit=LISTED_LOGS).json()
     proved = [incident for incident in tx.incidents.diverged() if incident.closed_at]
     resolved = [incident for incident in proved if not incident.former_key][-PAST_INCIDENTS:]
     former = [incident for incident in proved if incident.former_key][-PAST_INCIDENTS:]

@@ -4,21 +4,22 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from aiohttp import web
+from msgspec import UNSET
 
-from witness.core.findings import Kind, Level
-from witness.core.jsontext import Json
+from witness.core.findings import Kind
 from witness.intake.pushes import Pushes
 from witness.report import status
 from witness.report.health import Concern
 from witness.store.store import Tx
 from witness.store.views import Agreement
 from witness.system.clock import read_iso
+from witness.web.routes import PLAIN, READ, Answer, Routes
 from witness.web.site import SITE, Site, admit
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 _TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _OF_A_LOG = ("registry", "log")
@@ -54,7 +55,12 @@ GAUGES: dict[str, tuple[str, Sequence[str]]] = {
 Sample = tuple[str, Sequence[str], float]
 
 
-@routes.get("/metrics")
+@routes.get(
+    "/metrics",
+    "getMetrics",
+    "Prometheus metrics",
+    {**READ, 200: Answer("Metrics", {PLAIN: str})},
+)
 async def metrics(request: web.Request) -> web.Response:
     from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
@@ -74,46 +80,46 @@ async def metrics(request: web.Request) -> web.Response:
     )
 
 
-def _samples(site: Site, found: Json) -> Iterator[Sample]:
-    yield "build_info", [found["version"]], 1
-    yield "level", (), Level(found["level"]).rank
-    concerns = {concern["kind"] for concern in found["health"]["concerns"]}
+def _samples(site: Site, found: status.Snapshot) -> Iterator[Sample]:
+    yield "build_info", [found.version], 1
+    yield "level", (), found.level.rank
+    concerns = {concern.kind for concern in found.health.concerns}
     for concern in Concern:
         yield "concern", [concern.level, concern], concern in concerns
-    yield "watch_only", (), found["watch_only"]
+    yield "watch_only", (), found.watch_only
     for kind in Kind:
-        yield "incidents_open", [kind.level, kind], found["incident_kinds"].get(kind, 0)
-    yield "open_questions", (), found["open_questions"]
+        yield "incidents_open", [kind.level, kind], found.incident_kinds.get(kind, 0)
+    yield "open_questions", (), found.open_questions
     for channel in site.ctx.channels:
         if not channel.is_ping:
-            yield "alerts_owed", [channel.name], found["alerts_owed"].get(channel.name, 0)
-    for registry in found["registries"]:
-        yield "registry_polled_timestamp_seconds", [registry["origin"]], _seconds(registry["polled_at"])
+            yield "alerts_owed", [channel.name], found.alerts_owed.get(channel.name, 0)
+    for registry in found.registries:
+        yield "registry_polled_timestamp_seconds", [registry.origin], _seconds(registry.polled_at)
     polls = {str(section.origin): section.poll for section in site.ctx.config.registry}
     for origin, poll in polls.items():
         yield "registry_poll_interval_seconds", [origin], poll
-    yield "logs", (), found["watched_count"]
-    yield "logs_uncompared", (), found["uncompared_count"]
-    for log in (log for log in found["logs"] if log["watched"]):
-        labels = [log["registry"] or "", log["log"]]
-        yield "log_size", labels, log["tree_size"]
-        yield "log_grown_timestamp_seconds", labels, _seconds(log["grown_at"])
-        yield "log_halted", labels, log["halted"]
-        yield "log_compared_size", labels, log["compared"]["size"] or 0
-        yield "log_compared_others", labels, log["compared"]["others"]
-        stopped = log["halted"] or log["retired"] or found["watch_only"]
-        if log["countersigned_at"] and not stopped:
-            yield "log_countersigned_timestamp_seconds", labels, _seconds(log["countersigned_at"])
-        if "mirror" in log:
-            yield "log_mirror_size", labels, log["mirror"]["size"]
-    yield "watch_unread_entries", (), sum(watched["unread"] for watched in found["watches"])
-    for peer in found["peers"]:
+    yield "logs", (), found.watched_count
+    yield "logs_uncompared", (), found.uncompared_count
+    for log in (log for log in found.logs if log.watched):
+        labels = [log.registry or "", log.log]
+        yield "log_size", labels, log.tree_size
+        yield "log_grown_timestamp_seconds", labels, _seconds(log.grown_at)
+        yield "log_halted", labels, log.halted
+        yield "log_compared_size", labels, log.compared.size or 0
+        yield "log_compared_others", labels, log.compared.others
+        stopped = log.halted or log.retired or found.watch_only
+        if log.countersigned_at and not stopped:
+            yield "log_countersigned_timestamp_seconds", labels, _seconds(log.countersigned_at)
+        if log.mirror is not UNSET:
+            yield "log_mirror_size", labels, log.mirror.size
+    yield "watch_unread_entries", (), sum(watched.unread for watched in found.watches)
+    for peer in found.peers:
         for agreement in Agreement:
-            yield "peer_agreement", [peer["name"], agreement], peer["agreement"] == agreement
-        yield "peer_optional", [peer["name"]], peer["optional"]
-        yield "peer_heard_timestamp_seconds", [peer["name"]], _seconds(peer["heard_at"])
-        if peer["lag_seconds"] is not None:
-            yield "peer_lag_seconds", [peer["name"]], peer["lag_seconds"]
+            yield "peer_agreement", [peer.name, agreement], peer.agreement == agreement
+        yield "peer_optional", [peer.name], peer.optional
+        yield "peer_heard_timestamp_seconds", [peer.name], _seconds(peer.heard_at)
+        if peer.lag_seconds is not None:
+            yield "peer_lag_seconds", [peer.name], peer.lag_seconds
 
 
 def _seconds(time: str | None) -> float:

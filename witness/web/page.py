@@ -5,12 +5,18 @@ from aiohttp import web
 from witness.report import overview
 from witness.report.about import about
 from witness.store.store import Tx
+from witness.web.routes import HTML, READ, Answer, Routes
 from witness.web.site import SITE, Refusal, admit, context
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 
-@routes.get("/")
+@routes.get(
+    "/",
+    "getPage",
+    "The status page",
+    {**READ, 200: Answer("The page", {HTML: str})},
+)
 async def status_page(request: web.Request) -> web.Response:
     from witness.page import render
 
@@ -25,7 +31,12 @@ async def status_page(request: web.Request) -> web.Response:
     return _page(await site.snapshots.get("page", ctx, read, lambda: admit(request, "read")))
 
 
-@routes.get("/about")
+@routes.get(
+    "/about",
+    "getAbout",
+    "The witness's keys, URLs and log lists, for a log's operator",
+    {**READ, 200: Answer("The page", {HTML: str}), 404: "The operator has set up none"},
+)
 async def about_page(request: web.Request) -> web.Response:
     from witness.page import render_about
 
@@ -39,4 +50,4 @@ def _page(body: bytes) -> web.Response:
     from witness.page import policy
 
     headers = {"Content-Security-Policy": f"{policy()}; frame-ancestors 'none'", "Cache-Control": "no-cache"}
-    return web.Response(body=body, content_type="text/html", charset="utf-8", headers=headers)
+    return web.Response(body=body, content_type=HTML, charset="utf-8", headers=headers)

@@ -2,13 +2,15 @@
 
 from html import escape
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from aiohttp import web
 
+from witness.web.routes import ANY, Answer, Parameter, Routes
 from witness.web.site import Refusal, context
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 _TYPES = {
     ".jsonl": "text/plain; charset=utf-8",
@@ -32,7 +34,19 @@ _STYLE = (
 )
 
 
-@routes.get("/public/{path:.*}")
+@routes.get(
+    "/public/{path:.*}",
+    "getPublished",
+    "The published files. Range and conditional requests work",
+    {
+        200: Answer("The file, or a folder's listing", {ANY: Any}),
+        206: Answer("Part of the file", {ANY: Any}),
+        304: Answer("It has not changed"),
+        404: "There is no such file",
+        416: Answer("The range is past the end"),
+    },
+    [Parameter("path", "path", str, "Within public_dir; it may hold slashes", required=True)],
+)
 async def published(request: web.Request) -> web.StreamResponse:
     ctx = context(request)
     root, wanted = ctx.config.node.public_dir.resolve(), request.match_info["path"]

@@ -4,35 +4,61 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Annotated
 
 from aiohttp import web
+from msgspec import Meta
 
 from witness.core.errors import LocalError
+from witness.core.shapes import Count
 from witness.f916.heads import read_log_name
 from witness.publish.cursor import START, Cursor, Page, page
 from witness.publish.selection import selection
+from witness.publish.shapes import Lines
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
 from witness.system.urls import canonical_origin
+from witness.web.routes import JSON, QUERIED, Answer, Parameter, Routes
 from witness.web.site import Refusal, admit, caller, context, number
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 PAGE, MAX_PAGE = 100, 1000
 MAX_STREAMS, MAX_STREAMS_EACH = 256, 32
 LATEST = "latest"
 
-_PARAMETERS = ("after", "limit", "registry", "log", "tree_size")
+_QUERY = (
+    Parameter("query", "after", str, "The cursor of the last answer, like host:12, or latest", default=START),
+    Parameter("query", "limit", Annotated[int, Meta(ge=1, le=MAX_PAGE)], "Lines", default=PAGE),
+    Parameter("query", "registry", str, "Only the lines of this origin"),
+    Parameter("query", "log", str, "With tree_size: only the lines on that head"),
+    Parameter("query", "tree_size", Count, "With log"),
+)
+_PARAMETERS = [parameter.name for parameter in _QUERY]
+_EVENTS = "text/event-stream"
 _LOOK_AGAIN = 2.0  # another process's lines cue nothing here
 _KEEP_ALIVE = 15.0
 _STREAM_HEADERS = {
-    "Content-Type": "text/event-stream",
+    "Content-Type": _EVENTS,
     "Cache-Control": "no-cache",
     "X-Accel-Buffering": "no",
 }
 
 
-@routes.get("/v1/countersignatures")
+@routes.get(
+    "/v1/countersignatures",
+    "getCountersignatures",
+    "Day-file lines after a cursor, as a page or as server-sent events",
+    {
+        **QUERIED,
+        200: Answer(
+            "A page; or, as Accept asks, events with a cursor as id and a Line as data",
+            {JSON: Lines, _EVENTS: str},
+        ),
+        404: "There is no such registry",
+    },
+    [*_QUERY, Parameter("header", "Last-Event-ID", str, "A cursor, which goes before `after`")],
+)
 async def countersignatures(request: web.Request) -> web.StreamResponse:
     if unknown := request.query.keys() - _PARAMETERS:
         # A mistyped `after` would give the first page for ever.
@@ -49,15 +75,13 @@ async def countersignatures(request: web.Request) -> web.StreamResponse:
     configured = any(section.origin == registry for section in ctx.config.registry)
     if registry and not configured and not await ctx.store.read(lambda tx: tx.lines.last(registry)):
         raise Refusal(404, "this witness has no lines of that registry, and does not watch it")
-    streamed = request.method == "GET" and "text/event-stream" in request.headers.get("Accept", "")
+    streamed = request.method == "GET" and _EVENTS in request.headers.get("Accept", "")
     if streamed and not head:
         with ctx.part(Streams).slot(caller(request)):
             first = await _select(ctx, registry, None) if latest else None
             return await _stream(request, ctx, cursor, registry, first)
     found = await (_select(ctx, registry, head) if latest or head else _read(ctx, cursor, registry, limit))
-    return web.Response(
-        body=found.body(), content_type="application/json", headers={"Cache-Control": "no-store"}
-    )
+    return web.Response(body=found.body(), content_type=JSON, headers={"Cache-Control": "no-store"})
 
 
 def _head(request: web.Request) -> tuple[str, int] | None:
