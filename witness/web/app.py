@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 
 from witness.core.errors import Invalid, LocalError
 from witness.web import hearing, metrics, openapi, page, public, reports, subscriptions, tlog
-from witness.web.site import SITE, Refusal, Site, json_answer
+from witness.web.site import SITE, Error, Refusal, Site, json_answer
 
 logger = structlog.get_logger()
 
@@ -22,7 +22,7 @@ def application(site: Site) -> web.Application:
     app[SITE] = site
     app.on_response_prepare.append(_add_headers)
     for module in _ROUTES:
-        app.add_routes(module.routes)
+        module.routes.add_to(app)
     return app
 
 
@@ -31,12 +31,12 @@ async def _answer_errors(request: web.Request, handler: Handler) -> web.StreamRe
     try:
         return await handler(request)
     except Refusal as refusal:
-        answer = json_answer({"error": str(refusal)}, refusal.status, refusal.headers)
+        answer = json_answer(Error(error=str(refusal)), refusal.status, refusal.headers)
     except Invalid as error:
-        return json_answer({"error": str(error)}, 400)
+        return json_answer(Error(error=str(error)), 400)
     except LocalError as error:  # its text names our files, which are not the caller's business
         logger.error("cannot answer a request", cause=str(error))
-        return json_answer({"error": "the witness cannot use its store or its key"}, 503)
+        return json_answer(Error(error="the witness cannot use its store or its key"), 503)
     if answer.status == 429:  # a caller who ignores Retry-After would keep the loop busy refusing
         await asyncio.sleep(PAUSE)
     return answer

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from typing import TypedDict
 
 from aiohttp import web
 
@@ -21,6 +22,7 @@ class Site:
     ready: asyncio.Event  # set once the node may sign
     strangers: Strangers = field(default_factory=Strangers)
     snapshots: Snapshots = field(default_factory=Snapshots)
+    description: bytes = b""  # /openapi.json, once it has been asked for
 
     @property
     def failing(self) -> list[str]:
@@ -36,6 +38,10 @@ class Site:
 
 
 SITE = web.AppKey("site", Site)
+
+
+class Error(TypedDict):
+    error: str
 
 
 class Refusal(Exception):

@@ -9,13 +9,15 @@ from aiohttp import web
 from witness.c2sp.heads import BadEmptyTree
 from witness.c2sp.protocol import MAX_REQUEST, SIZE_TYPE
 from witness.core.errors import BadSignature, Invalid, UnknownLog
+from witness.core.shapes import Hash
 from witness.intake import subtrees
 from witness.intake.pushes import Conflict, Cosigned, Inconsistent, NotSigning, OverQuota, Pushes
 from witness.intake.tlogs import Tlogs
 from witness.signer.subtrees import Withheld
-from witness.web.site import SITE, Refusal, Site, admit, body_of, context, json_answer
+from witness.web.routes import NO_STORE, PLAIN, POSTED, Answer, Parameter, Routes
+from witness.web.site import SITE, Error, Refusal, Site, admit, body_of, context, json_answer
 
-routes = web.RouteTableDef()
+routes = Routes()
 
 _TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 _STATUSES = {UnknownLog: 404, BadSignature: 403, BadEmptyTree: 422}
@@ -42,7 +44,23 @@ async def _require_cosigning(site: Site) -> None:
         raise Refusal(503, "this node takes no pushes: it runs with watch_only or publish_first")
 
 
-@routes.post("/add-checkpoint")
+@routes.post(
+    "/add-checkpoint",
+    "addCheckpoint",
+    "Ask for cosignatures of a checkpoint (c2sp.org/tlog-witness)",
+    {
+        **POSTED,
+        200: Answer("The cosignature lines", {PLAIN: str}),
+        400: "It is malformed, or the old size is larger than the checkpoint's",
+        403: "No pinned key of the log signed it",
+        404: "The log is unknown",
+        409: Answer("The old size is not that of our last head, which this gives", {SIZE_TYPE: str}),
+        422: "It is not proved to extend our last head, or the log is halted or retired",
+        429: "The log has used its qpd; see Retry-After",
+        503: "The witness is starting, takes no pushes, or cannot use its store or its key",
+    },
+    body={PLAIN: str},
+)
 async def add_checkpoint(request: web.Request) -> web.Response:
     site, body = request.app[SITE], await body_of(request, MAX_REQUEST)
     await _require_cosigning(site)
@@ -56,22 +74,36 @@ async def _answer(pushes: Pushes, body: bytes) -> web.Response:
     try:
         outcome = await pushes.add_checkpoint(body)
     except Invalid as error:
-        return json_answer({"error": str(error)}, _STATUSES.get(type(error), 400))
+        return json_answer(Error(error=str(error)), _STATUSES.get(type(error), 400))
     match outcome:
         case Cosigned(lines):
             return web.Response(body=lines.encode(), headers=_TEXT)
         case NotSigning(reason):
-            return json_answer({"error": reason}, 503, {"Retry-After": "30"})
+            return json_answer(Error(error=reason), 503, {"Retry-After": "30"})
         case Conflict(size):
             return web.Response(status=409, body=b"%d\n" % size, headers={"Content-Type": SIZE_TYPE})
         case Inconsistent(reason):
-            return json_answer({"error": reason}, 422)
+            return json_answer(Error(error=reason), 422)
         case OverQuota(qpd, wait):
             error_text = f"this log may grow {qpd:,} times a day"
-            return json_answer({"error": error_text}, 429, {"Retry-After": str(math.ceil(wait))})
+            return json_answer(Error(error=error_text), 429, {"Retry-After": str(math.ceil(wait))})
 
 
-@routes.post("/sign-subtree")
+@routes.post(
+    "/sign-subtree",
+    "signSubtree",
+    "Ask for a cosignature of a subtree of a checkpoint that we cosigned (c2sp.org/tlog-witness)",
+    {
+        **POSTED,
+        200: Answer("The ML-DSA-44 cosignature line", {PLAIN: str}),
+        400: "It is malformed, or the range is no subtree of the checkpoint",
+        403: "The checkpoint lacks our cosignature, or we hold no record of it",
+        404: "The log is unknown, or this witness makes no ML-DSA-44 cosignatures",
+        422: "The proof fails, or the log is halted or retired",
+        503: "The witness is starting, is not signing, or cannot use its store or its key",
+    },
+    body={PLAIN: str},
+)
 async def sign_subtree(request: web.Request) -> web.Response:
     site, body = request.app[SITE], await body_of(request, MAX_REQUEST)
     admit(request, "subtree")  # all that a request needs is public, so anybody can make us sign
@@ -86,7 +118,13 @@ async def sign_subtree(request: web.Request) -> web.Response:
     return web.Response(body=outcome.encode(), headers=_TEXT)
 
 
-@routes.get("/{origin_hash:[0-9a-f]{64}}/checkpoint")
+@routes.get(
+    "/{origin_hash:[0-9a-f]{64}}/checkpoint",
+    "getCheckpoint",
+    "The newest checkpoint that this witness cosigned (c2sp.org/tlog-witness)",
+    {**NO_STORE, 200: Answer("A signed note", {PLAIN: str}), 404: "It has cosigned none"},
+    [Parameter("path", "origin_hash", Hash, "The SHA-256 of the log's origin", required=True)],
+)
 async def monitor(request: web.Request) -> web.Response:
     note = await context(request).part(Tlogs).cosigned(request.match_info["origin_hash"])
     if note is None:
