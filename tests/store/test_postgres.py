@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -78,6 +79,38 @@ def test_the_wait_for_a_server_that_hangs_is_bounded(postgres, shared):
     finally:
         os.kill(backend, signal.SIGCONT)
     assert stored(postgres, shared) == ["later"]
+
+
+def test_a_commit_that_a_hung_server_never_answers_is_not_a_success(shared):
+    db = shared.connect(deadline=1.5)
+    backend = pid_of(db)
+    db.begin(write=True)
+    os.kill(backend, signal.SIGSTOP)
+    try:
+        with pytest.raises(LocalError, match="no answer"):
+            db.commit()
+    finally:
+        os.kill(backend, signal.SIGCONT)
+
+
+def test_the_deadline_is_for_each_answer_and_not_for_the_connection(shared):
+    hung, db = shared.connect(deadline=1.5), shared.connect(deadline=1.5)
+    backend, stopped = pid_of(db), pid_of(hung)
+    os.kill(stopped, signal.SIGSTOP)
+    try:
+        with pytest.raises(LocalError, match="no answer"):  # meanwhile `db` is idle for a whole deadline
+            hung.begin(write=False)
+    finally:
+        os.kill(stopped, signal.SIGCONT)
+    for _ in range(10):
+        db.rows("SELECT pg_sleep(0.2)")
+    assert pid_of(db) == backend
+
+
+def test_a_closed_connection_leaves_no_thread(shared):
+    before = set(threading.enumerate())
+    shared.connect().close()
+    assert set(threading.enumerate()) <= before
 
 
 def test_a_commit_after_a_swallowed_error_is_not_a_success(shared):

@@ -7,11 +7,12 @@ from contextlib import closing
 from functools import lru_cache
 from hashlib import sha256
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.store.driver import Row
+from witness.store.watchdog import Watchdog
 from witness.system.clock import span
 
 try:
@@ -60,13 +61,11 @@ class Address:
         return sha256(f"{self._shown} {self.options.get('options', '')}".encode()).hexdigest()
 
 
-class _Bounded(psycopg.Connection[Row]):
-    """The server's own timeouts do not help when it is the server that hangs."""
-
-    deadline = DEADLINE
-
-    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
-        return super().wait(gen, interval, self.deadline if timeout is None else timeout)
+class _Link(NamedTuple):
+    connection: psycopg.Connection[Row]
+    cursor: psycopg.RawCursor[Row]
+    # The server's timeouts do not help when it is the server that hangs, and nor do TCP's: its kernel answers.
+    watchdog: Watchdog
 
 
 @lru_cache(512)
@@ -84,26 +83,26 @@ class Session:
         self.warnings: list[str] = []  # the server's, since the last `start`
         self._name = name
         self._heard: set[str] = set()
-        self._cursor: psycopg.RawCursor[Row] | None = None
+        self._link: _Link | None = None
         self._refusal: tuple[float, str] = (0, "")
 
     @property
-    def connection(self) -> psycopg.Connection[Row] | None:
-        return self._cursor.connection if self._cursor else None
+    def is_connected(self) -> bool:
+        return self._link is not None
 
     @property
     def status(self) -> TransactionStatus:
-        return self.connection.info.transaction_status if self.connection else TransactionStatus.UNKNOWN
+        return self._link.connection.info.transaction_status if self._link else TransactionStatus.UNKNOWN
 
     def start(self, script: str) -> list[Row]:
         """Run statements that may be run twice, connecting anew if need be. Gives the last one's rows."""
         self.warnings.clear()
-        if self._cursor:
+        if self._link:
             began = time.monotonic()
             try:
                 return self._script(script)
             except LocalError:
-                if self._cursor or time.monotonic() - began > self.deadline / 2:
+                if self._link or time.monotonic() - began > self.deadline / 2:
                     raise
         self._connect()
         return self._script(script)
@@ -118,11 +117,10 @@ class Session:
     def listen(self, channel: str) -> None:
         """For as long as this connection lasts."""
         self.change(f"LISTEN {channel}")
-        assert self.connection
-        us = self.connection.info.backend_pid
-        self.connection.add_notify_handler(
-            lambda said: None if said.pid == us else self._heard.add(said.payload)
-        )
+        assert self._link
+        connection = self._link.connection
+        us = connection.info.backend_pid
+        connection.add_notify_handler(lambda said: None if said.pid == us else self._heard.add(said.payload))
 
     def heard(self) -> set[str]:
         """What others said on that channel since the last call. It arrives with the answers to statements."""
@@ -130,26 +128,27 @@ class Session:
         return words
 
     def close(self) -> None:
-        if self.connection:
-            self.connection.close()
-        self._cursor = None
+        if link := self._link:
+            self._link = None
+            link.watchdog.close()
+            link.connection.close()
 
     def _script(self, script: str) -> list[Row]:
         cursor = self._execute(script, ()).set_result(-1)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
     def _execute(self, sql: str, values: Sequence[object]) -> psycopg.RawCursor[Row]:
-        if not self._cursor:
+        if not (link := self._link):
             raise LocalError(f"the store {self.address} failed: the connection was lost.")
         try:
-            return self._cursor.execute(
-                _numbered(sql), tuple(values) or None, prepare=None if values else False
-            )
+            with link.watchdog:
+                return link.cursor.execute(
+                    _numbered(sql), tuple(values) or None, prepare=None if values else False
+                )
         except psycopg.Error as error:
-            status = self.status
-            if status in (TransactionStatus.UNKNOWN, TransactionStatus.ACTIVE):
+            if self.status in (TransactionStatus.UNKNOWN, TransactionStatus.ACTIVE):
                 self.close()
-            if status is TransactionStatus.ACTIVE:
+            if link.watchdog.fired:
                 silence = f"no answer within {span(self.deadline)}. Check the server and its standbys."
                 raise LocalError(f"the store {self.address} failed: {silence}") from None
             raise self._explain(error) from None
@@ -160,7 +159,7 @@ class Session:
             raise LocalError(reason)
         ours: dict[str, Any] = {"application_name": self._name, "client_encoding": "UTF8"}
         try:
-            connection = _Bounded.connect(autocommit=True, prepare_threshold=1, **self.address.options | ours)
+            connection = psycopg.connect(autocommit=True, prepare_threshold=1, **self.address.options | ours)
         except (psycopg.Error, UnicodeError) as error:
             reason = (
                 f"cannot connect to the store {self.address}: {_first_line(error)}. "
@@ -169,10 +168,14 @@ class Session:
             # Callers that queued up behind a slow failure share it, and do not each wait as long again.
             self._refusal = (time.monotonic() + min(time.monotonic() - began, 1), reason)
             raise LocalError(reason) from None
-        connection.deadline = self.deadline
         connection.adapters.register_loader("numeric", IntLoader)  # what sum() gives
         connection.add_notice_handler(lambda notice: self.warnings.append(notice.message_primary or ""))
-        self._cursor = psycopg.RawCursor(connection)
+        try:
+            watchdog = Watchdog(connection.fileno(), self.deadline)
+        except (OSError, RuntimeError) as error:  # no descriptor or no thread is left
+            connection.close()
+            raise LocalError(f"cannot connect to the store {self.address}: {error}.") from None
+        self._link = _Link(connection, psycopg.RawCursor(connection), watchdog)
         try:
             self._set_up(connection.info)
         except BaseException:

@@ -34,7 +34,7 @@ class Seat:
         """Say `words` to the others. Gives whether we lead, and what they have said since the last beat."""
         session = self._session
         try:
-            if not session.connection:
+            if not session.is_connected:
                 self._sit_down()
             [(version,)] = session.rows("SELECT version FROM witness_store")
             schema.upgrade_from(version, str(session.address))  # a node that is too old must make way
