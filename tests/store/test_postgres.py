@@ -144,16 +144,46 @@ def test_a_commit_that_no_standby_confirmed_is_not_a_success(postgres, shared):
         postgres.sql("SELECT pg_reload_conf()")
 
 
-def test_a_database_that_went_back_is_refused_for_good(postgres, shared):
-    db = shared.connect()
-    write(db, "a")
+def change(tx):
+    tx.values.set(f"at {tx.revisions.next()}", 1)
+
+
+@pytest.mark.parametrize("seen_by", ["writing", "reading"])
+async def test_lost_commits_are_noticed_though_another_node_has_since_taken_a_later_revision(
+    postgres, shared, seen_by
+):
+    ours, theirs = shared.store(), shared.store()
+    for _ in range(2):
+        await (ours if seen_by == "writing" else theirs).write(change)
+    if seen_by == "reading":
+        await ours.read(lambda tx: None)
+    postgres.sql("UPDATE witness_store SET commits = commits - 2; DELETE FROM named_values", shared.url)
+
+    restarted = shared.store()
+    for _ in range(4):  # and for good, though the count is made up
+        await restarted.write(change)
+        for use in (ours.write, ours.read):
+            with pytest.raises(LocalError, match="lost commits"):
+                await use(lambda tx: None)
+
+
+async def test_lost_commits_are_noticed_though_another_node_has_since_made_up_their_count(postgres, shared):
+    ours = shared.store()
+    await ours.write(change)
+    postgres.sql("UPDATE witness_store SET commits = commits - 1; UPDATE revision SET rev = 0", shared.url)
+    await shared.store().write(lambda tx: None)
+
+    with pytest.raises(LocalError, match="lost commits"):
+        await ours.write(change)
+
+
+async def test_the_loss_of_one_commit_that_took_no_revision_is_noticed(postgres, shared):
+    ours = shared.store()
+    await ours.write(lambda tx: tx.values.set("private", 1))
     postgres.sql("UPDATE witness_store SET commits = commits - 1; DELETE FROM named_values", shared.url)
-    for restarted in (shared.connect(), shared.connect()):
-        with pytest.raises(LocalError, match="lost commits"):
-            write(db, "b")
-        db.rollback()
-        restarted.begin(write=True)
-        restarted.commit()
+
+    with pytest.raises(LocalError, match="lost commits"):
+        await ours.write(change)
 
 
 def test_another_programs_tables_are_left_alone(postgres, shared):

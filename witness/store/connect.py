@@ -51,11 +51,11 @@ def open_store(config: Config, clock: Clock) -> Store:
     """Makes the tables if they are missing. Whether a store so made may be used is the node's to say."""
     config.node.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if address := shared_address(config):
-        from witness.store.postgres import PostgresConnection, Seen, warn_if_not_durable
+        from witness.store.postgres import PostgresConnection, warn_if_not_durable
 
         _refuse_second_store(config, address)
         warn_if_not_durable(address)
-        connect: Callable[[], Connection] = partial(PostgresConnection, address, Seen())
+        connect: Callable[[], Connection] = partial(PostgresConnection, address)
     else:
         connect = partial(SqliteConnection, sqlite_path(config))
     with ExitStack() as undo:

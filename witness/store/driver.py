@@ -20,6 +20,9 @@ class Connection(Protocol):
     def begin_at_once(self) -> bool:
         """Begin to write if neither that nor any statement has to wait for another party."""
 
+    def commits(self) -> int | None:
+        """How many writes it had committed at the last `begin` or `commit`. None: it does not count them."""
+
     def is_copy(self) -> bool:
         """Whether the database can tell that it is not the one last written. Free, in any transaction."""
 

@@ -3,8 +3,7 @@
 Invariants:
 - A writer begins by updating the one row of `witness_store`. So writers take turns on all machines, each
   sees all that came before it, and every commit waits for the disk and for any synchronous standby.
-- A database that has lost a commit which this process saw is not written to again by it. `Store` checks
-  revisions for that, but those follow the clock, so another node's next write would hide the loss.
+- That update counts the commits, for `Watermark`.
 - Each write notes where it happened. A database that finds itself elsewhere is a copy, until it is adopted.
   Files of the server that are put back look like a restart, so after one a node has to confirm it.
 """
@@ -12,7 +11,6 @@ Invariants:
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import structlog
 
@@ -81,23 +79,14 @@ def warn_if_not_durable(address: Address) -> None:
         logger.warning("fsync is off, so a power cut could lose heads that were signed", store=str(address))
 
 
-@dataclass
-class Seen:
-    """What one process's connections know of the database's past."""
-
-    commits: int = 0
-    went_back: bool = False
-
-
 class PostgresConnection:
     """It connects again by itself, between transactions."""
 
-    def __init__(self, address: Address, seen: Seen | None = None, deadline: float = DEADLINE) -> None:
+    def __init__(self, address: Address, deadline: float = DEADLINE) -> None:
         self._where = str(address)
         self._session = Session(address, deadline)
         self._writing = False
-        self._seen = seen or Seen()
-        self._commits = 0  # before the open transaction
+        self._commits = 0
         self._is_copy = self._restarted = False
         self._awaits_standbys = False
         try:
@@ -130,24 +119,17 @@ class PostgresConnection:
         return self._session.change(sql, values)
 
     def begin(self, *, write: bool) -> None:
-        self._writing, seen, known = write, self._seen, self._seen.commits
+        self._writing = write
         script = _BEGIN_WRITE[self._awaits_standbys] if write else _BEGIN_READ
         [row] = self._session.start(script)
         version, self._commits, self._is_copy, self._restarted, self._awaits_standbys = row
         schema.upgrade_from(version, self._where)  # another node may have been upgraded meanwhile
-        if self._is_copy:  # it signs nothing, and has to be able to alert
-            seen.commits = self._commits
-        elif self._commits < known:
-            seen.went_back = True
-        if seen.went_back:
-            raise LocalError(
-                f"the store {self._where} has lost commits, as after a restore or a switch to a standby that "
-                "was behind. Nothing is signed. Stop every node, and see docs/witness/cluster.md before you start them."
-            )
-        seen.commits = max(seen.commits, self._commits)
 
     def begin_at_once(self) -> bool:
         return False  # every statement waits for the server
+
+    def commits(self) -> int | None:
+        return self._commits
 
     def is_copy(self) -> bool:
         return self._is_copy
@@ -169,7 +151,7 @@ class PostgresConnection:
             raise LocalError(
                 f"the store {self._where} did not confirm a commit: {self._session.warnings[0]}."
             )
-        self._seen.commits = max(self._seen.commits, self._commits + self._writing)
+        self._commits += self._writing
 
     def rollback(self) -> None:
         if self._session.status.name in ("INTRANS", "INERROR"):
