@@ -119,6 +119,9 @@ class SqliteConnection:
         self.change("REPLACE INTO moved VALUES (?, ?, ?)", (move.target, move.token, move.done))
         self.change(f"PRAGMA application_id = {_MOVED_ID}")
 
+    def commits(self) -> int | None:
+        return None
+
     def is_copy(self) -> bool:
         return False  # nothing inside a file tells it from its copy
 

@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
-from witness.core.errors import LocalError
 from witness.store.custody import CustodyRow
 from witness.store.driver import Connection
 from witness.store.explanations import Explanations
@@ -30,6 +29,7 @@ from witness.store.table import Revisions
 from witness.store.values import Values
 from witness.store.views import Views
 from witness.store.watches import Floods, Matches, Scans
+from witness.store.watermark import Seen, Watermark
 from witness.system.clock import Clock
 
 T = TypeVar("T")
@@ -87,8 +87,7 @@ class Store:
         self._read_thread = ThreadPoolExecutor(1, "store-read")
         self._waiting: list[_Waiting] = []
         self._draining: asyncio.Task[None] | None = None
-        self._committed = 0  # the highest revision that this process has seen committed
-        self._went_back = False
+        self._watermark = Watermark()
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         if self._reader is None:
@@ -166,12 +165,12 @@ class Store:
     def _begin(self) -> Tx:
         with self._rolling_back():
             self._writer.begin(write=True)
-            return self._begun(self._writer, self._committed)
+            return self._begun(self._writer, self._watermark.seen)
 
     def _begin_at_once(self) -> Tx | None:
         with self._rolling_back():
             begun = self._writer.begin_at_once()
-            return self._begun(self._writer, self._committed) if begun else None
+            return self._begun(self._writer, self._watermark.seen) if begun else None
 
     def _run(self, tx: Tx, works: list[Work]) -> list[Any]:
         values: list[Any] = []
@@ -187,7 +186,7 @@ class Store:
         with self._rolling_back():
             tx.revisions.save()
             self._writer.commit()
-        self._committed = tx.revisions.current
+        self._watermark.committed(self._writer, tx.revisions.current)
         if tx.sequel:
             tx.sequel()
         return tx.effects
@@ -202,23 +201,16 @@ class Store:
 
     def _snapshot(self, db: Connection, work: Callable[[Tx], T]) -> T:
         try:
-            committed = self._committed  # before the snapshot, which a later commit does not reach
+            seen = self._watermark.seen
             db.begin(write=False)
-            return work(self._begun(db, committed))
+            return work(self._begun(db, seen))
         finally:
             db.rollback()
 
-    def _begun(self, db: Connection, committed: int) -> Tx:
+    def _begun(self, db: Connection, seen: Seen) -> Tx:
         """Reads are refused too, or the published files would be rewritten from the older store."""
         tx = Tx(db, self._clock.now())
-        if db.is_copy():  # the fence knows, and has to be able to alert
-            committed = self._committed = 0
-        if self._went_back or tx.revisions.current < committed:
-            self._went_back = True
-            raise LocalError(
-                "the store has lost changes that this process committed, as after a restored backup. "
-                "Restart the node: it then goes on from its published files."
-            )
+        self._watermark.check(db, tx.revisions.current, seen)
         return tx
 
 
