@@ -207,6 +207,18 @@ async def test_read_back_forgives_a_cache_but_not_a_copy_that_stays_behind(tmp_p
     await copier.publish()
 
 
+async def test_one_copy_that_is_not_ours_does_not_hide_another(world):
+    async def site(request):
+        return Response(404)
+
+    world.registry.grow(3)
+    world.hosts["https://www.example"] = site
+    entry = '[[publish]]\ncommand = "true"\nname = "{0}"\nread_back = "https://www.example/{0}"\n'
+    node = await world.node("alice", node="publish_first = true", more=entry.format("a") + entry.format("b"))
+    await node.run()
+    assert sorted(incident["subject"] for incident in (await node.status())["incidents"]) == ["a", "b"]
+
+
 def test_a_remote_is_the_same_however_its_url_is_spelled():
     same = [
         "git@Host.example:us/w.git",

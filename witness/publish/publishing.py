@@ -75,6 +75,15 @@ def _blaming(publisher: Publisher) -> Iterator[None]:
         raise _Failed(publisher, error) from error
 
 
+async def _read_back(publisher: Publisher) -> str | None:
+    """What is wrong with its public copy, if anything."""
+    try:
+        await publisher.confirm()
+    except (Outage, OSError) as error:
+        return cause(error)
+    return None
+
+
 class Publishing:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -133,16 +142,12 @@ class Publishing:
             ctx.daemon and group[0].resting
         ):
             return
-        troubles: dict[Publisher, str | None] = {}
         try:
             async with self._turn_of(group[0]):
-                if await self._send(group):
-                    troubles = dict.fromkeys(group)
-            for publisher in troubles:
-                with _blaming(publisher):
-                    await publisher.confirm()
+                sent = await self._send(group)
+            troubles = {publisher: await _read_back(publisher) for publisher in group if sent}
         except _Failed as failed:
-            troubles[failed.publisher] = cause(failed.error)
+            troubles = {failed.publisher: cause(failed.error)}
         for publisher, trouble in troubles.items():
             self._backoffs[publisher.name].record(worked=trouble is None)
             await report_delivery(ctx, publisher.name, trouble)
