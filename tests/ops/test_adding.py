@@ -193,6 +193,19 @@ def test_another_witnesss_place_is_not_added(alice, bob, bare, witnesses, tmp_pa
     assert not (tmp_path / "ran").exists()
 
 
+def test_nothing_of_another_witnesss_place_is_published_as_ours(alice, bob, bare, witnesses):
+    witnesses.registry.fork("other", at=2)
+    witnesses.registry.grow(1, branch="other")
+    witnesses.registry.show("other", "bob")
+    (receipts := bob.public / "receipts/registry.example/2026-01-01.jsonl").parent.mkdir(parents=True)
+    receipts.write_text('{"witness_id": 7}\n')
+    adds(bob, "publish", "add", "--git", bare)
+    assert bob("once").code == 1 and "evidence.json" in git(bare, "ls-tree", "-r", "main")
+    refuses(alice, 3, "our key did not sign", "publish", "add", "--git", bare)
+    refuses(alice, 2, "no record of this key", "store", "adopt", "--from", bob.public)
+    assert [*alice.public.glob("receipts"), *alice.public.glob("*/evidence*")] == []
+
+
 def test_a_clone_around_public_dir_is_published_only_by_the_name_of_its_remote(alice, bare):
     git(alice.folder, "init", "--initial-branch=main")
     refuses(alice, 2, "would be published too", "publish", "add", "--git", bare)

@@ -259,6 +259,8 @@ class Publishing:
 async def take_copy(ctx: Context, folder: Path, source: str) -> records.Found:
     async with ctx.part(PublicFiles).exclusive():
         found = await records.take_copy(ctx, folder, source)
+        if found.of_another_key and not found.marks:  # what is merged stays published for good
+            return found
         ctx.part(PublicFiles).evidence.merge(folder)
     merge_receipts(ctx.config, folder)
     return found

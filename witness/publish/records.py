@@ -43,6 +43,7 @@ class Found:
     journal: Journal | None = None
     published: state.Published | None = None
     strange: list[str] = field(default_factory=list)  # the files with something that no key of ours signed
+    of_another_key: bool = False  # another witness signed its state.json
 
     @property
     def marks(self) -> Journal | None:
@@ -115,8 +116,9 @@ async def take_copy(ctx: Context, folder: Path, source: str) -> Found:
     if (path := folder / state.FILE).is_file():
         try:
             found.published = await _read_state(ctx, path)
-        except Invalid:
+        except Invalid as error:
             found.strange.append(state.FILE)
+            found.of_another_key = isinstance(error, state.OfAnotherKey)
     await _take(ctx, found, paths := dayfiles.all_in(folder), source, complete=False)
     for path in paths:  # ours may be the damaged one
         ctx.part(PublicFiles).days.doubt(path)
