@@ -1,13 +1,15 @@
 import json
 import shutil
+import socket
 import subprocess
 
 import pytest
 
-from tests.ops.support import git
+from tests.ops.support import Receiver, git
 from tests.sim.directory import SimKeyHistory
 from tests.sim.tlog import SimLog
 from tests.support.postgres import PASSWORD, server
+from witness.c2sp.checkpoint import origin_hash
 from witness.core.ed25519 import PrivateKey
 from witness.sim.registry import CHECKPOINT, answer, error
 from witness.system.http import Response
@@ -163,3 +165,36 @@ def test_what_cannot_be_checked_is_not_called_ok(alice):
 def test_a_ping_alone_tells_nobody_of_a_fork(alice, port):
     alice.configure(f'[[alert]]\nping = "http://127.0.0.1:{port}"')
     assert "nobody would hear" in troubles(alice, "alerts")[1]
+
+
+def test_a_monitoring_route_is_asked_for_a_log_that_we_witness(witnesses, alice):
+    log, served = SimLog(), {}
+
+    async def route(request):
+        return served.get(request.url.split("/")[-2], Response(404))
+
+    alice.configure(f'[[log]]\nvkey = "{log.vkey}"')
+    alice.configure(f'[[feed]]\nurl = "{witnesses.serve(route)}/{{origin_hash}}/checkpoint"')
+    code, text = troubles(alice, "peers")
+    assert (code, "no checkpoint" in text) == (0, True)
+    served[origin_hash(log.origin)] = Response(200, b"a checkpoint")
+    assert troubles(alice, "peers") == (0, "")
+    served[origin_hash(log.origin)] = Response(500)
+    assert troubles(alice, "peers")[0] == 3
+
+
+def test_where_only_a_proxy_leads_out_that_is_what_is_tried(witnesses, alice, port, monkeypatch):
+    def only_this_machine(host, *more, resolve=socket.getaddrinfo, **options):
+        if host != "127.0.0.1":
+            raise socket.gaierror("no way out")
+        return resolve(host, *more, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_this_machine)
+    alice.configure('[[alert]]\nwebhook = "https://hook.test/"')
+    alice.configure('[[subscriber]]\nname = "mine"\nwebhook = "https://hook.test/"')
+    monkeypatch.setenv("HTTPS_PROXY", witnesses.serve(Receiver()))
+    result = alice("doctor")
+    assert (result.code, "the proxy of mine accepts a connection" in result.out) == (0, True), result.out
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:s3cret@127.0.0.1:{port}")
+    code, text = troubles(alice, "alerts")
+    assert (code, "cannot connect to the proxy" in text, "s3cret" in text) == (3, True, False)

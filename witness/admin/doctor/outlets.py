@@ -2,7 +2,8 @@
 
 import asyncio
 from functools import partial
-from urllib.parse import urlsplit
+
+from yarl import URL
 
 from witness.admin.doctor.results import ALERTS, NETWORK, PUBLISHERS, Probe, Result
 from witness.config.outputs import AlertSection, SubscriberSection, names_of, reveal
@@ -12,6 +13,7 @@ from witness.incidents.channels import Channel, channels
 from witness.publish.publishers import Publisher, publishers
 from witness.system.files import cause
 from witness.system.http import Http
+from witness.system.proxy import Proxies
 from witness.system.urls import origin_of
 
 
@@ -47,9 +49,11 @@ async def _channel(timeout: float, channel: Channel, section: AlertSection) -> R
         await channel.check()
     except Outage as outage:
         return ALERTS.fault(f"{channel.name}: {outage}", "Correct its [[alert]].")
-    url = section.webhook or section.ping
-    if url and (trouble := await _connecting(reveal(url, channel.name), timeout)):
-        return ALERTS.unreached(f"{channel.name}: {trouble}", NETWORK)
+    try:
+        if url := section.webhook or section.ping:
+            await _connect(reveal(url, channel.name), timeout)
+    except Outage as outage:
+        return ALERTS.unreached(f"{channel.name}: {outage}", NETWORK)
     return ALERTS.ok(f"{channel.name} is set up; `witness alerts test` tries a delivery")
 
 
@@ -65,24 +69,23 @@ async def _publisher(publisher: Publisher) -> Result:
 
 async def _subscriber(timeout: float, name: str, section: SubscriberSection) -> Result:
     try:
-        trouble = await _connecting(reveal(section.webhook, name), timeout)
+        proxied = await _connect(reveal(section.webhook, name), timeout)
     except LocalError as error:
         return PUBLISHERS.failure(error, "Correct its [[subscriber]].")
-    if trouble:
-        return PUBLISHERS.unreached(f"{name}: {trouble}", NETWORK)
-    return PUBLISHERS.ok(f"{name} accepts a connection")
+    except Outage as outage:
+        return PUBLISHERS.unreached(f"{name}: {outage}", NETWORK)
+    return PUBLISHERS.ok(f"{'the proxy of ' * proxied}{name} accepts a connection")
 
 
-async def _connecting(url: str, timeout: float) -> str | None:
-    """What went wrong, if anything. Any request could count as an alert or a ping, so this only connects."""
-    parts = urlsplit(origin := origin_of(url))
-    tls = parts.scheme == "https"
+async def _connect(url: str, timeout: float) -> bool:
+    """Any request could count as an alert or a ping, so this only connects. True if that was to a proxy."""
+    origin = origin_of(url)
+    proxy = Proxies().for_url(URL(origin))
+    first = proxy or URL(origin)
     try:
         async with asyncio.timeout(timeout):
-            _, writer = await asyncio.open_connection(
-                parts.hostname, parts.port or (443 if tls else 80), ssl=tls
-            )
+            _, writer = await asyncio.open_connection(first.raw_host, first.port, ssl=first.scheme == "https")
     except OSError as error:
-        return f"cannot connect to {origin}: {cause(error)}"
+        raise Outage(f"cannot connect to {'the proxy' if proxy else origin}: {cause(error)}") from None
     writer.transport.abort()
-    return None
+    return bool(proxy)

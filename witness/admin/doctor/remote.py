@@ -6,6 +6,8 @@ from gossip.exchange import MAX_SKEW
 from witness.admin.doctor import outlets
 from witness.admin.doctor.results import CLOCK, NETWORK, PEERS, PINS, PUBLISHERS, Probe, Result
 from witness.admin.greeting import greet
+from witness.c2sp.checkpoint import origin_hash
+from witness.compare.monitoring import EVERY_LOG
 from witness.config.logs import LogSection
 from witness.config.peers import FeedSection, PeerSection
 from witness.config.schema import Config, RegistrySection
@@ -23,6 +25,7 @@ from witness.system.http import Http, Request
 from witness.system.urls import origin_of
 
 _AT_ONCE = 16
+_LOGS_TRIED = 8  # at a monitoring route
 _NOTABLE_SKEW = 30_000
 
 
@@ -156,19 +159,30 @@ class Probes:
             yield PEERS.ok(f"{name} answers under {rotated}the pinned key")
 
     async def _feed(self, section: FeedSection) -> Probe:
-        name, now = f"the feed {section.name or 'at ' + origin_of(section.url)}", self._clock.now()
+        name, status, start = f"the feed {section.name or 'at ' + origin_of(section.url)}", 404, b""
         try:
-            # Today's file may not have been begun.
-            for url in dict.fromkeys(section.url.replace("{date}", day_of(t)) for t in (now, now - DAY)):
+            for url in self._files_of(section):
                 async with self._http.stream(Request(url)) as answer:
                     status, start = answer.status, await anext(answer.chunks, b"")
                 if status == 200:
                     break
-            if status != 200 or start.lstrip().startswith(b"<"):
+            if status == 404 and EVERY_LOG in section.url:  # it may cosign only logs that we did not try
+                detail = f"{name} has no checkpoint of the logs that were tried"
+                yield PEERS.warning(detail, "`witness peers` says how it stands.")
+            elif status != 200 or start.lstrip().startswith(b"<"):
                 raise Outage("it is a web page, not the raw file" if status == 200 else f"HTTP {status}")
-            yield PEERS.ok(f"{name} can be fetched")
+            else:
+                yield PEERS.ok(f"{name} can be fetched")
         except Outage as outage:
             yield (PEERS.warning if section.optional else PEERS.unreached)(f"{name}: {outage}", NETWORK)
+
+    def _files_of(self, section: FeedSection) -> list[str]:
+        """Any one of them will do. Today's file may not have been begun."""
+        if EVERY_LOG in section.url:
+            origins = [log.pin.origin for log in self._config.log[:_LOGS_TRIED]]
+            return [section.url.replace(EVERY_LOG, origin_hash(origin)) for origin in origins]
+        now = self._clock.now()
+        return [*dict.fromkeys(section.url.replace("{date}", day_of(at)) for at in (now, now - DAY))]
 
 
 def _pinned(pin: RegistryPin, answer: Checkpoint) -> Result:
