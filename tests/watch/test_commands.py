@@ -6,6 +6,7 @@ import pty
 import shutil
 import signal
 import subprocess
+from base64 import b64decode, b64encode
 from contextlib import suppress
 
 import pytest
@@ -189,6 +190,19 @@ def test_a_proof_that_was_changed_or_is_of_another_key_proves_nothing(operator, 
                 assert verify(proof | {name: value}, key).code == 4, name
         for wrong in (PrivateKey().public_key, EntryLog().vkey):
             assert verify(proof, wrong).code == 4
+
+
+def test_what_no_hash_covers_is_not_saved_as_proved(operator, tmp_path):
+    operator.bind()
+    operator.node("once")
+    proof = operator.node("search", "--json").json["matches"][0]["proof"]
+    padded = json.loads(entry := b64decode(proof["entry"])) | {"citizen": "somebody-else"}
+    file, saved = tmp_path / "proof.json", tmp_path / "entry"
+    file.write_text(json.dumps(proof | {"entry": b64encode(json.dumps(padded).encode()).decode()}))
+    result = witness(
+        "matches", "verify", file, "--key", operator.registry.key.public_key, "--save-entry", saved
+    )
+    assert (result.code, saved.read_bytes()) == (0, entry)
 
 
 def test_a_runner_that_keeps_only_its_key_resumes_from_its_git_remote(witnesses, tmp_path):

@@ -10,13 +10,13 @@ from witness.config.watches import Format
 from witness.core.encoding import quoted, read_integer, read_proof
 from witness.core.errors import Invalid
 from witness.core.head import Head
-from witness.core.jsontext import Json, as_object, load_object
+from witness.core.jsontext import Json, as_object, dumps, load_object
 from witness.core.merkle import MAX_SIZE, leaf_hash, verify_inclusion
 from witness.evidence.offline import Key
 from witness.evidence.pins import Pins, head_json, note_in
 from witness.f916.dossier import EVENTS
 from witness.f916.heads import RegistryPin
-from witness.f916.rows import row_hash, row_leaf
+from witness.f916.rows import hashed_part, row_hash, row_leaf
 from witness.watch import entries
 from witness.watch.stretch import Stretch
 
@@ -64,7 +64,8 @@ def check(document: Json, key: Key) -> Proved:
     entry = read_b64(proof["entry"], "entry")
     if head.log.name:
         format = Format.EVENTS if head.log.name == EVENTS else Format.LEDGER
-        leaf = row_leaf(row_hash(head.log.name, load_object(entry, "the entry")))
+        row = hashed_part(head.log.name, load_object(entry, "the entry"))  # anybody could have added the rest
+        entry, leaf = dumps(row), row_leaf(row_hash(head.log.name, row))
     else:
         named = (each for each in Format if each == proof.get("entry_format") and "1f916" not in each)
         format, leaf = next(named, Format.OPAQUE), leaf_hash(entry)
