@@ -76,6 +76,7 @@ def test_names_are_added_once_and_leave_the_rest_of_the_file_alone(run):
         ("", ["go-sumdb", "go-sum"], "There are go-sumdb"),
         ("", [], "witness log list"),
         ("", ["rekor", "--url", "http://127.0.0.1:1"], "one log"),
+        ("\n".join(KNOWN["go-sumdb"].toml()), ["go-sumdb", "--url", "http://127.0.0.1:1"], "that url"),
         ("", ["--from", "missing.json"], "cannot read"),
         ('[node]\nname = "my witness"', ["go-sumdb"], "space"),
     ],

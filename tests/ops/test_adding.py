@@ -206,6 +206,28 @@ def test_nothing_of_another_witnesss_place_is_published_as_ours(alice, bob, bare
     assert [*alice.public.glob("receipts"), *alice.public.glob("*/evidence*")] == []
 
 
+def test_an_option_that_the_existing_entry_does_not_follow_is_refused(alice, bob, bare, witnesses):
+    url, site = witnesses.serve(Receiver()), witnesses.serve(static(bob.public))
+    adds(alice, "alerts", "add", url, "--name", "mine")
+    refuses(alice, 2, "that min_level", "alerts", "add", url, "--min-level", "diverged")
+    refuses(alice, 2, "that name", "alerts", "add", url, "--name", "other")
+    refuses(alice, 2, "that env", "alerts", "add", url, "--env", "HOOK")
+    adds(alice, "alerts", "add", "--ping", f"{url}/ping")
+    refuses(alice, 2, "that kind", "alerts", "add", f"{url}/ping")
+    adds(alice, "publish", "add", "--git", bare)
+    refuses(alice, 2, "that read_back", "publish", "add", "--git", bare, "--read-back", site)
+    alice.configure(f'[[feed]]\nurl = "{site}/{LATEST}"')
+    refuses(alice, 2, "that key", "peers", "add", f"{site}/{LATEST}", f"--key={bob.key}")
+    assert "Already there" in alice("peers", "add", f"{site}/{LATEST}").out
+
+
+def test_init_refuses_a_name_or_an_address_that_the_configuration_does_not_have(witnesses):
+    node = witnesses.add(init=False)
+    refuses(node, 2, "that name", "init", "--name", "other")
+    refuses(node, 2, "that listen", "init", "--listen", "127.0.0.1:1")
+    assert not node.state.exists() and node("init", "--name", "alice").code == 0
+
+
 def test_a_clone_around_public_dir_is_published_only_by_the_name_of_its_remote(alice, bare):
     git(alice.folder, "init", "--initial-branch=main")
     refuses(alice, 2, "would be published too", "publish", "add", "--git", bare)

@@ -136,6 +136,15 @@ def test_somebodys_caddyfile_is_left_alone(machine, install, caddy):
     assert set(sites(machine)) == {"blog.example.net", "w.example.net"}
 
 
+def test_a_site_for_another_host_is_kept_and_said_to_need_the_new_one(machine, install, caddy):
+    machine.write(path := "/etc/caddy/witness.caddy", site := template("Caddyfile"))
+    assert f"Put w.example.net in the place of the host in {path}" in machine.ok(
+        f"{install} {HOST} --dry-run"
+    )
+    machine.write(path, site.replace("witness.example.org", "w.example.net"))
+    assert "in the place of the host" not in machine.ok(f"{install} {HOST} --dry-run")
+
+
 def test_an_installation_by_hand_is_taken_over_and_an_edited_unit_is_saved(machine, install, caddy):
     machine.ok(f"{install} {HOST}")
     machine.write(CADDYFILE, by_hand := template("Caddyfile").replace("witness.example.org", "w.example.net"))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._adding import say_when_it_counts
+from witness.cli._adding import refuse_unmet, say_when_it_counts
 from witness.cli._options import KEY, config_path, json_option, load_config
 from witness.cli._output import say, say_json
 from witness.core.ed25519 import PublicKey
@@ -44,13 +44,15 @@ def add(url: str, key: PublicKey | None, name: str | None, as_json: bool) -> Non
     with as_node(config):
         found = asyncio.run(ask())
     pinned = str(found.key) if found.key else None
-    if added := not found.is_in(config):
+    if old := found.entry_in(config):
+        refuse_unmet(path, found.url, {"name": (name, old.name), "key": (key and found.key, old.key)})
+    else:
         poll = "5m" if found.kind == "feed" else None  # hosts of static files cache them about as long
         values = {"name": name, "url": found.url, "key": pinned, "poll": poll}
         append(path, ["", f"[[{found.kind}]]", *settings(values)])
     if as_json:
-        return say_json({"added": added, "kind": found.kind, "url": found.url, "key": pinned})
-    if not added:
+        return say_json({"added": not old, "kind": found.kind, "url": found.url, "key": pinned})
+    if old:
         return say(f"Already there: {found.url}")
     say(f"Added the {found.kind} {found.url}" + (f" with the key {pinned}" if pinned else ""), level=Level.OK)
     if not pinned:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._adding import say_when_it_counts, secret_argument
+from witness.cli._adding import refuse_unmet, say_when_it_counts, secret_argument
 from witness.cli._options import config_path, json_option, load_config
 from witness.cli._output import say, say_json
 from witness.core.errors import LocalError, Outage
@@ -44,9 +44,12 @@ def add(
     from witness.config.outputs import names_of
 
     path, config, url = config_path().absolute(), load_config(), secret_argument(url)
-    if holder := alerts.holder_of(config, url):
-        return say_json({"added": False, "name": holder}) if as_json else say(f"Already there: {holder}")
     kind = "ping" if ping else alerts.kind_of(url)
+    if holder := alerts.holder_of(config, url):
+        channel, old = holder
+        asked = {"kind": (kind, old.kind), "name": (name, channel), "min_level": (min_level, old.min_level)}
+        refuse_unmet(path, channel, asked | {"env": (variable, alerts.variable_of(old))})
+        return say_json({"added": False, "name": channel}) if as_json else say(f"Already there: {channel}")
     place = alerts.place_for(config, path, kind, variable)
     lines = alerts.entry(kind, place, name, min_level)
     channel = names_of(preview(path, lines).alert)[-1]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from witness.cli._adding import refuse_unmet
 from witness.cli._options import PATH, config_path, json_option
 from witness.cli._output import say, say_json
 from witness.cli._watching import CHOICES, Watching, watching_options
@@ -137,8 +138,17 @@ def _existing(
         raise LocalError(f"{path} exists, and `init` never overwrites. Set watch_only = true in its [node].")
     if ((watching.origin or watching.url) and not folder) or watching.logs or writes:
         raise LocalError(f"{path} exists, and `init` never overwrites. To use it, run plain `witness init`.")
+    present = {"name": config.node.name, "listen": config.node.listen}
+    refuse_unmet(path, "[node]", {option: (_as_typed(option), value) for option, value in present.items()})
     only = config.registry[0].key if len(config.registry) == 1 else None
     return config, read_folder(folder, watching.origin, watching.key or only) if folder else None
+
+
+def _as_typed(option: str) -> object:
+    """None for a default, and for what the environment gives."""
+    command = click.get_current_context()
+    is_typed = command.get_parameter_source(option) is click.core.ParameterSource.COMMANDLINE
+    return command.params[option] if is_typed else None
 
 
 def _alert(url: str | None, variable: str | None = None) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from witness.cli._adding import refuse_unmet
 from witness.cli._options import PATH, URL, config_path, json_option, load_config
 from witness.cli._output import say, say_json, say_table
 from witness.core.encoding import printable
@@ -64,6 +65,9 @@ def add(names: tuple[str, ...], file: Path | None, url: str | None, dry_run: boo
             read_name(config.node.name)
     except Invalid as error:
         raise LocalError(f"{config_path()} cannot take a C2SP log as it is: {error}") from None
+    polled = {section.pin.origin: section.url for section in config.log if section.url}
+    for entry in plan.present:
+        refuse_unmet(config_path(), entry.pin.origin, {"url": (url, polled.get(entry.pin.origin))})
     plan.left_out += left_out
     if plan.new and not dry_run:
         append(config_path(), [line for entry in plan.new for line in entry.toml()])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._adding import say_when_it_counts, secret_argument
+from witness.cli._adding import refuse_unmet, say_when_it_counts, secret_argument
 from witness.cli._options import URL, config_path, json_option, load_config
 from witness.cli._output import say, say_json
 from witness.core.errors import Outage
@@ -60,6 +60,9 @@ def add(
         async with Clone(config).remote(remote, branch) if remote else nullcontext() as named:
             for known, old in zip(names_of(config.publish), config.publish, strict=True):
                 if (old.git, old.branch, old.command.words if old.command else ()) == (named, branch, words):
+                    refuse_unmet(
+                        path, known, {"name": (name, known), "read_back": (read_back, old.read_back)}
+                    )
                     return known, []
             values = {"name": name, "git": named, "branch": branch, "command": words, "read_back": read_back}
             lines = ["", "[[publish]]", *settings(values)]

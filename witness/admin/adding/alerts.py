@@ -8,7 +8,7 @@ from pathlib import Path
 from witness.admin import github
 from witness.admin.adding.account import node_owner
 from witness.config.append import append, settings
-from witness.config.outputs import Source, names_of, reveal
+from witness.config.outputs import AlertSection, Source, names_of, reveal
 from witness.config.schema import Config
 from witness.core.errors import LocalError
 from witness.keys.sources import refuse_public
@@ -21,13 +21,18 @@ def kind_of(url: str) -> str:
     return "webhook" if url.lower().startswith(("http://", "https://")) else "apprise"
 
 
-def holder_of(config: Config, url: str) -> str | None:
-    """The channel that has this URL already, as far as its secret can be read here."""
+def holder_of(config: Config, url: str) -> tuple[str, AlertSection] | None:
+    """The channel that has this URL already, with its name, as far as its secret can be read here."""
     for name, section in zip(names_of(config.alert), config.alert, strict=True):
         with suppress(LocalError):
             if not section.command and reveal(getattr(section, section.kind), name, http=False) == url:
-                return name
+                return name, section
     return None
+
+
+def variable_of(section: AlertSection) -> str | None:
+    secret = getattr(section, section.kind)
+    return secret.env if isinstance(secret, Source) else None
 
 
 def place_for(config: Config, path: Path, kind: str, variable: str | None) -> dict[str, str]:
@@ -35,8 +40,7 @@ def place_for(config: Config, path: Path, kind: str, variable: str | None) -> di
     if github.runs(path) and not variable:
         variable = github.PING_VARIABLE if kind == "ping" else github.ALERT_VARIABLE
     if variable:
-        secrets = [getattr(section, section.kind) for section in config.alert]
-        if any(isinstance(secret, Source) and secret.env == variable for secret in secrets):
+        if variable in map(variable_of, config.alert):
             raise LocalError(f"another [[alert]] reads ${variable}. Name another variable with --env.")
         return {"env": variable}
     try:

@@ -8,6 +8,7 @@ from gossip.feeds import read_newest
 from gossip.sightings import Sightings
 from gossip.tail import DEFAULT_TIMEOUTS
 from witness.admin.greeting import Greeting, greet
+from witness.config.peers import FeedSection, PeerSection
 from witness.config.schema import Config
 from witness.core.ed25519 import PrivateKey, PublicKey
 from witness.core.errors import Invalid, LocalError, Outage
@@ -24,7 +25,7 @@ class Found:
     key: PublicKey | None  # a feed may hold heads and no countersignature
     ours: PublicKey | None = None  # the key that a peer has yet to list
 
-    def is_in(self, config: Config) -> bool:
+    def entry_in(self, config: Config) -> PeerSection | FeedSection | None:
         """Raises `LocalError` if it is there under another key, which only the operator may change."""
         for section in config.peer if self.kind == "peer" else config.feed:
             if section.url == self.url:
@@ -33,8 +34,8 @@ class Found:
                         f"the configuration pins {section.key} there, and it now signs with {self.key}. "
                         "`witness peers` says whether a rotation leads there; if none does, ask its operator."
                     )
-                return True
-        return False
+                return section
+        return None
 
 
 async def find(config: Config, url: str, key: PublicKey | None, http: Http, now: int) -> Found:

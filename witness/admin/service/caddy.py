@@ -24,13 +24,15 @@ def site(host: str, node: NodeSection) -> Iterator[Step]:
             "--host needs Caddy, for TLS: run `apt install caddy`. For another proxy, give --name in its place."
         )
     present = CADDYFILE.read_bytes() if CADDYFILE.exists() else b""
-    settings = [line for line in map(bytes.strip, present.splitlines()) if line[:1] not in b"#"]
-    if any(re.match(rb"(https://)?%s[\s,{]" % re.escape(host.encode()), line) for line in settings):
+    settings = _settings(present)
+    if _has_site(settings, host):
         yield keep(f"{CADDYFILE}, which has a site for {host}")
         return
     text = template("Caddyfile").replace(EXAMPLE_HOST, host).replace("127.0.0.1:7916", node.listen)
     yield from folder(SITE.parent)
     yield keep(SITE) if SITE.exists() else write(SITE, text.encode())
+    if SITE.exists() and not _has_site(_settings(SITE.read_bytes()), host):
+        yield leave(f"Put {host} in the place of the host in {SITE}, and run: systemctl reload caddy")
     if any(line.startswith(b"import") and SITE.name.encode() in line for line in settings):
         yield keep(CADDYFILE)
     elif settings in ([], _AS_PACKAGED):
@@ -41,6 +43,14 @@ def site(host: str, node: NodeSection) -> Iterator[Step]:
         return
     yield run("systemctl", "enable", "caddy.service")
     yield run("systemctl", "reload-or-restart", "caddy.service")
+
+
+def _settings(caddyfile: bytes) -> list[bytes]:
+    return [line for line in map(bytes.strip, caddyfile.splitlines()) if line[:1] not in b"#"]
+
+
+def _has_site(settings: list[bytes], host: str) -> bool:
+    return any(re.match(rb"(https://)?%s[\s,{]" % re.escape(host.encode()), line) for line in settings)
 
 
 def removal() -> Iterator[Step]:
