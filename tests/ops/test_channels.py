@@ -13,7 +13,8 @@ from tests.support.command import wait_for, witness
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Kind
 from witness.incidents.channels import channels
-from witness.incidents.wording import as_text, compose
+from witness.incidents.text import as_text
+from witness.incidents.wording import compose
 from witness.sim.server import serving_in_thread
 from witness.system.process import Launcher
 

@@ -14,7 +14,8 @@ from tests.ops.test_summaries import after, set_failing
 from witness.core.errors import Outage
 from witness.core.findings import Kind
 from witness.incidents.channels import Apprise
-from witness.incidents.wording import as_text, drill
+from witness.incidents.text import as_text
+from witness.incidents.wording import drill
 from witness.sim.registry import CONSISTENCY, error
 from witness.sim.server import serving_in_thread
 from witness.system import apprise_job

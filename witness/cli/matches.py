@@ -79,7 +79,7 @@ def _entries(alert: Json) -> str:
 def show(id: str, save: Path | None, as_json: bool) -> None:
     """Show one match, as its alert tells it."""
     from witness.cli._node import read_store
-    from witness.incidents.wording import as_text
+    from witness.incidents.text import as_text
     from witness.watch.alerts import compose
 
     config = load_config()

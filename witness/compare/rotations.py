@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 
 import msgspec
-from msgspec.structs import replace
 
 from gossip import lineage, roster
 from gossip.lineage import Lineage, Succession
 from witness import incidents
 from witness.core.ed25519 import PublicKey
-from witness.core.findings import NO_LOG, Kind
+from witness.core.findings import Kind
 from witness.f916.witness_rotation import Rotation
 from witness.runtime.context import Context
 from witness.store.store import Tx
@@ -47,5 +46,4 @@ def _keep(ctx: Context, tx: Tx, name: str, rotation: Rotation) -> None:
     step = Succession(str(rotation.new), rotation.starts_at, tx.now)
     tx.values.set(lineage.SUCCESSOR + str(rotation.old), msgspec.to_builtins(step), public=True)
     detail = f"it has signed with {rotation.new} since {iso(rotation.starts_at)}, in place of {rotation.old}"
-    notice = incidents.begin(tx, Kind.PEER_KEY_ROTATED, NO_LOG, detail)
-    incidents.announce(ctx, tx, replace(notice, subject=name, closed_at=tx.now), "notice")
+    incidents.notify(ctx, tx, Kind.PEER_KEY_ROTATED, name, detail)

@@ -14,7 +14,8 @@ from witness.core.encoding import printable
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Level
 from witness.core.jsontext import Json, dumps
-from witness.incidents.wording import ENDS, as_text, shorter_texts
+from witness.incidents.text import as_text, shorter_texts
+from witness.incidents.wording import ENDS
 from witness.keys import secret_variables
 from witness.system.http import Http, Request
 from witness.system.process import Launcher

@@ -11,14 +11,14 @@ from witness.config.outputs import names_of
 from witness.core.encoding import printable
 from witness.core.findings import NO_LOG, Finding, Kind, Level
 from witness.core.head import LogId
-from witness.core.jsontext import Json
-from witness.incidents import shapes, wording
+from witness.incidents import telling
+from witness.incidents.keys import keep_keys
+from witness.incidents.shown import keep_cause
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
 from witness.signer.fence import Stopped
 from witness.store.incidents import Incident
 from witness.store.store import Tx
-from witness.system.clock import iso
 
 logger = structlog.get_logger()
 
@@ -26,12 +26,6 @@ logger = structlog.get_logger()
 SYMPTOMS = (Kind.STALE, Kind.PROOF_UNAVAILABLE, Kind.PROOF_INVALID, Kind.UNRECONCILED, Kind.FROZEN)
 
 _RECENT = 100  # closed incidents that are searched for one to reopen
-
-WITHHELD = "the cause is not published; the operator sees it in `witness status`"
-
-_CAUSE = "cause/"  # and a kind and a subject: the private part of that incident's detail
-_PRIVATE = (Kind.JOB_FAILING, Kind.RELOAD_REFUSED)
-_KEYS = "keys-of-evidence/"  # and an origin
 
 
 def note(ctx: Context, tx: Tx, finding: Finding) -> None:
@@ -41,7 +35,7 @@ def note(ctx: Context, tx: Tx, finding: Finding) -> None:
         return None
     before = next((i for i in current if (i.topic, i.subject) == (finding.kind, finding.subject)), None)
     detail = printable(finding.detail, 600)
-    if before is None and (lately := _lately_closed(ctx, tx, finding)):
+    if before is None and (lately := _lately_closed(tx, finding, ctx.config.node.patience)):
         return _reopen(ctx, tx, replace(lately, detail=detail))
     incident = replace(before, detail=detail) if before else begin(tx, finding.kind, finding.log, detail)
     overdue = tx.now - (finding.since or incident.opened_at) >= ctx.config.node.patience * 1000
@@ -66,11 +60,11 @@ def _is_reported_as_frozen(tx: Tx, finding: Finding, current: Iterable[Incident]
     return all(question.unseen_since is not None for question in unlinked)
 
 
-def _lately_closed(ctx: Context, tx: Tx, finding: Finding) -> Incident | None:
+def _lately_closed(tx: Tx, finding: Finding, patience: float) -> Incident | None:
     """The suspect incident of this finding that closed within `patience`."""
     if finding.kind.level is not Level.SUSPECT:
         return None
-    since, same = tx.now - ctx.config.node.patience * 1000, (finding.kind, finding.log, finding.subject)
+    since, same = tx.now - patience * 1000, (finding.kind, finding.log, finding.subject)
     closed = tx.incidents.closed(_RECENT)
     return next(
         (i for i in closed if (i.kind, i.log, i.subject) == same and (i.closed_at or 0) > since), None
@@ -86,7 +80,7 @@ def _reopen(ctx: Context, tx: Tx, incident: Incident) -> None:
         tx.outbox.remove(owed)
     incident = replace(incident, closed_at=None, repeats=incident.repeats + 1)
     for channel in sorted(set(incident.told) - {owed.channel for owed in waiting}):
-        _owe(ctx, tx, channel, incident, "opened", tx.now)
+        telling.owe(ctx, tx, channel, incident, "opened", tx.now)
     _save(ctx, tx, incident, "reopened")
 
 
@@ -109,7 +103,7 @@ def report(
 
 def report_privately(ctx: Context, tx: Tx, kind: Kind, detail: str, cause: str, subject: str = "") -> None:
     """Incidents are published, and the cause of a local fault names local files. So that is kept apart."""
-    tx.values.set(f"{_CAUSE}{kind}/{subject}", printable(cause, 600))
+    keep_cause(tx, kind, subject, cause)
     note(ctx, tx, Finding(kind, detail, subject=subject))
 
 
@@ -139,13 +133,13 @@ def close(ctx: Context, tx: Tx, incident: Incident, event: str | None) -> None:
 
     None: a graver incident takes its place. Only a service that keeps incidents open hears of that.
     """
-    closed = replace(_withdraw_unsent(tx, incident), closed_at=tx.now)
+    closed = replace(telling.withdraw_unsent(tx, incident), closed_at=tx.now)
     wait = round(ctx.config.node.outage_grace * 1000) if event == "recovered" and incident.repeats else 0
     for channel in closed.told if event else ():
-        _owe(ctx, tx, channel, closed, str(event), tx.now + wait)
+        telling.owe(ctx, tx, channel, closed, str(event), tx.now + wait)
     for channel, section in zip(names_of(ctx.config.alert), ctx.config.alert, strict=True):
         if not event and section.kind == "apprise" and channel in closed.told:
-            _owe(ctx, tx, channel, closed, "superseded", tx.now)
+            telling.owe(ctx, tx, channel, closed, "superseded", tx.now)
     _save(ctx, tx, closed, event or "superseded")
 
 
@@ -156,87 +150,15 @@ def abandon(ctx: Context, tx: Tx, incident: Incident) -> None:
 
 def announce(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
     """Save an incident that is news, and owe each channel an alert of it."""
-    incident = _withdraw_unsent(tx, incident) if event == "escalated" else incident
+    incident = telling.withdraw_unsent(tx, incident) if event == "escalated" else incident
     if incident.level is Level.DIVERGED:
         keep_keys(ctx, tx, incident.log.origin)
-    _save(ctx, tx, _tell(ctx, tx, incident, event, again=True), event)
+    _save(ctx, tx, telling.tell(ctx, tx, incident, event, again=True), event)
 
 
-def tell_explained(ctx: Context, tx: Tx, incident: Incident) -> None:
-    """The channels that heard of a fork hear what its branches hold."""
-    explained = replace(incident, detail=(tx.explanations.brief(incident.id) or {})["summary"])
-    for channel in incident.told:
-        _owe(ctx, tx, channel, explained, "explained", tx.now)
-    ctx.cue(Cue.INCIDENTS, tx)
-
-
-def keep_keys(ctx: Context, tx: Tx, origin: str) -> None:
-    """Evidence is checked with the log's key, which may leave the configuration."""
-    if keys := evidence_keys(ctx, tx, origin):
-        tx.values.set(_KEYS + origin, keys, public=True)
-
-
-def evidence_keys(ctx: Context, tx: Tx, origin: str) -> list[str]:
-    """Those pinned now, and those that were while we held evidence."""
-    return list(dict.fromkeys([*pinned_keys(ctx, origin), *tx.values.get(_KEYS + origin, [])]))
-
-
-def pinned_keys(ctx: Context, origin: str) -> list[str]:
-    """With a registry's former keys, since evidence may be older than a rotation."""
-    if registry := ctx.pins.registries.get(origin):
-        return [str(registry.key), *(str(former.key) for former in registry.retired)]
-    return [str(key) for key in ctx.pins.logs.get(origin, ())]
-
-
-def tell_new_channels(ctx: Context, tx: Tx) -> None:
-    """A channel that was added to the configuration hears of what is still open."""
-    for incident in tx.incidents.open():
-        if (told := _tell(ctx, tx, incident, "opened", again=False)) != incident:
-            tx.incidents.save(told)
-            ctx.cue(Cue.INCIDENTS, tx)
-
-
-def _tell(ctx: Context, tx: Tx, incident: Incident, event: str, *, again: bool) -> Incident:
-    grace = _grace_of(ctx, incident)
-    due_at = incident.opened_at + round(grace * 1000) if grace else tx.now
-    for channel in ctx.channels:
-        heard = channel.name in incident.told
-        rank = max(incident.level.rank, Level.OUTAGE.rank)  # a notice goes where an outage would
-        grave = rank >= channel.min_level.rank or incident.kind is Kind.SIGNING_STOPPED
-        if not channel.is_ping and grave and (again or not heard):
-            word = "opened" if event == "escalated" and not heard else event
-            _owe(ctx, tx, channel.name, incident, word, due_at)
-            incident = incident if heard else replace(incident, told=(*incident.told, channel.name))
-    return incident
-
-
-def _grace_of(ctx: Context, incident: Incident) -> float:
-    """A brief outage pages nobody: its alert waits this long, and is withdrawn if the outage ends first."""
-    node = ctx.config.node
-    # A runner that cannot publish forgets the incident, so there an alert that waits is never sent.
-    unrecorded = incident.kind is Kind.PUBLISH_FAILED and incident.subject in names_of(ctx.config.publish)
-    unrecorded = unrecorded or incident.kind is Kind.JOB_FAILING
-    lasting = incident.level is not Level.OUTAGE or incident.kind is Kind.SIGNING_STOPPED
-    if lasting or (unrecorded and node.publish_first and not ctx.daemon):
-        return 0
-    return node.outage_grace
-
-
-def _withdraw_unsent(tx: Tx, incident: Incident) -> Incident:
-    for owed in tx.outbox.of_incident(incident.id):
-        if owed.alert["level"] == Level.OUTAGE and owed.alert["event"] == "opened" and not owed.attempts:
-            tx.outbox.remove(owed)
-            incident = replace(incident, told=tuple(name for name in incident.told if name != owed.channel))
-    return incident
-
-
-def _owe(ctx: Context, tx: Tx, channel: str, incident: Incident, event: str, due_at: int) -> None:
-    node = ctx.config.node
-    alert = wording.compose(event, incident_json(tx, incident), node.name, node.public_url)
-    tx.outbox.add(channel, incident.id, alert, due_at)
-    if incident.closed_at is None and not _grace_of(ctx, incident):
-        ctx.uncommitted_alerts[key := (channel, alert["title"])] = alert
-        tx.after_commit(partial(ctx.uncommitted_alerts.pop, key, None))
+def notify(ctx: Context, tx: Tx, kind: Kind, subject: str, detail: str) -> None:
+    """News that is over as soon as it is told."""
+    announce(ctx, tx, replace(begin(tx, kind, NO_LOG, detail), subject=subject, closed_at=tx.now), "notice")
 
 
 def _save(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
@@ -247,44 +169,3 @@ def _save(ctx: Context, tx: Tx, incident: Incident, event: str) -> None:
     fields = {"id": incident.id, "finding": incident.level.value, "kind": incident.kind.value, "about": about}
     tx.after_commit(partial(say, f"incident {event}", **fields, detail=incident.detail))
     ctx.cue(Cue.INCIDENTS, tx)
-
-
-def incident_json(tx: Tx, incident: Incident) -> Json:
-    """As commands, routes and alerts show it."""
-    found = described(incident)
-    if incident.level is Level.DIVERGED:
-        found["evidence"] = tx.incidents.evidence_of(incident.id)
-        found["explanation"] = tx.explanations.brief(incident.id)
-    elif incident.kind in _PRIVATE and incident.closed_at is None:
-        cause = tx.values.get(f"{_CAUSE}{incident.kind}/{incident.subject}")
-        found["detail"] += f"; {cause}" if cause else ""
-    return found
-
-
-def described(incident: Incident) -> Json:
-    """As far as that needs no store."""
-    resolved_fork = incident.kind is Kind.SPLIT_VIEW and incident.closed_at and not incident.former_key
-    return shapes.Incident(
-        id=incident.id,
-        level=incident.level,
-        kind=incident.kind,
-        registry=incident.log.origin or None,
-        log=incident.log.name or None,
-        subject=incident.subject or None,
-        detail=incident.detail,
-        opened_at=iso(incident.opened_at),
-        closed_at=None if incident.closed_at is None else iso(incident.closed_at),
-        resolution=incident.resolution,
-        repeats=incident.repeats,
-        covers_size=incident.covers if resolved_fork else None,
-        former_key=incident.former_key,
-        evidence=[],
-        explanation=None,
-    ).json()
-
-
-def withheld(incident: Json) -> Json:
-    """An incident or an alert, for anybody. A failed delivery may name local files, or quote a program."""
-    if incident["kind"] in _PRIVATE:
-        return incident | {"detail": f"{incident['detail'].partition('; ')[0]}; {WITHHELD}"}
-    return incident | {"detail": WITHHELD} if incident["kind"] == Kind.PUBLISH_FAILED else incident

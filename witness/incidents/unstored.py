@@ -20,7 +20,7 @@ from witness.core.errors import WitnessError
 from witness.core.findings import NO_LOG, Kind, Level
 from witness.core.jsontext import Json
 from witness.incidents import wording
-from witness.incidents.lifecycle import described
+from witness.incidents.shown import described
 from witness.runtime.context import AlertChannel
 from witness.store.incidents import Incident
 from witness.system.clock import Clock

@@ -6,12 +6,10 @@ The headers are those of Standard Webhooks, with its Ed25519 scheme `v1a` and th
 from base64 import b64encode
 from hashlib import sha256
 
-from msgspec.structs import replace
-
+from witness import incidents
 from witness.config.outputs import SubscriberSection, reveal
 from witness.core.errors import Outage
-from witness.core.findings import NO_LOG, Kind
-from witness.incidents import lifecycle as incidents
+from witness.core.findings import Kind
 from witness.publish.cursor import START, Cursor, Page, page
 from witness.publish.publishing import report_delivery
 from witness.runtime.context import Context
@@ -91,8 +89,7 @@ class Subscription:
         tx.values.set(self._gone, self._fingerprint(), public=ctx.config.node.publish_first)
         incidents.clear(ctx, tx, [Kind.PUBLISH_FAILED], subject=subject)
         detail = "it answered HTTP 410, so it is sent no more lines until its webhook is changed"
-        notice = incidents.begin(tx, Kind.SUBSCRIBER_GONE, NO_LOG, detail)
-        incidents.announce(ctx, tx, replace(notice, subject=subject, closed_at=tx.now), "notice")
+        incidents.notify(ctx, tx, Kind.SUBSCRIBER_GONE, subject, detail)
 
     def _fingerprint(self) -> str:
         """Of the URL, which is a secret: a plain hash in state.json would confirm a guess at it."""

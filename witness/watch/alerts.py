@@ -15,7 +15,7 @@ from witness.core.encoding import printable
 from witness.core.findings import Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
-from witness.incidents.wording import Meaning
+from witness.incidents.meanings import Meaning
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
 from witness.store.store import Tx
