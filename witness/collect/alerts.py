@@ -17,7 +17,7 @@ from witness.core.errors import LocalError, Outage
 from witness.core.findings import Level
 from witness.core.jsontext import Json
 from witness.incidents.channels import Channel, channels
-from witness.incidents.wording import Meaning
+from witness.incidents.meanings import Meaning
 from witness.system.clock import iso
 from witness.system.http import Http
 from witness.verify.sources import is_url
