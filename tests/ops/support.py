@@ -8,6 +8,8 @@ from tests.support.outside import program
 from witness.config.load import load
 from witness.system.http import Response
 
+HOOK = '[[alert]]\nwebhook = "https://hook.example"\n'
+
 
 def config_in(folder, text):
     (folder / "witness.toml").write_text(text)

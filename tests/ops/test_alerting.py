@@ -5,22 +5,13 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.ops.support import Receiver, clone, git, remote_in
+from tests.ops.support import HOOK, clone, git, remote_in
 from witness.compare import resolutions
 from witness.core.errors import LocalError
 from witness.runtime.jobs import Stage
 from witness.sim.registry import CHECKPOINT
 from witness.system.clock import read_iso
 from witness.system.http import Response
-
-HOOK = '[[alert]]\nwebhook = "https://hook.example"\n'
-
-
-@pytest.fixture
-def hook(world):
-    world.registry.grow(4)
-    world.hosts["https://hook.example"] = Receiver()
-    return world.hosts["https://hook.example"]
 
 
 async def after(world, node, seconds):

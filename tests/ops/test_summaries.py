@@ -1,23 +1,12 @@
 """Many incidents of one kind, as the operator hears of them."""
 
-import pytest
-
-from tests.ops.support import Receiver
+from tests.ops.support import HOOK
 from witness import incidents
 from witness.cli._report import report
 from witness.core.findings import Kind
 from witness.core.head import LogId
 from witness.runtime.jobs import Stage
 from witness.store.sqlite import SqliteConnection
-
-HOOK = '[[alert]]\nwebhook = "https://hook.example"\n'
-
-
-@pytest.fixture
-def hook(world):
-    world.registry.grow(4)
-    world.hosts["https://hook.example"] = Receiver()
-    return world.hosts["https://hook.example"]
 
 
 async def after(node, seconds, *stages):
