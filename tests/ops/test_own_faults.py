@@ -7,21 +7,14 @@ from contextlib import suppress
 import pytest
 
 from tests.keys.test_midnight import set_clock  # noqa: F401
-from tests.ops.support import Receiver
+from tests.ops.support import HOOK, Receiver
 from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.restores import backup_of
 from witness.core.errors import LocalError
 from witness.runtime.jobs import Stage
 
-HOOK = '[[alert]]\nwebhook = "https://hook.example"\n'
 OPENED, RECOVERED = ("opened", "job-failing"), ("recovered", "job-failing")
-
-
-@pytest.fixture
-def hook(world):
-    world.registry.grow(4)
-    return world.hosts.setdefault("https://hook.example", Receiver())
 
 
 def with_hook(witnesses, **settings):
