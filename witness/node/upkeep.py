@@ -9,7 +9,7 @@ from witness.compare import forks, received_evidence
 from witness.core.findings import Kind, Level
 from witness.core.head import LogId
 from witness.incidents import outbox
-from witness.publish import publishing
+from witness.publish import failures
 from witness.runtime import presence
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
@@ -51,7 +51,7 @@ async def _keep_up(ctx: Context) -> None:
         _review_day_files(ctx, tx)
         tx.questions.clamp_clocks()
         outbox.forget_removed_channels(ctx, tx)
-        publishing.close_removed(ctx, tx)
+        failures.close_removed(ctx, tx)
         incidents.tell_new_channels(ctx, tx)
         tx.questions.expire_hearsay(tx.now - DAY)
         tx.heads.withdraw_answers()
