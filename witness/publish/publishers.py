@@ -50,7 +50,8 @@ class Publisher:
         self._rests_until = 0.0
         # A command that a killed node had started can land after ours, so it is run again after that long.
         self._overtaken_within = math.inf if self.is_git else section.timeout
-        self._repeat_at: float | None = None
+        self._is_first = True  # the next sending is, since the start or a doubt
+        self._repeat_at = math.inf
 
     @property
     def resting(self) -> bool:
@@ -61,7 +62,7 @@ class Publisher:
         return await self._blocking(self._has_news)
 
     def _has_news(self) -> bool:
-        if self._sent is None or (self._repeat_at and self._clock.monotonic() >= self._repeat_at):
+        if self._sent is None or self._clock.monotonic() >= self._repeat_at:
             return True
         listing = _list(self._folder)
         for name, content in self._overrides.items():
@@ -88,8 +89,8 @@ class Publisher:
             self._rests_until = self._clock.monotonic() + self._rest
         self._sent = {name: mark for name, mark in listing.items() if name not in overrides}
         self._overrides = overrides
-        if self._repeat_at is None:
-            self._repeat_at = began + self._overtaken_within
+        if self._is_first:
+            self._is_first, self._repeat_at = False, began + self._overtaken_within
         elif began >= self._repeat_at:
             self._repeat_at = math.inf
         if self._read_back:
@@ -101,7 +102,7 @@ class Publisher:
 
     def doubt(self) -> None:
         """Another node may have published here since we last did."""
-        self._sent = self._repeat_at = None
+        self._sent, self._is_first = None, True
 
     async def check(self) -> None:
         """Finds what is wrong without publishing anything."""
