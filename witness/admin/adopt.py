@@ -14,7 +14,7 @@ from witness.compare.peers import Peers
 from witness.core.custody import Reach, Remote
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.findings import NO_LOG, Kind
-from witness.publish import publishing
+from witness.publish import copies
 from witness.publish.destination import Fetched
 from witness.publish.publishers import Publisher
 from witness.publish.publishing import Publishing
@@ -46,7 +46,7 @@ async def ask_outside(ctx: Context, folders: Sequence[Path]) -> list[Asked]:
     """Take in what others hold of our key's. `folders` are copies of `public_dir`."""
     config, asked = ctx.config, []
     for folder in folders:
-        if not (await publishing.take_copy(ctx, folder, "a copy of the published files")).marks:
+        if not (await copies.take_in(ctx, folder, "a copy of the published files")).marks:
             raise LocalError(f"{folder} holds no record of this key. Name a copy of public_dir.")
         asked.append(Asked(f"the folder {folder}", None))
     for publisher in ctx.part(Publishing).publishers:
@@ -87,11 +87,11 @@ async def _ask(record: str, asking: Awaitable[str | None]) -> Asked:
 async def _ask_publisher(ctx: Context, publisher: Publisher) -> list[Asked]:
     source = f"{PUBLISHER} {publisher.name}"
     try:
-        with publishing.scratch_folder(ctx) as folder:
+        with copies.scratch_folder(ctx.config) as folder:
             if (fetched := await publisher.fetch(folder, whole=True)) is None:
                 remedy = "Set its read_back, or name a copy of its files with --from"
                 return [Asked(source, f"a command cannot be read from. {remedy}")]
-            journal = (await publishing.take_copy(ctx, folder, source)).marks
+            journal = (await copies.take_in(ctx, folder, source)).marks
         asked = [Asked(source, None if journal else "it holds no record of this key")]
         if publisher is ctx.part(Publishing).decider:
             named = {await _remote_on_record(ctx), journal.remote if journal else ""}
@@ -108,9 +108,9 @@ async def _ask_former(ctx: Context, present: Fetched, remote: str) -> Asked:
     former, now = Remote.parse(remote), Remote.parse(present.remote)
     if former.digest != now.digest or not present.fetch_from:
         return _out_of_reach(remote)
-    with publishing.scratch_folder(ctx) as folder:
+    with copies.scratch_folder(ctx.config) as folder:
         await present.fetch_from(former, folder)
-        journal = (await publishing.take_copy(ctx, folder, _FORMER)).marks
+        journal = (await copies.take_in(ctx, folder, _FORMER)).marks
     moved = (former.branch, former.folder) != (now.branch, now.folder)
     settles = journal and moved and journal.reach <= Reach.GIT and journal.remote != present.remote
     return Asked(_FORMER, None, left=remote, settles=bool(settles))

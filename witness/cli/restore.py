@@ -21,11 +21,11 @@ def command(file: Path, as_json: bool) -> None:
     from witness.cli._adopting import ask_and_adopt, report
     from witness.cli._node import with_node
     from witness.core.jsontext import Json
-    from witness.publish.publishing import take_copy
+    from witness.publish.copies import take_in
     from witness.runtime.context import Context
 
     async def work(ctx: Context) -> Json:
-        await take_copy(ctx, Path(scratch, "public"), "the backup")
+        await take_in(ctx, Path(scratch, "public"), "the backup")
         return await ask_and_adopt(ctx, (), dry_run=False, as_json=as_json)
 
     with TemporaryDirectory(prefix="witness-restore-") as scratch:

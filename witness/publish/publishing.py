@@ -1,22 +1,18 @@
-"""Writing the public files, handing them to the publishers, and reporting when either fails."""
+"""Writing the public files and handing them to the publishers, in the order that held signatures need."""
 
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from witness import incidents
 from witness.compare import own_records
-from witness.config.outputs import names_of
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
-from witness.core.findings import NO_LOG, Kind
-from witness.publish import records
+from witness.publish import copies, records
 from witness.publish.destination import Moved
+from witness.publish.failures import FILES, report_delivery
 from witness.publish.folder import PublicFiles
 from witness.publish.publishers import Publisher, publishers
-from witness.publish.receiptfiles import merge_receipts
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.signer.fence import Stopped
@@ -27,8 +23,6 @@ from witness.store.store import Tx
 from witness.system.blocking import exclusive
 from witness.system.files import cause
 from witness.system.pace import Backoff
-
-FILES = "public_dir"  # as the subject of an incident
 
 _RETRY = 10.0
 _ATTEMPTS = 3  # against others who publish to the same place
@@ -235,7 +229,7 @@ class Publishing:
     async def _consult(self, publisher: Publisher) -> Journal | None:
         """Take in what a publisher holds, so that we never put an older record in its place."""
         ctx = self._ctx
-        with _blaming(publisher), scratch_folder(ctx) as folder:
+        with _blaming(publisher), copies.scratch_folder(ctx.config) as folder:
             try:
                 fetched = await publisher.fetch(folder)
             except Outage:
@@ -244,7 +238,7 @@ class Publishing:
                 return None  # a web server in front of a command; `confirm` reports it
             if fetched is None:
                 return None
-            found = await take_copy(ctx, folder, f"the publisher {publisher.name}")
+            found = await copies.take_in(ctx, folder, f"the publisher {publisher.name}")
             if foreign := fetched.changed.intersection(found.strange):
                 raise Outage(
                     f"somebody else changed {printable(min(foreign))} on the remote, and our key did not sign "
@@ -254,31 +248,3 @@ class Publishing:
                 await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
         return found.marks
-
-
-async def take_copy(ctx: Context, folder: Path, source: str) -> records.Found:
-    async with ctx.part(PublicFiles).exclusive():
-        found = await records.take_copy(ctx, folder, source)
-        if found.of_another_key and not found.marks:  # what is merged stays published for good
-            return found
-        ctx.part(PublicFiles).evidence.merge(folder)
-    merge_receipts(ctx.config, folder)
-    return found
-
-
-@contextmanager
-def scratch_folder(ctx: Context) -> Iterator[Path]:
-    with TemporaryDirectory(prefix="fetched-", dir=ctx.config.node.state_dir) as scratch:
-        (folder := Path(scratch, "files").absolute()).mkdir()
-        yield folder
-
-
-async def report_delivery(ctx: Context, subject: str, trouble: str | None) -> None:
-    await ctx.store.write(lambda tx: incidents.report(ctx, tx, Kind.PUBLISH_FAILED, trouble, subject=subject))
-
-
-def close_removed(ctx: Context, tx: Tx) -> None:
-    subjects = {FILES, *names_of(ctx.config.publish), *(entry.subject for entry in ctx.config.subscriber)}
-    for incident in tx.incidents.open_of(NO_LOG):
-        if incident.kind is Kind.PUBLISH_FAILED and incident.subject not in subjects:
-            incidents.abandon(ctx, tx, incident)

@@ -46,6 +46,17 @@ class _Question(msgspec.Struct, array_like=True, gc=False):
     failing_since: int | None
     unseen_since: int | None
 
+    def restored(self) -> Question:
+        return Question(
+            head_in(self.head),
+            self.asker,
+            hearsay=False,
+            asked_at=self.asked_at,
+            failures=int(self.failing_since is not None),
+            failing_since=self.failing_since,
+            unseen_since=self.unseen_since,
+        )
+
 
 class State(msgspec.Struct, kw_only=True):
     incidents: list[Incident]
@@ -56,23 +67,6 @@ class State(msgspec.Struct, kw_only=True):
     alerts: list[Owed]
     values: Json
     scans: list[Scan] = []
-
-    def open_questions(self) -> list[Question]:
-        return [
-            Question(
-                head_in(q.head),
-                q.asker,
-                False,
-                q.asked_at,
-                0,
-                None,
-                failures,
-                q.failing_since,
-                q.unseen_since,
-            )
-            for q in self.questions
-            for failures in [int(q.failing_since is not None)]
-        ]
 
 
 class Published(NamedTuple):

@@ -83,6 +83,6 @@ def _replaces(theirs: Incident, ours: Incident | None, newer: bool) -> bool:
 
 
 def _take_questions(state: State, tx: Tx) -> None:
-    for question in state.open_questions():
+    for question in (kept.restored() for kept in state.questions):
         if tx.heads.standing(question.head) is Standing.OPEN:
             tx.questions.add(question)

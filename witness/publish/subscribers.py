@@ -11,7 +11,7 @@ from witness.config.outputs import SubscriberSection, reveal
 from witness.core.errors import Outage
 from witness.core.findings import Kind
 from witness.publish.cursor import START, Cursor, Page, page
-from witness.publish.publishing import report_delivery
+from witness.publish.failures import report_delivery
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.signer.keys import Purpose

@@ -4,7 +4,7 @@ from witness.admin.adding.clone import Clone
 from witness.admin.adopt import PUBLISHER, is_stopped
 from witness.config.schema import Config
 from witness.core.errors import LocalError, Outage
-from witness.publish import publishing
+from witness.publish import copies, publishing
 from witness.publish.folder import PublicFiles
 from witness.publish.publishers import Publisher, publishers
 from witness.runtime.context import Context
@@ -26,9 +26,9 @@ async def try_last(ctx: Context, extended: Config) -> None:
 
 
 async def _take_what_it_holds(ctx: Context, publisher: Publisher) -> None:
-    with publishing.scratch_folder(ctx) as folder:
+    with copies.scratch_folder(ctx.config) as folder:
         await publisher.fetch(folder, whole=True)
-        found = await publishing.take_copy(ctx, folder, f"{PUBLISHER} {publisher.name}")
+        found = await copies.take_in(ctx, folder, f"{PUBLISHER} {publisher.name}")
     if found.strange:
         raise Outage(
             f"it holds a {min(found.strange)} that our key did not sign. Each witness needs its own place"
