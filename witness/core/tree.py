@@ -22,6 +22,13 @@ def _span(subtrees: Subtrees, start: int, end: int) -> bytes:
     return left if middle == end else node_hash(left, _span(subtrees, middle, end))
 
 
+def edge_of(size: int) -> list[tuple[int, int]]:
+    """The complete subtrees that make up a tree, from the left, each as its height and its index."""
+    return [
+        (height, (size >> height) - 1) for height in reversed(range(size.bit_length())) if size >> height & 1
+    ]
+
+
 def root_at(subtrees: Subtrees, size: int) -> bytes:
     return _span(subtrees, 0, size) if size else EMPTY_ROOT
 
@@ -60,8 +67,7 @@ class Frontier:
 
     def __init__(self, size: int = 0, subtrees: Subtrees | None = None) -> None:
         self.size = size
-        heights = [height for height in reversed(range(size.bit_length())) if size >> height & 1]
-        self._edge = [subtrees(height, (size >> height) - 1) for height in heights] if subtrees else []
+        self._edge = [subtrees(*place) for place in edge_of(size)] if subtrees else []
 
     def append(self, leaf: bytes) -> list[bytes]:
         """Add a leaf hash. Gives the subtrees that it completes, by height, starting with itself."""
