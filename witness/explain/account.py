@@ -10,9 +10,9 @@ from witness.explain.changes import Change, Entry, Kind, Stretch, changes
 from witness.explain.fork import Fork
 from witness.explain.side import Side
 from witness.incidents import shapes
+from witness.incidents.wording import some
 
 BRIEF = 20  # changes, and entries of a branch, in an alert and on the page
-_NAMED = 3  # owners in the summary
 
 
 class Format(Protocol):
@@ -120,8 +120,7 @@ def _difference(found: list[Change], names: tuple[str, str], complete: bool) -> 
     for kind in Kind:
         if entries := [entry for each in found if each.kind is kind and (entry := each.before or each.after)]:
             owners = [who for who, _ in Counter(entry.who for entry in entries if entry.who).most_common()]
-            more = f" and {len(owners) - _NAMED:,} more" if len(owners) > _NAMED else ""
-            whose = f" of {', '.join(printable(who, 80) for who in owners[:_NAMED])}{more}" if owners else ""
+            whose = f" of {some(owners)}" if owners else ""
             parts.append(f"{kind} {_count(len(entries))}{whose}")
     said = (
         f"Against {names[0]}, {names[1]} has {'; '.join(parts)}." if parts else "No entry could be matched."

@@ -1,8 +1,9 @@
 """Explaining a fork on request: with what the log serves now, and which branch that is."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +22,7 @@ from witness.explain.side import Side, Source, Tree
 from witness.explain.tiles import ServedTree
 from witness.f916.rows import has_rows
 from witness.mirror import Mirror, Mismatch, Progress, Unavailable
+from witness.mirror.folder import mirrors_of
 from witness.runtime.context import Context
 from witness.store.incidents import Incident
 
@@ -34,20 +36,30 @@ class _Served:
     sources: list[Source] = field(default_factory=list)
     troubles: list[str] = field(default_factory=list)
 
+    async def take(
+        self, head: Head, last: Head | None, prove: Callable[[int, int], Awaitable[Proof]]
+    ) -> None:
+        self.head = head
+        if last and isinstance(judge(last, head), Unproven):
+            try:
+                self.proof = await prove(min(last.size, head.size), max(last.size, head.size))
+            except (Outage, Invalid) as trouble:
+                self.troubles.append(f"no consistency proof: {trouble}")
+
 
 async def ask(ctx: Context, incident: Incident, url: str | None, progress: Progress | None) -> Json:
     """`url` is another address of the log, which may still serve the branch that its own does not."""
     log = incident.log
     state = await ctx.store.read(lambda tx: tx.logs.get(log))
     last = state.head if state else None
-    async with _served(ctx, log, last, None, progress) as own:
-        if not url:
-            fork, whole = await explaining.explain(ctx, incident, [*filter(None, [own.head])], own.sources)
-        else:
-            async with _served(ctx, log, None, url, progress) as other:
-                heads, sources = [*filter(None, [own.head, other.head])], [*own.sources, *other.sources]
-                fork, whole = await explaining.explain(ctx, incident, heads, sources)
+    async with AsyncExitStack() as stack:
+        asked = [own := await stack.enter_async_context(_served(ctx, log, last, None, progress))]
+        if url:
+            asked.append(other := await stack.enter_async_context(_served(ctx, log, None, url, progress)))
             own.troubles += [f"at {url}: {trouble}" for trouble in other.troubles]
+        heads = [each.head for each in asked if each.head]
+        sources = [source for each in asked for source in each.sources]
+        fork, whole = await explaining.explain(ctx, incident, heads, sources)
         return whole | {"now": await _now(fork, last, own), "troubles": own.troubles}
 
 
@@ -61,7 +73,7 @@ async def _served(
     with ExitStack() as stack:
         try:
             if registry:
-                folder = explaining.mirror_of(ctx.config, log)
+                folder = mirrors_of(ctx.config.node.state_dir, log.origin)
                 if url or not registry.mirror:
                     folder = Path(stack.enter_context(TemporaryDirectory(prefix="witness-")))
                 await _of_registry(ctx, replace(registry, **address), log, last, folder, progress, served)
@@ -93,12 +105,8 @@ async def _of_registry(
     ]
     if not listed:
         raise Outage("the registry no longer lists this log")
-    served.head = head = max(map(pin.open, listed), key=lambda head: head.size)
-    if last and isinstance(judge(last, head), Unproven):
-        try:
-            served.proof = await client.proof(pin, log.name, *sorted((last.size, head.size)))
-        except (Outage, Invalid) as trouble:
-            served.troubles.append(f"no consistency proof: {trouble}")
+    head = max(map(pin.open, listed), key=lambda head: head.size)
+    await served.take(head, last, partial(client.proof, pin, log.name))
     outcome = await Mirror(folder, log, client, progress, clock=ctx.clock).follow(head, last)
     if isinstance(outcome, Mismatch | Unavailable):
         served.troubles.append(f"its rows were not all read: {outcome.detail}")
@@ -108,12 +116,7 @@ async def _of_log(ctx: Context, section: LogSection, last: Head | None, served: 
     client = section.client(ctx.http, ctx.clock)
     if (head := ctx.pins.open_note(await client.checkpoint())).log != section.pin.log:
         raise Invalid("its checkpoint is of another log")
-    served.head = head
-    if last and isinstance(judge(last, head), Unproven):
-        try:
-            served.proof = await client.proof(min(last.size, head.size), max(last.size, head.size))
-        except (Outage, Invalid) as trouble:
-            served.troubles.append(f"no consistency proof: {trouble}")
+    await served.take(head, last, client.proof)
     if tiled := explaining.tiled(ctx.config, head.log, section.url):
         served.sources = [ServedTree(explaining.tile_server(ctx, tiled), head.size)]
 

@@ -24,6 +24,7 @@ from witness.explain.recent import Recent
 from witness.explain.side import Source, Tree
 from witness.explain.tiles import Leaves, ServedTree, TileServer
 from witness.f916.rows import has_rows
+from witness.mirror.folder import mirrors_of
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue, Job, Stage
 from witness.store.explanations import Attempt
@@ -31,7 +32,6 @@ from witness.store.incidents import Incident
 from witness.store.questions import REGISTRY
 from witness.store.store import Tx
 from witness.system.clock import HOUR
-from witness.system.urls import folder_of
 from witness.watch.source import Paths
 from witness.watch.tiles import LAYOUTS
 
@@ -69,8 +69,8 @@ def tile_server(ctx: Context, section: LogSection) -> TileServer:
     )
 
 
-def mirror_of(config: Config, log: LogId) -> Path:
-    return config.node.state_dir / "mirror" / folder_of(log.origin)
+def _mirror_of(config: Config, log: LogId) -> Path:
+    return mirrors_of(config.node.state_dir, log.origin) / log.name
 
 
 def format_of(config: Config, log: LogId) -> Format:
@@ -100,7 +100,7 @@ async def explain(
         return Tree(head.size, head.root) if head else None
 
     with _sources(ctx, log, [*heads, *(side.head for side in fork.sides)]) as found:
-        inputs = _inputs(ctx, log, known)
+        inputs = _inputs(ctx.config, log, known)
         await fork.locate(heads, ours_up_to, sources := [*found, *more])
         await fork.read(sources, format.leaf_of, format.most)
     whole, packed = await ctx.blocking(lambda: (account(fork, format), msgspec.msgpack.encode(fork)))
@@ -126,7 +126,7 @@ def _extent(fork: Fork) -> tuple[int, int]:
 @contextmanager
 def _sources(ctx: Context, log: LogId, heads: Sequence[Tree]) -> Iterator[list[Source]]:
     if has_rows(log.name):
-        with rows.mirrored(mirror_of(ctx.config, log) / log.name) as branches:
+        with rows.mirrored(_mirror_of(ctx.config, log)) as branches:
             yield branches
     elif section := tiled(ctx.config, log):
         server, sizes = tile_server(ctx, section), sorted({head.size for head in heads}, reverse=True)
@@ -149,15 +149,15 @@ def _heads(tx: Tx, incident: Incident) -> list[Tree]:
     return [Tree(head.size, head.root) for head in found]
 
 
-def _inputs(ctx: Context, log: LogId, heads: Sequence[Tree]) -> str:
-    sizes = rows.confirmed_sizes(mirror_of(ctx.config, log) / log.name) if has_rows(log.name) else []
+def _inputs(config: Config, log: LogId, heads: Sequence[Tree]) -> str:
+    sizes = rows.confirmed_sizes(_mirror_of(config, log)) if has_rows(log.name) else []
     return sha256(repr((sorted(heads), sizes)).encode()).hexdigest()[:16]
 
 
 async def _explain_due(ctx: Context) -> None:
     def due(tx: Tx) -> list[tuple[Incident, bool]]:
         forks = (i for i in tx.incidents.diverged() if i.kind is Kind.SPLIT_VIEW and not i.former_key)
-        return [(i, read) for i in forks if (read := _is_due(ctx, tx, i)) or _news(ctx, tx, i)]
+        return [(i, read) for i in forks if (read := _is_due(ctx.config, tx, i)) or _news(ctx.config, tx, i)]
 
     for incident, read in await ctx.store.read(due):
         if read:
@@ -166,30 +166,30 @@ async def _explain_due(ctx: Context) -> None:
             await ctx.store.write(partial(_tell, ctx, id=incident.id))
 
 
-def _is_due(ctx: Context, tx: Tx, incident: Incident) -> bool:
+def _is_due(config: Config, tx: Tx, incident: Incident) -> bool:
     """At each new head for `patience`, and then hourly while anything is missing."""
     if not (last := tx.explanations.attempt(incident.id)):
         return bool(tx.incidents.evidence_of(incident.id))
     if incident.closed_at is not None:
         return False
-    if tx.now - incident.opened_at > ctx.config.node.patience * 1000:
+    if tx.now - incident.opened_at > config.node.patience * 1000:
         return not last.complete and not 0 <= tx.now - last.at < HOUR
     retry = not last.complete and not 0 <= tx.now - last.at < HOUR / 12
-    return retry or last.inputs != _inputs(ctx, incident.log, _heads(tx, incident))
+    return retry or last.inputs != _inputs(config, incident.log, _heads(tx, incident))
 
 
-def _news(ctx: Context, tx: Tx, incident: Incident) -> int:
+def _news(config: Config, tx: Tx, incident: Incident) -> int:
     """Less than a comparison waits for `alert_after`, since the other branch may be on its way."""
     if incident.closed_at is not None or not (found := tx.explanations.brief(incident.id)):
         return 0
     has_read = found["common"] is not None or any(branch["entry_count"] for branch in found["branches"])
-    waited = tx.now - incident.opened_at >= ctx.config.node.outage_grace * 1000
+    waited = tx.now - incident.opened_at >= config.node.outage_grace * 1000
     worth = 2 if found["compared"] else int(has_read and waited)
     return worth if worth > tx.values.get(_TOLD + incident.id, 0) else 0
 
 
 def _tell(ctx: Context, tx: Tx, id: str) -> None:
-    if (incident := tx.incidents.get(id)) and (worth := _news(ctx, tx, incident)):
+    if (incident := tx.incidents.get(id)) and (worth := _news(ctx.config, tx, incident)):
         tx.values.set(_TOLD + id, worth, public=True)  # so that the next runner does not tell it again
         incidents.tell_explained(ctx, tx, incident)
 

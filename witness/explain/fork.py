@@ -6,8 +6,9 @@ from typing import Self
 import msgspec
 
 from witness.core.jsontext import Json
+from witness.core.tree import edge_of
 from witness.evidence.file import trees_in
-from witness.explain.side import LeafOf, Side, Source, Tree, edge_of
+from witness.explain.side import LeafOf, Side, Source, Tree
 
 MOST_BYTES = 8 << 20  # of one branch's entries
 

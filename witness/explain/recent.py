@@ -49,11 +49,8 @@ class Recent:
         if not await side.find(side.head, [served]):
             return False
         known = before.head.size if before.head.size < last.size else 0
-        if (
-            known
-            and await side.root_at(known, [self, served] if last.size - known <= KEPT_LEAVES else [])
-            == before.head.root
-        ):
+        sources: list[Source] = [self, served] if last.size - known <= KEPT_LEAVES else []
+        if known and await side.root_at(known, sources) == before.head.root:
             side.nodes, side.entries = before.nodes | side.nodes, before.entries
         is_slow = not known or last.size - known <= WIDTH
         first = max(known, last.size - (WIDTH if is_slow else _NEW_LEAVES))

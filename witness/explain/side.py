@@ -35,13 +35,6 @@ class Source(Protocol):
     async def entry(self, index: int) -> bytes | None: ...
 
 
-def edge_of(size: int) -> list[Place]:
-    """The complete subtrees that make up a tree, from the left."""
-    return [
-        (height, (size >> height) - 1) for height in reversed(range(size.bit_length())) if size >> height & 1
-    ]
-
-
 class Side(msgspec.Struct):
     head: Tree  # the largest that is known to be on it
     nodes: dict[Place, bytes] = {}
@@ -51,12 +44,12 @@ class Side(msgspec.Struct):
     def of(cls, head: Tree) -> Self:
         side = cls(head)
         if head.size.bit_count() == 1:
-            side.nodes[edge_of(head.size)[0]] = head.root
+            side.nodes[tree.edge_of(head.size)[0]] = head.root
         return side
 
     def take_proof(self, size: int, prefix_root: bytes, proof: Sequence[bytes]) -> None:
         """From a verified consistency proof to its head, the subtrees that make up the prefix."""
-        names = {place: repr(place).encode() for place in edge_of(size)}
+        names = {place: repr(place).encode() for place in tree.edge_of(size)}
         wanted = tree.consistency_proof(lambda *place: names.get(place, b""), size, self.head.size)
         given = dict(zip(wanted, proof, strict=True))
         self.nodes |= {place: given[name] for place, name in names.items() if name in given}
@@ -65,10 +58,10 @@ class Side(msgspec.Struct):
     async def find(self, head: Tree, sources: Sequence[Source]) -> bool:
         """Look for the subtrees of a head that is known to be on this branch."""
         for source in sources:
-            if all(place in self.nodes for place in edge_of(head.size)):
+            if all(place in self.nodes for place in tree.edge_of(head.size)):
                 break
             found = {}
-            for place in edge_of(head.size) if source.size >= head.size else ():
+            for place in tree.edge_of(head.size) if source.size >= head.size else ():
                 if len(node := await source.subtree(*place) or b"") != 32:
                     break
                 found[place] = node
@@ -102,7 +95,7 @@ class Side(msgspec.Struct):
     async def root_at(self, size: int, sources: Sequence[Source]) -> bytes | None:
         if size == self.head.size:
             return self.head.root
-        for place in edge_of(size):
+        for place in tree.edge_of(size):
             await self.subtree(*place, sources)
         return _root_of(self.nodes, size)
 

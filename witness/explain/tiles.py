@@ -2,9 +2,11 @@
 
 import asyncio
 from base64 import b64encode
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import TypeVar
 
-from witness.c2sp.tiles import HEIGHT, WIDTH, Tile
+from witness.c2sp.tiles import WIDTH, Tile
 from witness.config import watches
 from witness.config.watches import Field
 from witness.core.errors import Invalid, Outage
@@ -13,7 +15,9 @@ from witness.core.tree import MemoryTree
 from witness.explain.changes import Entry
 from witness.watch import entries
 from witness.watch.source import Paths
-from witness.watch.tiles import Layout
+from witness.watch.tiles import Layout, subtree_in
+
+T = TypeVar("T")
 
 _OWNERS = (Field.IDENTITY, Field.DOMAIN, Field.MODULE, Field.KEY_HASH)
 
@@ -62,26 +66,23 @@ class TileServer:
 
     async def hashes(self, tile: Tile) -> MemoryTree | None:
         if tile not in self._hashes:
-            data, length = await self._fetch(tile, tile.level), tile.width * 32
-            hashes = (data[at : at + 32] for at in range(0, length, 32))
-            self._hashes[tile] = MemoryTree(hashes) if len(data) >= length else None
+            self._hashes[tile] = await self._in_time(self._layout.hashes, tile)
         return self._hashes[tile]
 
     async def bundle(self, tile: Tile) -> list[bytes]:
         if tile not in self._bundles:
             self._bundles = {other: [] for other, found in self._bundles.items() if not found} | {tile: []}
             with suppress(Invalid):
-                self._bundles[tile] = self._layout.cut(
-                    await self._fetch(tile, self._layout.entries), tile.width
-                )
+                data = await self._in_time(self._layout.bundle, tile)
+                self._bundles[tile] = self._layout.cut(data or b"", tile.width)
         return self._bundles[tile]
 
-    async def _fetch(self, tile: Tile, level: object) -> bytes:
+    async def _in_time(self, fetch: Callable[[Paths, Tile], Awaitable[T]], tile: Tile) -> T | None:
         if asyncio.get_running_loop().time() < self._until:
             with suppress(Outage, TimeoutError):
                 async with asyncio.timeout_at(self._until):
-                    return await self._layout.fetch(self._paths, tile, level)
-        return b""
+                    return await fetch(self._paths, tile)
+        return None
 
 
 class ServedTree:
@@ -92,8 +93,8 @@ class ServedTree:
         self.size = size
 
     async def subtree(self, height: int, index: int) -> bytes | None:
-        hashes, above = await self._server.hashes(Tile.holding(height, index, self.size)), height % HEIGHT
-        return hashes(above, index % (WIDTH >> above)) if hashes else None
+        hashes = await self._server.hashes(Tile.holding(height, index, self.size))
+        return subtree_in(hashes, height, index) if hashes else None
 
     async def entry(self, index: int) -> bytes | None:
         bundle = await self._server.bundle(Tile.holding(0, index, self.size))

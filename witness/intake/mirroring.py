@@ -19,11 +19,11 @@ from witness.f916.client import RegistryClient
 from witness.f916.heads import head_row
 from witness.f916.rows import has_rows
 from witness.mirror import Broken, CatchingUp, Mirror, Mismatch, Outcome, Progress, Reproduced, Unavailable
+from witness.mirror.folder import mirrors_of
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
 from witness.store.store import Tx
 from witness.system.pace import Backoff
-from witness.system.urls import folder_of
 
 logger = structlog.get_logger()
 
@@ -40,7 +40,7 @@ class Mirrors:
         self._interval = interval
         self._tried: dict[LogId, tuple[Head, Backoff]] = {}
         self._client = client
-        self._folder = ctx.config.node.state_dir / "mirror" / folder_of(origin)
+        self._folder = mirrors_of(ctx.config.node.state_dir, origin)
         self._mirrors: dict[LogId, Mirror] = {}
         self._progress = PROGRESS.get()
 

@@ -27,6 +27,7 @@ from witness.mirror.reading import Flaw, Stretch
 from witness.mirror.rest import Rest
 from witness.mirror.verified import Damaged, VerifiedTree
 from witness.system.files import locked
+from witness.system.urls import folder_of
 
 RESERVED_DISK = 16 << 20  # left free, so that the store can go on
 
@@ -34,6 +35,11 @@ RESERVED_DISK = 16 << 20  # left free, so that the store can go on
 class _Cursor(msgspec.Struct):
     branches: list[Branch] = []  # the one last confirmed comes first
     rest: Rest = msgspec.field(default_factory=Rest)
+
+
+def mirrors_of(state_dir: Path, origin: str) -> Path:
+    """The folder of a registry's mirrors. Each has its log's name there."""
+    return state_dir / "mirror" / folder_of(origin)
 
 
 class MirrorFolder:
@@ -119,11 +125,14 @@ class MirrorFolder:
     def holds(self, branch: Branch, head: Head | None) -> bool:
         return head is not None and self.root(branch, head.size) == head.root
 
+    def holder(self, head: Head) -> Branch | None:
+        return next((branch for branch in self.branches if self.holds(branch, head)), None)
+
     @contextmanager
     def subtrees(self, head: Head) -> Iterator[tree.Subtrees | None]:
         """Of the branch on the disk that holds `head`, if any. Whoever reads them checks them."""
         self.load()
-        branch = next((branch for branch in self.branches if self.holds(branch, head)), None)
+        branch = self.holder(head)
         with treefile.opened(self._tree(branch)) if branch else nullcontext() as subtrees:
             yield subtrees
 

@@ -55,13 +55,13 @@ class Mirror:
     def proof(self, size: int, head: Head) -> Proof | None:
         """From `size` to `head`, with the root at `size`, if a branch that we hold reproduces `head`."""
         self._folder.load()
-        branch = self._holder(head) if 0 <= size <= head.size else None
+        branch = self._folder.holder(head) if 0 <= size <= head.size else None
         return self._folder.proof(branch, size, head) if branch else None
 
     def prefixes(self, heads: Sequence[Head], larger: Head) -> list[Head] | None:
         """Those that are proper prefixes of `larger`, if a branch that we hold reproduces it."""
         self._folder.load()
-        branch = self._holder(larger)
+        branch = self._folder.holder(larger)
         return self._folder.prefixes(branch, heads, larger) if branch else None
 
     async def follow(
@@ -84,7 +84,7 @@ class Mirror:
             return Reproduced()
         try:
             self._folder.load()
-            branch = self._holder(head)
+            branch = self._folder.holder(head)
             if branch and not branch.doubt and (outcome := self._verdict(branch, head, resolved)):
                 return outcome
             async with asyncio.timeout(seconds), self._turn:
@@ -103,11 +103,8 @@ class Mirror:
         except Outage as error:
             return Unavailable(str(error))
 
-    def _holder(self, head: Head) -> Branch | None:
-        return next((branch for branch in self._folder.branches if self._folder.holds(branch, head)), None)
-
     async def _follow(self, head: Head, keep: Head | None, resolved: Collection[int]) -> Outcome | None:
-        found = self._holder(head) or await self._find(head, keep)
+        found = self._folder.holder(head) or await self._find(head, keep)
         if not isinstance(found, Branch):
             return found
         first = _first_break(found, head, resolved)
@@ -153,7 +150,7 @@ class Mirror:
         for empty in [branch for branch in folder.branches if not branch.read.size]:
             folder.drop(empty)
         if len(folder.branches) >= MAX_BRANCHES:
-            kept = self._holder(keep) if keep else None
+            kept = self._folder.holder(keep) if keep else None
             self._discard(next(branch for branch in reversed(folder.branches) if branch is not kept))
         branch = folder.add()
         if await self._extend(branch, head):
@@ -199,7 +196,7 @@ class Mirror:
 
     def _rewind(self, branch: Branch, keep: Head | None) -> bool:
         """Forget its unconfirmed rows, unless they are the only ones that we have of `keep`."""
-        if keep and keep.size > branch.confirmed.size and self._holder(keep) is branch:
+        if keep and keep.size > branch.confirmed.size and self._folder.holder(keep) is branch:
             return False
         self._folder.rest.waste(branch.read.size - branch.confirmed.size, self._clock.now())
         branch.rewind()

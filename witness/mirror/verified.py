@@ -15,11 +15,9 @@ class VerifiedTree:
 
     def __init__(self, stored: Subtrees, head: Head) -> None:
         self._stored = stored
-        size = head.size
-        edge = [(height, (size >> height) - 1) for height in range(size.bit_length()) if size >> height & 1]
-        self._size = size
-        self._checked = {place: stored(*place) for place in edge}
-        if tree.root_at(self, size) != head.root or {*map(len, self._checked.values())} - {32}:
+        self._size = head.size
+        self._checked = {place: stored(*place) for place in tree.edge_of(head.size)}
+        if tree.root_at(self, head.size) != head.root or {*map(len, self._checked.values())} - {32}:
             raise Damaged
 
     def __call__(self, height: int, index: int) -> bytes:

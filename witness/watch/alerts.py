@@ -108,8 +108,8 @@ def record(ctx: Context, tx: Tx, log: LogId, found: Sequence[Found]) -> None:
         tx.floods.save(flood)
 
 
-def is_summary_due(ctx: Context, tx: Tx, log: LogId) -> bool:
-    wait = min(ctx.config.node.outage_grace, _LONGEST_WAIT) * 1000
+def is_summary_due(node: NodeSection, tx: Tx, log: LogId) -> bool:
+    wait = min(node.outage_grace, _LONGEST_WAIT) * 1000
     return any(abs(tx.now - flood.since) >= wait for flood in tx.floods.of(log))
 
 

@@ -83,9 +83,8 @@ class Citizens:
     async def find_in_rows(self, client: RegistryClient, handle: str) -> None:
         """A registry that cannot select one citizen's rows is read from its first. Raises `Outage`."""
         try:
-            rows = (await client.get("/api/events", {"citizen": handle, "since": 0}, spare=True)).get(
-                "events"
-            )
+            answer = await client.get("/api/events", {"citizen": handle, "since": 0}, spare=True)
+            rows = answer.get("events")
         except Outage as error:
             if not (isinstance(error, Refused) and error.final):
                 raise Outage(f"a watched citizen's rows cannot be read: {_without(handle, error)}") from None

@@ -221,9 +221,8 @@ class Follower:
         citizens, origin = self._reader.citizens, self.log.origin
         if not citizens.unknown:
             return
-        for handle, number in (
-            await self._ctx.store.read(lambda tx: tx.values.get(_CITIZENS + origin, {}))
-        ).items():
+        stored = await self._ctx.store.read(lambda tx: tx.values.get(_CITIZENS + origin, {}))
+        for handle, number in stored.items():
             citizens.learn(handle, number)
         if self._asking.due:
             for handle in sorted(citizens.unknown):
@@ -241,18 +240,18 @@ class Follower:
         """With a `part`, its reading has ended for this process, and nothing can wait for later."""
         ctx = self._ctx
 
+        def trouble_of(tx: Tx, scan: Scan) -> str | None:
+            short = progress.shortfall(tx, scan)
+            return short.detail if short and (part or short.is_outage(ctx.config, tx.now)) else None
+
         def troubles(tx: Tx) -> dict[str, str | None]:
-            return {
-                _subject(scan): short.detail
-                if short and (part or short.is_outage(ctx.config, tx.now))
-                else None
-                for scan in tx.scans.of(self.log)
-                if part in (None, scan.part)
-                for short in [progress.shortfall(tx, scan)]
-            }
+            scans = (scan for scan in tx.scans.of(self.log) if part in (None, scan.part))
+            return {_subject(scan): trouble_of(tx, scan) for scan in scans}
 
         def summary_due(tx: Tx) -> bool:
-            return bool(tx.floods.of(self.log)) if part else alerts.is_summary_due(ctx, tx, self.log)
+            return (
+                bool(tx.floods.of(self.log)) if part else alerts.is_summary_due(ctx.config.node, tx, self.log)
+            )
 
         def is_news(tx: Tx) -> bool:
             told = {

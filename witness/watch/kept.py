@@ -23,7 +23,7 @@ class KeptRows:
         """Some consecutive rows, as JSON. It blocks."""
         mirror, rows = self._mirror, list[bytes]()
         mirror.load()
-        if not (branch := next((each for each in mirror.branches if mirror.holds(each, self._head)), None)):
+        if not (branch := mirror.holder(self._head)):
             return []
         with suppress(OSError), mirror.files(branch)[1].open("rb") as file:
             pages = self._pages = rowfile.pages(file) if self._pages is None else self._pages

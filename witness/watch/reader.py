@@ -11,9 +11,9 @@ from witness.core.errors import Outage
 from witness.core.head import Head
 from witness.f916.client import RegistryClient
 from witness.f916.heads import RegistryPin
+from witness.mirror.folder import mirrors_of
 from witness.system.clock import Clock
 from witness.system.http import Http
-from witness.system.urls import folder_of
 from witness.watch import citizens
 from witness.watch.matching import Matcher, Sifted
 from witness.watch.rows import RowSource
@@ -65,7 +65,7 @@ class Reader:
             self._source = TileSource(paths, layout, mapper) if layout else SigsumSource(paths)
         else:
             self._registry = registry or section.client(http, clock)
-            mirror = state_dir / "mirror" / folder_of(target.log.origin) / target.log.name
+            mirror = mirrors_of(state_dir, target.log.origin) / target.log.name
             self._source = RowSource(self._registry, mirror, self.citizens.notice, mapper)
 
     async def look_up(self, pin: RegistryPin, handle: str) -> None:
@@ -91,9 +91,8 @@ class Reader:
             try:
                 async with aclosing(self._source.read(head, start, end)) as stretches:
                     async for stretch in stretches:
-                        yield (
-                            step := await self._sift(matcher, stretch, range(start, min(end, stretch.end)))
-                        )
+                        step = await self._sift(matcher, stretch, range(start, min(end, stretch.end)))
+                        yield step
                         start = step.end
             except Outage:
                 if start == began:

@@ -57,7 +57,8 @@ class RowSource:
             stretch = Stretch(head, run.start, entries, leaves, run.around)
             for row in run.rows:
                 self._on_row(row)
-            self._after = start, _ = stretch.end, run.rows[-1]["id"]
+            start = stretch.end
+            self._after = start, run.rows[-1]["id"]
             yield stretch
 
     async def _of_mirror(self, kept: KeptRows, head: Head, start: int) -> _Run | None:
@@ -117,13 +118,11 @@ class RowSource:
             if not (rows := rows + page):
                 continue
             first = first or await registry_proofs.place_of(client, log, rows[0]["id"])
-            if (reached := first.at + len(rows)) > start and not end:
-                last = (
-                    None
-                    if reached >= head.size
-                    else await registry_proofs.place_of(client, log, rows[-1]["id"])
-                )
-                end = min(head.size, last.size) if last else head.size
+            reached = first.at + len(rows)
+            if reached > start and not end:
+                end = head.size
+                if reached < head.size:
+                    end = min(end, (await registry_proofs.place_of(client, log, rows[-1]["id"])).size)
             if first.at <= start < end <= reached:
                 after = await registry_proofs.after(client, head, end)
                 return _Run(first.at, rows[: end - first.at], first.before | after)

@@ -29,10 +29,19 @@ class Layout(NamedTuple):
     def path(self, tile: Tile, level: object) -> str:
         return f"{self.root}/{level}/{tile.path.split('/', 2)[2]}"
 
-    async def fetch(self, paths: Paths, tile: Tile, level: object) -> bytes:
+    async def _fetch(self, paths: Paths, tile: Tile, level: object) -> bytes:
         """A log may delete a partial tile once it is full."""
         full = self.path(tile._replace(width=WIDTH), level) if tile.width < WIDTH else None
         return await paths.body(self.path(tile, level), full)
+
+    async def hashes(self, paths: Paths, tile: Tile) -> tree.MemoryTree:
+        data, length = await self._fetch(paths, tile, tile.level), tile.width * 32
+        if len(data) < length:
+            raise Outage(f"/{self.path(tile, tile.level)} has {len(data):,} bytes, not {length:,}")
+        return tree.MemoryTree(data[at : at + 32] for at in range(0, length, 32))
+
+    async def bundle(self, paths: Paths, tile: Tile) -> bytes:
+        return await self._fetch(paths, tile, self.entries)
 
 
 LAYOUTS = {
@@ -56,13 +65,14 @@ class TileSource:
         try:
             for _ in numbers:
                 for tile in islice(wanted, _AHEAD - len(coming)):
-                    coming.append((tile, asyncio.create_task(self._fetch(tile, self._layout.entries))))
+                    coming.append((tile, asyncio.create_task(self._layout.bundle(self._paths, tile))))
                 bundle, data = coming[0][0], await coming[0][1]
                 coming.popleft()
                 first = bundle.number * WIDTH
                 spans = beside(first, first + bundle.width, head.size)
                 hashes = {
-                    tile: hashes.get(tile) or await self._hashes(tile) for tile in _holding(spans, head.size)
+                    tile: hashes.get(tile) or await self._layout.hashes(self._paths, tile)
+                    for tile in _holding(spans, head.size)
                 }
                 around = {span: span.root(partial(_subtree, hashes, head.size)) for span in spans}
                 [entries] = await self._map(partial(self._cut, bundle), [data], large=len(data) > _USUAL)
@@ -73,17 +83,6 @@ class TileSource:
             for _, task in coming:
                 task.cancel()
             await asyncio.gather(*(task for _, task in coming), return_exceptions=True)
-
-    async def _fetch(self, tile: Tile, level: object) -> bytes:
-        return await self._layout.fetch(self._paths, tile, level)
-
-    async def _hashes(self, tile: Tile) -> tree.MemoryTree:
-        data = await self._fetch(tile, tile.level)
-        if len(data) < tile.width * 32:
-            raise Outage(
-                f"/{self._layout.path(tile, tile.level)} has {len(data):,} bytes, not {tile.width * 32:,}"
-            )
-        return tree.MemoryTree(data[at : at + 32] for at in range(0, tile.width * 32, 32))
 
     def _cut(self, bundle: Tile, data: bytes) -> list[bytes]:
         try:
@@ -108,5 +107,10 @@ def _holding(spans: list[Span], size: int) -> list[Tile]:
 
 
 def _subtree(hashes: dict[Tile, tree.MemoryTree], size: int, height: int, index: int) -> bytes:
+    return subtree_in(hashes[Tile.holding(height, index, size)], height, index)
+
+
+def subtree_in(hashes: tree.MemoryTree, height: int, index: int) -> bytes:
+    """From the hashes of the tile that holds it."""
     above = height % HEIGHT
-    return hashes[Tile.holding(height, index, size)](above, index % (WIDTH >> above))
+    return hashes(above, index % (WIDTH >> above))
