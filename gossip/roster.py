@@ -103,6 +103,11 @@ def feed_record(tx: Tx, feed: Feed) -> FeedRecord:
     return msgspec.convert(tx.values.get(FEED + feed.id, {}), FeedRecord)
 
 
+def keep_feed_record(tx: Tx, feed: Feed, record: FeedRecord) -> None:
+    """That of a monitoring route changes at every reading, and is not worth a publication."""
+    tx.values.set(FEED + feed.id, msgspec.to_builtins(record), public=not feed.section.is_monitoring_route)
+
+
 def configured(config: Config, own: Collection[PublicKey] = ()) -> list[Peer]:
     """Our `own` keys are left out, so that a network can share one list."""
     named = zip(config.peer, _names(config), strict=False)

@@ -27,8 +27,7 @@ async def found(config: Config, takeover: Takeover | None = None) -> PublicKey:
         raise LocalError(_already_there(config))
     if takeover:
         _check_fits(config, takeover)
-    brought = has_key(config)
-    if not has_key(config):
+    if not (brought := has_key(config)):
         create_key(config, takeover.key if takeover else None)
     identity = load_identity(config)
     key = identity.key_at(clock.now())

@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 
-import msgspec
 from msgspec.structs import replace
 
 from gossip import roster
@@ -74,4 +73,4 @@ class FeedEvidence:
 
     def _keep_place(self, page: int, tx: Tx) -> None:
         record = replace(roster.feed_record(tx, self._feed), evidence_page=page)
-        tx.values.set(roster.FEED + self._feed.id, msgspec.to_builtins(record), public=True)
+        roster.keep_feed_record(tx, self._feed, record)

@@ -27,6 +27,7 @@ from witness.evidence.file import (
     same_pair,
     summary,
 )
+from witness.evidence.pins import Pins
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
 from witness.store.heads import Standing
@@ -47,7 +48,8 @@ def check(ctx: Context, tx: Tx, head: Head, others: Iterable[Head]) -> Forks | N
     """Record each fork between `head` and these that needs no proof. Gives one that halts the registry."""
     found = [verdict for other in others if isinstance(verdict := judge(other, head), Forks)]
     found.sort(key=lambda fork: not tx.heads.standing(fork.evidence.smaller).ours)
-    return next(iter([fork for fork in found[:MAX_EVIDENCE] if record(ctx, tx, fork.evidence)]), None)
+    halts = [fork for fork in found[:MAX_EVIDENCE] if record(ctx, tx, fork.evidence)]
+    return halts[0] if halts else None
 
 
 def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool | None:
@@ -66,7 +68,7 @@ def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool | None:
         if all(map(ctx.pins.with_former_keys().still_opens, heads)):
             _set_aside(ctx, tx, evidence)
         return False
-    news = _mark_conflict(ctx, tx, heads)
+    news = _mark_conflict(ctx.pins, tx, heads)
     for resolution in reversed(resolutions.resolved(tx, heads[0].log, kind_of(evidence))):
         if (covered := resolutions.covers(tx, resolution, evidence)) is None:
             return None
@@ -142,17 +144,17 @@ def _counts(ctx: Context, tx: Tx, head: Head) -> bool:
     """Under a pinned key; or on our own history, under a key that handed over to the pinned one."""
     if pinned.is_current(ctx, tx, head):
         return True
-    return tx.heads.standing(head).ours and pinned.own_pins(ctx).still_opens(head)
+    return tx.heads.standing(head).ours and pinned.own_pins(ctx.pins).still_opens(head)
 
 
-def _mark_conflict(ctx: Context, tx: Tx, heads: tuple[Head, ...]) -> bool:
+def _mark_conflict(pins: Pins, tx: Tx, heads: tuple[Head, ...]) -> bool:
     """Where one head is on our history, remember that the other is not. True if that is news."""
     for ours, other in (heads, heads[::-1]) if len(heads) == 2 else ():
         if tx.heads.standing(ours).ours and tx.heads.standing(other) is Standing.OPEN:
             tx.heads.add(other, Standing.CONFLICTS)
             tx.questions.close(other)
             # Peers would refuse evidence under a key that is not pinned, so they get the head to compare.
-            if not ctx.pins.still_opens(ours):
+            if not pins.still_opens(ours):
                 tx.heads.pass_on(other)
             return True
     return False
@@ -174,5 +176,5 @@ def refuse_today(ctx: Context, tx: Tx) -> None:
         if incident.closed_at is None and incident.log.name:
             for document in tx.incidents.evidence_of(incident.id):
                 with suppress(Invalid):  # its key is no longer pinned
-                    for head in heads_of(open_evidence(document, pinned.own_pins(ctx))):
+                    for head in heads_of(open_evidence(document, pinned.own_pins(ctx.pins))):
                         ctx.signer.lines.refuse(tx, head, [incident])

@@ -5,7 +5,6 @@ An optional feed pages nobody, so losing the last source of all is an incident o
 
 from collections.abc import Mapping
 
-import msgspec
 from msgspec.structs import replace
 
 from gossip import roster
@@ -28,9 +27,7 @@ def report_feed(
         (text for kind, text in faults.items() if text and kind is not Kind.FEED_REWRITTEN), refusal
     )
     record = replace(roster.feed_record(tx, feed), trouble=trouble and printable(trouble, 600))
-    tx.values.set(
-        roster.FEED + feed.id, msgspec.to_builtins(record), public=not feed.section.is_monitoring_route
-    )
+    roster.keep_feed_record(tx, feed, record)
     review(ctx, tx)
 
 

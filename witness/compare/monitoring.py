@@ -6,7 +6,6 @@ Only the log's signature is believed, and whatever is wrong with the answer is t
 from dataclasses import dataclass, field
 from functools import partial
 
-import msgspec
 from msgspec.structs import replace
 
 from gossip import lineage, roster
@@ -138,7 +137,7 @@ class Monitor:
             unused=record.unused + reading.asked - used,
             heard_at=tx.now if used else record.heard_at,
         )
-        tx.values.set(roster.FEED + feed.id, msgspec.to_builtins(record))
+        roster.keep_feed_record(tx, feed, record)
         lately = not reading.whole and tx.now - (record.heard_at or 0) < feed.section.max_silence * 1000
         silence = reading.problem
         if not (silence or used or reading.not_cosigned or lately):

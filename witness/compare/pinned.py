@@ -64,6 +64,6 @@ async def load_pins(ctx: Context, *sections: RegistrySection) -> None:
         await ctx.part(Owners).catch_up()
 
 
-def own_pins(ctx: Context) -> Pins:
+def own_pins(pins: Pins) -> Pins:
     """For the registries' heads in our own records, which may be from before a rotation."""
-    return Pins(pin.for_own_records() for pin in ctx.pins.registries.values())
+    return Pins(pin.for_own_records() for pin in pins.registries.values())
