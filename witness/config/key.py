@@ -32,11 +32,24 @@ class AgentKey(PublicKey):
 
 class KeySection(Section, frozen=True, kw_only=True):
     file: Path | None = None
+    """The key file. It must have mode 0600 and lie outside `public_dir`."""
     env: str | None = None
+    """The name of the variable that holds the key's text. Its line breaks may be flattened or escaped.
+    Programs that the node starts do not get it.
+    """
     credential: str | None = None
+    """The name of the systemd credential, a file in `$CREDENTIALS_DIRECTORY`, that holds the key."""
     ssh_agent: AgentKey | None = None
+    """The public key to sign with in ssh-agent, which has 5 seconds for each signature. Keys added with
+    `ssh-add -c` and `sk-` keys do not work.
+    """
     ssh_agent_socket: Path | None = None
+    """The agent's socket. Only with `ssh_agent`. Default: `$SSH_AUTH_SOCK`."""
     passphrase_file: Path | None = None
+    """The file that holds the key's passphrase. With a passphrase, new keys are written encrypted. The
+    node never prompts. Not with `ssh_agent`. Default: `$WITNESS_KEY_PASSPHRASE`, or the credential
+    `witness-key-passphrase`.
+    """
 
     def __post_init__(self) -> None:
         # No message quotes a value: somebody will paste the private key itself here.

@@ -30,15 +30,32 @@ class Vkey:
 
 
 class LogSection(Section, frozen=True, kw_only=True):
-    """A log with several keys has one entry for each, all with the same origin."""
-
     vkey: Vkey
-    origin: str | None = None  # the default is the key's name
-    url: BaseUrl | None = None  # the prefix of its paths; without one, the log only pushes
-    api: Api = "tiles"  # which paths those are
+    """The log's key, of type 0x01 (Ed25519), 0x02 (ECDSA), 0x04 (timestamped Ed25519), 0x05 (CT tree
+    heads) or 0x06 (ML-DSA-44).
+    """
+    origin: str | None = None
+    """The first line of its checkpoints, at most 255 bytes. Default: the key's name."""
+    url: BaseUrl | None = None
+    """The prefix of its paths. With it the node polls the log; without it the log must push."""
+    api: Api = "tiles"
+    """Which paths the log serves.
+
+    - `tiles`, `static-ct`: `/checkpoint`, with proofs built from its tiles.
+    - `sumdb`: `/latest`, with proofs built from `/tile/8/`.
+    - `sigsum`: `/get-tree-head` and `/get-consistency-proof`. The vkey is of type 0x01, and its name is
+      `sigsum.org/v1/tree/` and the key's SHA-256 in hex.
+    - `rekor-v1`: `/api/v1/log` and `/api/v1/log/proof`. Each shard is a log, with an `origin` like
+      `"rekor.example.org - 1234"` that ends in its `treeID`.
+    """
     poll: Duration = Duration(60)
+    """How often to poll a log that has a `url`."""
     max_silence: Duration | None = None
+    """A log that has not grown for this long is `log-silent`, unless it was closed. Default: no limit."""
     qpd: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] | None = None
+    """How many pushes a day may grow the log. The whole allowance can be used at once, and refills evenly.
+    Default: no limit.
+    """
 
     def __post_init__(self) -> None:
         try:
@@ -70,16 +87,24 @@ class LogSection(Section, frozen=True, kw_only=True):
 
 class LogListSection(Section, frozen=True, kw_only=True):
     url: Url
+    """Where the list is. It has the witness network's format, `logs/v0`, and at most 32 MiB and 100,000
+    logs.
+    """
     refresh: Duration = Duration(3600)
+    """How often to read it."""
 
 
 class TrailOwnerSection(Section, frozen=True, kw_only=True):
-    """The key of every trail whose origin begins with the key's name and a slash."""
-
     vkey: Vkey
+    """The owner's Ed25519 key, as `witness trail init --owner NAME` prints it."""
     max_silence: Duration | None = None
+    """A trail that has not grown for this long is `log-silent`. It counts from the trail's first head
+    until it is closed. Default: no limit.
+    """
     max_trails: Annotated[int, msgspec.Meta(ge=1, le=100_000)] = 10_000
-    qpd: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] = 86_400  # of all its trails together
+    """How many trails it may start, closed ones included. A further one gets 404."""
+    qpd: Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] = 86_400
+    """How many pushes a day may grow its trails, all together."""
 
     def __post_init__(self) -> None:
         if self.vkey.key.type is not KeyType.ED25519:

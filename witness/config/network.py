@@ -29,13 +29,25 @@ class BastionAddress(Listen):
 
 
 class BastionSection(Section, frozen=True, kw_only=True):
-    address: BastionAddress  # where back ends connect
-    url: BaseUrl | None = None  # where its clients do, if that is elsewhere
-    ca_file: Path | None = None  # in the place of the system's authorities
-    key_file: Path | None = None  # the default is in state_dir
+    address: BastionAddress
+    """Where the node connects to the bastion."""
+    url: BaseUrl | None = None
+    """Where the bastion's clients connect, without the key hash. Default: `https://` and `address`."""
+    ca_file: Path | None = None
+    """The certificates to trust for the bastion. Default: the system's authorities."""
+    key_file: Path | None = None
+    """The Ed25519 key by which the bastion knows the node, in PKCS#8 PEM or OpenSSH form, not encrypted.
+    It signs no checkpoint. Its hash is part of the node's URL, so keep it. Default: `bastion-key.pem` in
+    `state_dir`, made if it is missing.
+    """
 
 
 class AboutSection(Section, frozen=True, kw_only=True):
     operator: Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
+    """The person or the organisation that runs the witness."""
     text: Annotated[str, msgspec.Meta(max_length=2500)] = ""
-    public_lists: tuple[Url, ...] = ()  # of [[log_list]], those whose URL is no secret
+    """How the witness is run, in plain text. An empty line begins a paragraph."""
+    public_lists: tuple[Url, ...] = ()
+    """The URLs of `[[log_list]]` to show whole. A URL may hold a secret, so the page otherwise gives only
+    the host, except for the witness network's own lists.
+    """

@@ -21,8 +21,11 @@ class Source(Section, frozen=True, kw_only=True):
     """Where a secret is kept, when it is not in the configuration."""
 
     file: Path | None = None
+    """A file that holds the URL."""
     env: str | None = None
+    """The name of a variable that holds it."""
     credential: str | None = None
+    """The name of a systemd credential that holds it."""
 
     def __post_init__(self) -> None:
         _one_of(self, "file", "env", "credential")
@@ -89,11 +92,27 @@ class Command:
 
 class AlertSection(Section, frozen=True, kw_only=True):
     webhook: Source | str | None = None
+    """POST each alert there as JSON. Any 2xx is delivery. Redirects are not followed."""
     apprise: Source | str | None = None
+    """An Apprise URL: mail, Slack, ntfy, PagerDuty and others. It needs the `apprise` extra. Mail has the
+    evidence attached.
+    """
     command: Command | None = None
+    """Run this for each alert, for at most a minute. Exit 0 is delivery. It gets the JSON on standard
+    input, and `WITNESS_ALERT_ID`, `_EVENT`, `_LEVEL`, `_KIND`, `_TITLE` and `_TEXT` in its environment.
+    """
     ping: Source | str | None = None
+    """The URL of a dead-man service, which alerts when requests stop. It is fetched with GET in each round
+    of `witness once`, and by the daemon at least once a minute.
+    """
     name: str | None = None
+    """What the channel is called: 1 to 60 characters, with no slash. It is public. Alerts that are owed
+    are kept under it, and dropped if it goes. Default: `webhook-1`, `apprise-2` and so on.
+    """
     min_level: str = "outage"
+    """The least level that the channel is sent: `"outage"`, `"suspect"` or `"diverged"`. `signing-stopped`
+    goes to every channel. Not with `ping`.
+    """
 
     def __post_init__(self) -> None:
         _check(self.name, self.webhook, self.ping)
@@ -110,14 +129,30 @@ class AlertSection(Section, frozen=True, kw_only=True):
 
 
 class PublishSection(Section, frozen=True, kw_only=True):
-    git: str | None = None  # a remote of the clone that holds public_dir
-    branch: str | None = None  # the default is the one checked out
+    git: str | None = None
+    """A remote of the clone that holds `public_dir`, such as `"origin"`. The node commits the published
+    files, and nothing else, and pushes. It needs git 2.38.
+    """
+    branch: str | None = None
+    """The branch to push to. Only with `git`. Default: the one checked out."""
     command: Command | None = None
+    """Run this to publish. `{public_dir}` in it, and `$WITNESS_PUBLIC_DIR`, name a snapshot with no
+    half-written files.
+    """
     read_back: BaseUrl | None = None
+    """The public URL of the copy. `state.json` and each `latest.jsonl` must be served there. Set it with
+    `command`: it is the only way for the node to read what that copy says its key has signed.
+    """
     read_back_lag: Duration = Duration(900)
-    min_interval: Duration = Duration(30)  # between two publications by the daemon
+    """How far behind a cache at `read_back` may be. A file's first appearance gets no such allowance."""
+    min_interval: Duration = Duration(30)
+    """The least time between two publications by the daemon."""
     timeout: Duration = Duration(300)
+    """The time allowed for each program that is run."""
     name: str | None = None
+    """What incidents call it: 1 to 60 characters, with no slash. It is public. Default: `git-1`,
+    `command-1` and so on.
+    """
 
     def __post_init__(self) -> None:
         _check(self.name)
@@ -134,9 +169,14 @@ class PublishSection(Section, frozen=True, kw_only=True):
 
 
 class SubscriberSection(Section, frozen=True, kw_only=True):
-    name: str  # its place in the lines is kept under this
+    name: str
+    """What it is called: 1 to 60 characters, with no slash. It is public. Its place in the lines is kept
+    under it.
+    """
     webhook: Source | str
-    registry: Origin | None = None  # only this registry's lines
+    """POST pages of up to 100 lines there, from the first line on. The next is sent only after a 2xx."""
+    registry: Origin | None = None
+    """Send only this registry's lines. Default: all."""
 
     def __post_init__(self) -> None:
         _check(self.name, self.webhook)

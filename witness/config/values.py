@@ -15,7 +15,8 @@ from witness.system.urls import base_url, canonical_origin, origin_of, read_cont
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """One table. A `ValueError` from `__post_init__` becomes an error that names the table.
 
-    A field of type `Path` is resolved against the configuration's folder.
+    A field of type `Path` is resolved against the configuration's folder. The string under each field is
+    its description in docs/reference/configuration.md, which `make docs` writes.
     """
 
 

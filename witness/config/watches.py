@@ -120,15 +120,51 @@ class Texts(tuple[str, ...]):
 
 class WatchSection(Section, frozen=True, kw_only=True):
     name: str | None = None
+    """What the watch is called: 1 to 60 characters. It is public, unlike what is watched for. Default:
+    `domain-1`, `citizen-2` and so on.
+    """
     citizen: Texts | None = None
+    """In a 1F916 registry: the events of this handle's keys, bindings and bearer secret."""
     domain: Texts | None = None
+    """In static CT logs: a certificate or precertificate for this name, for a subdomain, or for the
+    wildcard that covers it, in a DNS name or the common name. Give the `xn--` form of a name that is not
+    ASCII.
+    """
     module: Texts | None = None
+    """In the Go checksum database: this path and those below it. `"github.com/owner"` covers all of an
+    owner's modules.
+    """
     identity: Texts | None = None
+    """In Rekor v2: a certificate for `"me@example.com"`, for anybody `"@example.com"`, or for a URI that
+    begins `"https://github.com/owner"` and ends there or at a `/` or `@`. The repository that a workflow
+    built counts too. The OIDC issuer is shown, and not filtered. Who issued the certificate is not
+    checked.
+    """
     key_hash: Texts | None = None
+    """In Sigsum and Rekor v2: a signature by the key with this SHA-256, in hex. Sigsum hashes the raw key,
+    and Rekor its DER form: `openssl pkey -pubin -in key.pub -outform DER | sha256sum`.
+    """
     pattern: Texts | None = None
-    keys: Texts | None = None  # those that a citizen is expected to use
-    log: Texts | None = None  # the default is every log whose entries have the field
-    start: int | str | None = None  # an index, or NOW. Without it, only logs that come later are read whole
+    """In any log whose entries can be read: this plain text, anywhere in an entry. In Rekor also in its
+    identities and its digest in hex, and in Sigsum in the leaf's hex.
+    """
+    keys: Texts | None = None
+    """With `citizen`: the public keys or thumbprints that it is expected to use. An alert then says
+    whether a new key is one of them, and a seal that none of them signed is a match too.
+    """
+    log: Texts | None = None
+    """The logs to read: origins, or a registry's `identity_events` or `ledger`. `*` stands for any text. A
+    log counts as Rekor v2 if its origin contains `rekor`, or if an `identity` or `key_hash` watch names it
+    here. Default: every log that can be read and has the right kind of entries.
+    """
+    start: int | str | None = None
+    """Where the watch begins in each log.
+
+    - Left out: at the newest head of the logs that it has at first, and at entry 0 of a log that joins it
+      later.
+    - `"now"`: at the newest head of every log. Set this before you add a busy log that is not new.
+    - An index, like `0`: at that entry.
+    """
 
     def __post_init__(self) -> None:
         if sum(getattr(self, each) is not None for each in Field) != 1:
