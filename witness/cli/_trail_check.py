@@ -85,10 +85,14 @@ def verify(
     allow_incomplete: bool,
     as_json: bool,
 ) -> int:
-    """Name the first broken event, and say what was not checked.
+    """Check a trail, and name the first broken event.
 
-    Exits 0 only if every event is anchored under the key and the witnesses that you bring, and 4 if not.
-    Exits 1 if broken, and 3 if a witness that was to be asked could not be compared.
+    It also says what was not checked. Bring your own keys, with --policy, or with --key and --witness:
+    nothing in the folder vouches for itself.
+
+    Exits 0 only if every event is anchored under the key and the witnesses that you bring. Exits 4 if not,
+    or if a recording is incomplete; 1 if the trail is broken; and 3 if a witness that was to be asked could
+    not be compared.
     """
     from witness.cli._trail_output import exit_code, show_report
     from witness.trail.verify import examine
@@ -101,8 +105,14 @@ def verify(
 
 @click.command()
 @trust_options
-@click.option("--full", is_flag=True, help="Show whole payloads.")
-@click.option("--events", "words", metavar="LIST", help="Show only these, like 7,10-19. All are checked.")
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Show whole payloads. A page otherwise has the first 4,000 characters of each field.",
+)
+@click.option(
+    "--events", "words", metavar="LIST", help="Show only these events, like 7,10-19. All are checked."
+)
 @view_options
 @unanchored_option
 @incomplete_option
@@ -118,10 +128,13 @@ def replay(
     allow_incomplete: bool,
     as_json: bool,
 ) -> int:
-    """Show the timeline with its branches, up to the first broken event. It executes nothing.
+    """Show the timeline, or what has changed around the agent.
 
-    Exits as `verify` does. With --environment it also exits 4 unless all is the same or, with --restore,
-    every file was restored.
+    The timeline has its branches, and ends at the first broken event. Nothing that was recorded is
+    executed.
+
+    Exits as `witness trail verify` does. With --environment it also exits 4 unless all is the same or, with
+    --restore, every file was restored.
     """
     from itertools import islice
 
@@ -160,7 +173,7 @@ def replay(
 
 @click.command()
 @trust_options
-@click.argument("file", type=PATH)
+@click.argument("file", type=PATH, help="The file whose bytes to trace.")
 @click.option(
     "--limit",
     type=click.IntRange(1),
@@ -184,11 +197,12 @@ def memory(
     allow_incomplete: bool,
     as_json: bool,
 ) -> int:
-    """Say which event wrote the bytes of FILE, and what led to it.
+    """Say which event wrote a file's bytes, and what led to it.
 
     Exits 0 only if the write is anchored under the key and the witnesses that you bring. Exits 1 if no
-    recorded event wrote them, and 4 if the write is not so anchored, if the trail last wrote other bytes to
-    that file, if a redacted write leaves it open, or if a recording is incomplete.
+    recorded event wrote the bytes or the trail is broken, and 3 if a witness could not be compared. Exits 4
+    if the write is not so anchored, if the trail last wrote other bytes to that file, if a redacted write
+    leaves it open, or if a recording is incomplete.
     """
     from witness.cli._trail_output import exit_code, show_provenance
     from witness.trail.memory import trace
@@ -200,9 +214,15 @@ def memory(
 
 
 @click.command()
-@click.argument("file", type=PATH)
-@click.option("--key", metavar="VKEY", help="The trail's vkey.")
-@click.option("--witness-key", "vkeys", metavar="VKEY", multiple=True, help="Demand one of these witnesses.")
+@click.argument("file", type=PATH, help="A file from `witness trail disclose`.")
+@click.option("--key", metavar="VKEY", help="Your own copy of the trail's vkey.")
+@click.option(
+    "--witness-key",
+    "vkeys",
+    metavar="VKEY",
+    multiple=True,
+    help="Demand a cosignature by one of these witnesses. Repeatable.",
+)
 @click.option("--policy", type=PATH, metavar="FILE", help="The key and the witnesses, as a tlog-policy.")
 @unanchored_option
 @incomplete_option
@@ -219,8 +239,8 @@ def check(
 ) -> int:
     """Check a disclosure, offline, and show its events.
 
-    Exits 0 if it holds and your witnesses cosigned it, and 1 if it is forged. Exits 4 if they did not,
-    or if it says that a recording in its trail is incomplete.
+    Exits 0 if it holds and your witnesses cosigned it, and 1 if it is forged. Exits 4 if they did not, or
+    if it says that a recording in its trail is incomplete.
     """
     from witness.cli._trail_output import UNPROVEN, show_disclosed
     from witness.trail.disclose import check

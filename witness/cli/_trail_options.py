@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Command = Callable[..., int | None]
 Pairs = Sequence[tuple[str, str]]
 
-folder_argument = click.argument("path", metavar="DIR", type=PATH)
+folder_argument = click.argument("path", metavar="DIR", type=PATH, help="The trail's folder.")
 identity_option = click.option(
     "--identity",
     type=PATH,

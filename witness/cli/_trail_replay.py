@@ -41,13 +41,18 @@ def _place_options(function: Command) -> Command:
             type=Parsed("version", _read_version),
             multiple=True,
             metavar="NAME=VALUE",
-            help="The version of something else, such as node. Repeatable.",
+            help="The present version of something else, like node=22. Repeatable.",
         ),
-        click.option("--python", metavar="PROGRAM", help="The agent's interpreter. Default: this one."),
+        click.option(
+            "--python",
+            metavar="PROGRAM",
+            help="The agent's interpreter. Default: the one that runs this program.",
+        ),
         click.option(
             "--root",
             type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-            help="The agent's working folder. Default: this one.",
+            metavar="DIR",
+            help="The agent's working folder. Default: the current folder.",
         ),
     ):
         function = option(function)
@@ -56,10 +61,19 @@ def _place_options(function: Command) -> Command:
 
 @click.command()
 @folder_argument
-@click.argument("files", metavar="[FILE]...", nargs=-1)
+@click.argument(
+    "files", metavar="[FILE]...", nargs=-1, help="Files and folders whose content is recorded, under --root."
+)
 @_place_options
-@click.option("--allow-secret", multiple=True, metavar="FILE", help="Record it even if it holds a secret.")
-@click.option("--actor", default="recorder", show_default=True, help="Who captures.")
+@click.option(
+    "--allow-secret",
+    multiple=True,
+    metavar="FILE",
+    help="Record this file even if it seems to hold a secret. Repeatable.",
+)
+@click.option(
+    "--actor", default="recorder", show_default=True, help="The actor of the events that are recorded."
+)
 @json_option
 def capture(
     path: Path,
@@ -71,9 +85,10 @@ def capture(
     actor: str,
     as_json: bool,
 ) -> None:
-    """Record versions, the state of git's working tree, and each FILE or folder, for `replay --environment`.
+    """Record the agent's environment: versions, git and files.
 
-    A file that seems to hold a secret is refused, or left out of its folder.
+    `witness trail replay --environment` later says what has changed. A file that seems to hold a secret is
+    refused, or left out of its folder.
     """
     from witness.trail.environment import capture
 
@@ -111,14 +126,30 @@ class View:
 def view_options(function: Command) -> Command:
     """Hands the command `view`."""
 
-    @click.option("--environment", is_flag=True, help="Say what differs now from what `capture` recorded.")
     @click.option(
-        "--at", type=click.IntRange(0), metavar="EVENT", help="Take the environment as of this event."
+        "--environment",
+        is_flag=True,
+        help="In the place of the timeline, say what differs now from what `capture` recorded. --at, "
+        "--root, --python, --version and --restore go with it.",
+    )
+    @click.option(
+        "--at",
+        type=click.IntRange(0),
+        metavar="EVENT",
+        help="Take the last environment up to this event. Default: the last of all.",
     )
     @_place_options
-    @click.option("--restore", type=PATH, metavar="FOLDER", help="Put its files into this empty folder.")
-    @click.option("--html", type=PATH, metavar="FILE", help="Write the timeline as one new page.")
-    @click.option("--no-payloads", is_flag=True, help="Keep the payloads out of that page.")
+    @click.option(
+        "--restore", type=PATH, metavar="DIR", help="Write the captured files into this new or empty folder."
+    )
+    @click.option(
+        "--html",
+        type=PATH,
+        metavar="FILE",
+        help="Write the timeline to this new file, as one page of up to 10,000 events. It holds the "
+        "payloads in plain text.",
+    )
+    @click.option("--no-payloads", is_flag=True, help="With --html: keep the payloads out of the page.")
     @wraps(function)
     def command(*arguments: Any, **options: Any) -> int | None:
         view = View(**{name: options.pop(name) for name in View.__slots__})

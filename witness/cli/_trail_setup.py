@@ -86,7 +86,11 @@ def init(
     max_silence: str | None,
     as_json: bool,
 ) -> None:
-    """Make a trail, say what to back up, and print the entry for the witness's operator."""
+    """Make a trail.
+
+    It names the key files to back up, and prints the entry that a witness's operator adds to their
+    configuration.
+    """
     from witness.trail.folder import Folder
     from witness.trail.keyring import Keyring, read_recipient
     from witness.trail.settings import MAX_SILENCE
@@ -133,10 +137,13 @@ def entry(path: Path, max_silence: str | None, as_json: bool) -> None:
 
 @click.command()
 @folder_argument
-@click.argument("file", type=PATH)
+@click.argument("file", type=PATH, help="The recipient's Ed25519 public key, in OpenSSH or PEM form.")
 @identity_option
 def escrow(path: Path, file: Path, identity: Path | None) -> None:
-    """Let the holder of the Ed25519 public key in FILE read this trail's payloads, past and future."""
+    """Let the holder of another key read the payloads.
+
+    That covers past and future payloads, and cannot be taken back. The recipient cannot sign the trail.
+    """
     from witness.trail.keyring import read_recipient
 
     folder, recipient = open_folder(path, identity), read_recipient(file)
@@ -149,10 +156,13 @@ def escrow(path: Path, file: Path, identity: Path | None) -> None:
 @click.command()
 @folder_argument
 @click.option(
-    "--quorum", metavar="N", default="1", help="How many witnesses must cosign, or `all`. Default: 1."
+    "--quorum", metavar="N", default="1", show_default=True, help="How many witnesses must cosign, or `all`."
 )
 def policy(path: Path, quorum: str) -> None:
-    """Print the key and the witnesses as a tlog-policy. Keep it where the agent cannot write."""
+    """Print the trail's key and witnesses as a tlog-policy.
+
+    Keep it where the agent cannot write, and give it to checks as --policy.
+    """
     from witness.trail.trust import policy_text
 
     for line in policy_text(folder := open_folder(path), quorum).split("\n"):

@@ -27,16 +27,17 @@ from witness.system.clock import Clock
 
 @click.command()
 @folder_argument
-@click.option("--anchor-every", type=DURATION, help="Also anchor on this timer, and at the end.")
+@click.option("--anchor-every", type=DURATION, help="Also anchor this often, and at the end.")
 @click.option("--quiet", "-q", is_flag=True, help="Print no event numbers.")
 @click.option("--json", "as_json", is_flag=True, help='Print {"line": N, "seq": N} for each event.')
 def record(path: Path, anchor_every: float | None, quiet: bool, as_json: bool) -> None:
-    """Record JSON lines from standard input. Prints each event's number once it is on disk.
+    """Record events from standard input, one JSON object a line.
 
     \b
     {"kind": "tool_call", "actor": "planner", "parents": [], "payload": {"tool": "search"}}
 
     A parent is an earlier event's number, from 0, or counts back through this input: -1 is the line before.
+    Each event's number is printed once it is on disk.
     """
     from witness.trail import Trail
     from witness.trail.intake import Intake
@@ -57,14 +58,22 @@ def record(path: Path, anchor_every: float | None, quiet: bool, as_json: bool) -
 
 @click.command()
 @folder_argument
-@click.argument("server", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.argument(
+    "server",
+    metavar="-- COMMAND...",
+    nargs=-1,
+    required=True,
+    type=click.UNPROCESSED,
+    help="The server and its arguments.",
+)
 @click.option("--actor", default="agent", show_default=True, help="Who makes the calls. It is not encrypted.")
-@click.option("--anchor-every", type=DURATION, help="Also anchor on this timer, and at the end.")
+@click.option("--anchor-every", type=DURATION, help="Also anchor this often, and at the end.")
 def wrap(path: Path, server: Sequence[str], actor: str, anchor_every: float | None) -> int:
-    """Run COMMAND, an MCP server on stdio, and record every tool call. Give the client this in its place.
+    """Run an MCP server on stdio, and record every tool call.
 
-    A call that cannot be recorded is refused. Exits as the server does, or 4 if that is 0 and the
-    recording is incomplete.
+    Give the client this command in the place of the server's. A call that cannot be recorded is refused.
+
+    Exits as the server does, or 4 if that is 0 and the recording is incomplete.
     """
     from witness.cli._trail_output import UNPROVEN
     from witness.trail import Trail
@@ -84,9 +93,12 @@ def wrap(path: Path, server: Sequence[str], actor: str, anchor_every: float | No
 @json_option
 @reports_broken
 def anchor(path: Path, pairs: Pairs, as_json: bool) -> int:
-    """Sign the head, have the witnesses cosign it, and keep their cosignatures.
+    """Have the witnesses cosign the trail's head.
 
-    Exits 0 if all cosigned, 3 if one did not, and 1 if the trail contradicts a head that it signed before.
+    It signs the head, sends it to every listed witness, and keeps their cosignatures.
+
+    Exits 0 if all cosigned, 1 if the trail contradicts a head that it signed before, and 3 if a witness did
+    not cosign.
     """
     from witness.cli._trail_output import show_anchoring
     from witness.trail import Trail
@@ -97,14 +109,16 @@ def anchor(path: Path, pairs: Pairs, as_json: bool) -> int:
 @click.command()
 @folder_argument
 @witness_option("Add this witness to the trail's list, or change its URL. Repeatable.")
-@click.option("--actor", default="operator", show_default=True, help="Who closes it.")
-@click.option("--reason", help="Recorded in the clear and for good, so keep it free of secrets.")
+@click.option("--actor", default="operator", show_default=True, help="The actor of the closing event.")
+@click.option("--reason", help="Why. It is recorded in the clear and for good, so keep it free of secrets.")
 @json_option
 @reports_broken
 def close(path: Path, pairs: Pairs, actor: str, reason: str | None, as_json: bool) -> int:
-    """End the trail with a last event, and anchor that. Its witnesses then expect no more of it.
+    """End the trail with a last event, and anchor that.
 
-    Exits as `anchor` does. If a witness did not cosign, run it again.
+    Its witnesses then expect no more of it. If one did not cosign, run this again.
+
+    Exits as `witness trail anchor` does.
     """
     from witness.cli._trail_output import show_anchoring
     from witness.trail import Trail
@@ -117,11 +131,17 @@ def close(path: Path, pairs: Pairs, actor: str, reason: str | None, as_json: boo
 
 @click.command()
 @folder_argument
-@click.argument("events", nargs=-1)
-@click.option("--older-than", type=DURATION, help="Also every event older than this, like 30d.")
-@click.option("--field", "fields", multiple=True, help="Only this field, like arguments.card. Repeatable.")
-@click.option("--actor", default="operator", show_default=True, help="Who redacts.")
-@click.option("--reason", help="Recorded in the clear and for good, so keep it free of secrets.")
+@click.argument("events", nargs=-1, help="The events to redact: numbers and ranges, like 7 10-19.")
+@click.option("--older-than", type=DURATION, help="Also redact every event older than this, like 30d.")
+@click.option(
+    "--field",
+    "fields",
+    multiple=True,
+    metavar="FIELD",
+    help="Remove only this field, like arguments.card. * is every member. Repeatable.",
+)
+@click.option("--actor", default="operator", show_default=True, help="The actor of the redaction event.")
+@click.option("--reason", help="Why. It is recorded in the clear and for good, so keep it free of secrets.")
 @identity_option
 @json_option
 @reports_broken
@@ -135,7 +155,12 @@ def redact(
     identity: Path | None,
     as_json: bool,
 ) -> None:
-    """Remove the payloads of EVENTS (like 7 10-19), or fields of them, for good. The trail still verifies."""
+    """Remove payloads, or fields of them, for good.
+
+    The trail still verifies, and a redaction event records what was removed.
+
+    Exits 1 if the trail is broken.
+    """
     from witness.trail.redact import redact
 
     if not events and older_than is None:
@@ -154,9 +179,15 @@ def redact(
 
 @click.command()
 @folder_argument
-@click.argument("events", nargs=-1, required=True)
+@click.argument(
+    "events", nargs=-1, required=True, help="The events to show: numbers and ranges, like 7 10-19."
+)
 @click.option(
-    "--field", "only", multiple=True, help="Show only this field, like arguments.amount. Repeatable."
+    "--field",
+    "only",
+    multiple=True,
+    metavar="FIELD",
+    help="Show only this field, like arguments.amount. Repeatable.",
 )
 @click.option("--hide", metavar="FIELD", multiple=True, help="Show all but this field. Repeatable.")
 @click.option(
@@ -177,7 +208,12 @@ def disclose(
     contents: Sequence[Path],
     identity: Path | None,
 ) -> None:
-    """Print a JSON file that proves EVENTS (like 7 10-19), in the clear, and opens no other."""
+    """Prove chosen events to somebody, and show no others.
+
+    It prints a JSON file that holds those events in the clear, for `witness trail check`.
+
+    Exits 1 if the trail is broken.
+    """
     from witness.trail.choice import FieldChoice
     from witness.trail.disclose import disclose
 

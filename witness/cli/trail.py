@@ -8,9 +8,10 @@ from witness.cli._trail_replay import capture
 
 @click.group()
 def command() -> None:
-    """Keep a witnessed, tamper-evident trail of an agent's run. Needs no configuration.
+    """Keep a witnessed, tamper-evident trail of an agent's run.
 
-    An intact trail proves neither that a decision was right nor that what was recorded is true.
+    It needs no configuration. An intact trail proves neither that a decision was right nor that what was
+    recorded is true.
     """
 
 
