@@ -49,13 +49,15 @@ origin_option = click.option(
 
 
 def quorum_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    quorum = click.option("--quorum", type=int, metavar="K", help="How many must sign. Default: all pinned.")
+    quorum = click.option(
+        "--quorum", type=int, metavar="K", help="How many of the pinned witnesses must sign. Default: all."
+    )
     keys = click.option(
         "--witness-key",
         "witness_keys",
         type=Parsed("key", _witness_keys),
         multiple=True,
-        help="Pin a witness. Repeat it for more. OLD,NEW is one witness that rotated its key.",
+        help="Pin a witness by its public key. OLD,NEW is one witness that rotated its key. Repeatable.",
     )
     return keys(quorum(command))
 
@@ -65,7 +67,8 @@ witness_sources_option = click.option(
     "witnesses",
     multiple=True,
     metavar="FILE|DIR|URL",
-    help="A witness's day files or feed, or its node's URL. {date} is today and yesterday. Repeat it for more.",
+    help="A witness's day files or feed, or its node's URL. In a URL, {date} is today and yesterday. "
+    "Repeatable.",
 )
 
 require_option = click.option(
@@ -73,7 +76,8 @@ require_option = click.option(
     type=click.Choice(["witnessed", "consistent-unwitnessed", "unanchored"]),
     default="consistent-unwitnessed",
     show_default=True,
-    help="Exit 0 only for this verdict or a stronger one.",
+    help="Exit 0 only for this verdict or a stronger one. A policy file that names witnesses makes the "
+    "default `witnessed`.",
 )
 
 

@@ -38,27 +38,62 @@ def _listen(text: str) -> object:
     return Listen.read(text)
 
 
-@click.command(
-    epilog="Exit codes of --once: 0 witnessed, 1 diverged, 3 no quorum, 5 only first observations."
-)
+@click.command()
 @policy_option("A policy file, or a C2SP tlog-policy.", _either_policy)
 @click.option("--registry", type=URL, help="The registry's URL.")
 @registry_key_option
 @origin_option
 @witness_sources_option
 @quorum_options
-@click.option("--log", "logs", multiple=True, help="Only this log. With a tlog-policy: its origin.")
-@click.option("--lead", metavar="NAME|KEY", help="The witness that verify.mjs sees. Default: the first.")
 @click.option(
-    "--tiles", metavar="URL|DIR", help="A C2SP log's checkpoint and tiles. Default: the policy's URL."
+    "--log",
+    "logs",
+    multiple=True,
+    metavar="NAME",
+    help="Only this log; another's refusals and forks still count. With a tlog-policy: the log's "
+    "origin. Repeatable. Default: all that the registry lists or a witness has signed.",
 )
-@click.option("--out", type=PATH, help="The file to write. Default: quorum.jsonl, or cosigned-checkpoint.")
-@click.option("--state", type=PATH, help="Where it keeps its place. Default: .OUT.state, beside the file.")
-@click.option("--once", is_flag=True, help="One round, as for cron.")
-@click.option("--listen", type=Parsed("host:port", _listen), help="Serve the file and /v1/status.")
-@click.option("--interval", type=DURATION, default="30s", show_default=True, help="Between two polls.")
 @click.option(
-    "--patience", type=DURATION, default="15m", show_default=True, help="How long a witness may lag."
+    "--lead", metavar="NAME|KEY", help="The one witness whose lines verify.mjs sees. Default: the first."
+)
+@click.option(
+    "--tiles",
+    metavar="URL|DIR",
+    help="Where a C2SP log's checkpoint and tiles are. Default: the URL in the tlog-policy.",
+)
+@click.option(
+    "--out",
+    type=PATH,
+    metavar="FILE",
+    help="The file to write. It is replaced atomically, and only when it changes. Default: "
+    "quorum.jsonl, or cosigned-checkpoint for a C2SP log.",
+)
+@click.option(
+    "--state",
+    type=PATH,
+    metavar="FILE",
+    help="Where it keeps its place in each source, and alerts not yet sent. One collector at a time "
+    "can use it. Default: beside the file, like .quorum.jsonl.state.",
+)
+@click.option("--once", is_flag=True, help="Do one round and exit, as for cron.")
+@click.option(
+    "--listen",
+    type=Parsed("host:port", _listen),
+    help="Serve the file and /v1/status there, in plain HTTP. Not with --once.",
+)
+@click.option(
+    "--interval",
+    type=DURATION,
+    default="30s",
+    show_default=True,
+    help="The time between polls of the registry and of files. A node's lines come at once.",
+)
+@click.option(
+    "--patience",
+    type=DURATION,
+    default="15m",
+    show_default=True,
+    help="How long a witness may lag or be unreadable. Make it longer than your slowest witness's schedule.",
 )
 @click.option(
     "--alert",
@@ -66,9 +101,13 @@ def _listen(text: str) -> object:
     multiple=True,
     metavar="URL",
     envvar="WITNESS_COLLECT_ALERT",
-    help="A webhook or an Apprise URL. Repeat it for more. Default: $WITNESS_COLLECT_ALERT.",
+    show_envvar=True,
+    help="Send alerts to this webhook or Apprise URL. Put one that holds a secret in the variable. "
+    "Repeatable.",
 )
-@click.option("--alert-config", type=PATH, help="A file of [[alert]] entries, as in witness.toml.")
+@click.option(
+    "--alert-config", type=PATH, metavar="FILE", help="A file of [[alert]] entries, as in witness.toml."
+)
 @json_option
 def command(
     policy: "PolicyFile | Path | None",
@@ -91,7 +130,13 @@ def command(
     alert_config: Path | None,
     as_json: bool,
 ) -> int:
-    """Follow a log's witnesses, and keep the newest head that their quorum covers in one small file."""
+    """Gather a quorum of a log's witnesses into one small file.
+
+    It follows the witnesses, checks every line, and keeps the newest head that their quorum covers. It
+    needs no key and no configuration, and runs until SIGTERM unless you give --once.
+
+    Exits 0 for witnessed, 1 for diverged, 3 for no quorum and 5 for only first observations, with --once.
+    """
     import asyncio
 
     from witness.cli._logging import start_logging

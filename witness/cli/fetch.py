@@ -25,16 +25,28 @@ if TYPE_CHECKING:
     from witness.verify.policy import PolicyFile
 
 
-@click.command(epilog="It exits as `witness verify` does on what was saved, or 3 if it got no dossier.")
-@click.argument("handle", type=HANDLE)
+@click.command()
+@click.argument("handle", type=HANDLE, help="The citizen's name in the registry.")
 @policy_file_option
 @click.option("--registry", type=URL, required=True, help="The registry's URL.")
 @registry_key_option
 @origin_option
 @witness_sources_option
 @quorum_options
-@click.option("--out", type=PATH, help="The folder to save into. Default: HANDLE.bundle")
-@click.option("--wait", type=DURATION, default="0s", help="How long to wait for the witnesses to catch up.")
+@click.option(
+    "--out",
+    type=PATH,
+    metavar="DIR",
+    help="The folder to save into. An earlier bundle is replaced; any other folder with files in it is "
+    "refused. Default: HANDLE.bundle.",
+)
+@click.option(
+    "--wait",
+    type=DURATION,
+    default="0s",
+    show_default=True,
+    help="How long to wait for the witnesses to reach the dossier's head.",
+)
 @require_option
 @json_option
 def command(
@@ -51,7 +63,13 @@ def command(
     require: str,
     as_json: bool,
 ) -> int:
-    """Save a citizen's whole dossier, with all that an offline check of it needs."""
+    """Save a citizen's dossier as a bundle, and verify it.
+
+    The bundle holds all that an offline check needs: every page of the dossier, the witnesses' lines, and
+    the proofs that link them.
+
+    Exits as `witness verify` does on the bundle, or 3 if it got no dossier.
+    """
     import asyncio
 
     from witness.system.client import Client

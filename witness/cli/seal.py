@@ -52,20 +52,48 @@ def _address(text: str) -> tuple[str, int]:
 DOMAIN = Parsed("domain", read_domain)
 
 _handle = click.option("--handle", type=HANDLE, required=True, help="The agent's name in the registry.")
-_label = click.option("--label", type=Parsed("label", read_label), required=True, help="Which of its stores.")
+_label = click.option(
+    "--label",
+    type=Parsed("label", read_label),
+    required=True,
+    help="Which of the agent's memories this is, such as `diary`: up to 64 lower-case letters, digits, "
+    "dots, underscores and hyphens.",
+)
 _registry = click.option("--registry", type=URL, required=True, help="The registry's URL.")
 _pinned = click.option("--registry-key", type=KEY, required=True, help="The registry's public key.")
-_key = click.option("--key", type=PATH, default="agent-key.pem", show_default=True, help="In PKCS#8 PEM.")
+_key = click.option(
+    "--key",
+    type=PATH,
+    default="agent-key.pem",
+    show_default=True,
+    metavar="FILE",
+    help="The agent's Ed25519 private key, in PKCS#8 PEM or OpenSSH form, not encrypted.",
+)
 _secret = click.option(
-    "--secret-file", type=PATH, help="The bearer secret. Default: agent-secret, by the key."
+    "--secret-file",
+    type=PATH,
+    metavar="FILE",
+    help="The bearer secret, or the saved answer of /api/register. Default: agent-secret, beside the key.",
 )
 _digest_key = click.option(
-    "--digest-key", type=PATH, help="The key of a keyed digest. `create` makes this file."
+    "--digest-key",
+    type=PATH,
+    metavar="FILE",
+    help="The seal is an HMAC-SHA-256 under the key in this file, whatever the content's length. "
+    "`create` makes the file, and `check` needs it.",
 )
 _state = click.option(
-    "--state-dir", type=PATH, help="Where the newest seal is remembered. Default: in $XDG_STATE_HOME."
+    "--state-dir",
+    type=PATH,
+    metavar="DIR",
+    help="Where the newest seal is remembered. Default: `witness-node/seals` in $XDG_STATE_HOME or "
+    "`~/.local/state`.",
 )
-_name_server = click.option("--name-server", type=Parsed("address", _address), help="Default: the system's.")
+_name_server = click.option(
+    "--name-server",
+    type=Parsed("address", _address),
+    help="The resolver for a domain's record: an IP address, with or without a port. Default: the system's.",
+)
 
 
 def _online(work: Callable[["Network"], Awaitable[T]], name_server: tuple[str, int] | None = None) -> T:
@@ -98,12 +126,20 @@ def command() -> None:
 @command.command()
 @_handle
 @_registry
-@click.option("--model", default="unspecified", help="The model that the agent runs on. It is published.")
+@click.option(
+    "--model",
+    default="unspecified",
+    show_default=True,
+    help="The model that the agent runs on. It is published.",
+)
 @_key
 @_secret
 @json_option
 def enrol(handle: str, registry: str, model: str, key: Path, secret_file: Path | None, as_json: bool) -> None:
-    """Make a key, register the handle and bind the key. Files that exist are used, never replaced."""
+    """Make an agent's key, register its handle and bind the key.
+
+    Files that exist are used, never replaced, so it can be run again. It prints the key for --agent-key.
+    """
     from witness.seal import credentials, write
 
     secret = secret_file or key.with_name(credentials.SECRET_FILE)
@@ -118,7 +154,7 @@ def enrol(handle: str, registry: str, model: str, key: Path, secret_file: Path |
 
 
 @command.command()
-@click.argument("file", type=PATH, metavar="FILE|DIR")
+@click.argument("file", type=PATH, metavar="FILE|DIR", help="The file or the folder to seal.")
 @policy_file_option
 @_handle
 @_label
@@ -129,7 +165,10 @@ def enrol(handle: str, registry: str, model: str, key: Path, secret_file: Path |
 @_secret
 @_digest_key
 @click.option(
-    "--plain-digest", is_flag=True, help="Publish the plain SHA-256 even of short content or a folder."
+    "--plain-digest",
+    is_flag=True,
+    help="Publish the plain SHA-256 even of a folder or of a file under 1,024 bytes, so that anybody "
+    "can check it, or test a guess.",
 )
 @_state
 @json_option
@@ -142,7 +181,10 @@ def create(
     as_json: bool,
     **terms: Any,
 ) -> None:
-    """Seal a file or a folder, signed with the agent's key. Only its hash leaves this machine."""
+    """Seal a file or a folder in the registry's log.
+
+    The seal is signed with the agent's key. Only the content's hash leaves this machine.
+    """
     from witness.seal import credentials, write
 
     policy = _policy(registry_key=registry_key, **terms)
@@ -171,10 +213,8 @@ def create(
     return None
 
 
-@command.command(
-    epilog="Exit codes: 0 match, 1 quarantine the file, 3 ask a person, 4 stop, 2 a local fault."
-)
-@click.argument("file", type=PATH, metavar="FILE|DIR")
+@command.command()
+@click.argument("file", type=PATH, metavar="FILE|DIR", help="The file or the folder to check.")
 @policy_file_option
 @_handle
 @_label
@@ -183,30 +223,51 @@ def create(
 @origin_option
 @witness_sources_option
 @quorum_options
-@click.option("--agent-key", "agent_keys", type=KEY, multiple=True, help="Accept only seals by this key.")
+@click.option(
+    "--agent-key",
+    "agent_keys",
+    type=KEY,
+    multiple=True,
+    help="Accept only seals by this public key. Repeatable.",
+)
 @click.option("--domain", type=DOMAIN, help="This domain must name the handle and an active key.")
 @_name_server
-@click.option("--max-age", type=DURATION, help="An older seal is STALE.")
-@click.option("--allow-unsigned", is_flag=True, help="Accept a seal that the key's holder may not have made.")
+@click.option("--max-age", type=DURATION, help="A seal that is older than this is STALE.")
+@click.option(
+    "--allow-unsigned",
+    is_flag=True,
+    help="Accept a seal that the key's holder may not have made: one whose signature is repeated or, "
+    "unless --agent-key is given, missing.",
+)
 @click.option(
     "--read-log",
     type=click.Choice(["seal", "key", "none"]),
     default="seal",
     show_default=True,
-    help="Read the log itself from the seal on, or from its key's binding, to see that no event is hidden.",
+    help="Read the log itself, to see that no event is hidden: from the seal on, from its key's "
+    "binding on, or not at all.",
 )
-@click.option("--wait", type=DURATION, default="0s", help="How long to wait for a checkpoint and the quorum.")
+@click.option(
+    "--wait",
+    type=DURATION,
+    default="0s",
+    show_default=True,
+    help="How long to go on trying while there is no checkpoint, no quorum or no answer.",
+)
 @_digest_key
 @click.option(
     "--key",
     type=PATH,
     default="agent-key.pem",
     show_default=True,
-    help="The agent's key, if a digest's key is not found.",
+    metavar="FILE",
+    help="The agent's private key, from which to derive a keyed digest's key if that is not found.",
 )
 @_state
-@click.option("--save-bundle", type=PATH, help="Save all that an offline check needs into this folder.")
-@click.option("--bundle", type=PATH, help="Check against a saved bundle, and ask no registry.")
+@click.option(
+    "--save-bundle", type=PATH, metavar="DIR", help="Save all that an offline check needs into this folder."
+)
+@click.option("--bundle", type=PATH, metavar="DIR", help="Check against a saved bundle, and ask no registry.")
 @json_option
 def check(
     file: Path,
@@ -222,7 +283,13 @@ def check(
     as_json: bool,
     **terms: Any,
 ) -> int:
-    """Check that a file or a folder is what was last sealed, from its bytes to the pinned witnesses."""
+    """Check that a file or a folder is what was last sealed.
+
+    The check leads from its bytes, through the registry's log, to the pinned witnesses. It needs
+    --registry-key, and --registry or --bundle. Only a match means that the content may be used.
+
+    Exits 0 for a match, 1 to quarantine the file, 2 for a local fault, 3 to ask a person and 4 to stop.
+    """
     from witness.seal import Stop
     from witness.seal.check import Outcome, Question, check
     from witness.seal.outcomes import Reason
@@ -283,8 +350,14 @@ def _say_outcome(outcome: "Outcome", what: str, as_json: bool) -> int:
     return code
 
 
-@command.command(epilog="Exit codes: 0 every domain confirms, 1 one does not, 3 no answer, 4 a bad dossier.")
-@click.argument("domains", type=DOMAIN, nargs=-1, metavar="[DOMAIN]...")
+@command.command()
+@click.argument(
+    "domains",
+    type=DOMAIN,
+    nargs=-1,
+    metavar="[DOMAIN]...",
+    help="The domains to ask. Default: those that the dossier lists.",
+)
 @policy_file_option
 @_handle
 @_registry
@@ -298,7 +371,11 @@ def domain(
     as_json: bool,
     **terms: Any,
 ) -> int:
-    """Ask each DOMAIN whether it stands behind the handle. Default: those that the dossier lists."""
+    """Ask domains whether they stand behind the handle.
+
+    Exits 0 if every domain confirms, 1 if one does not or there is none, 3 if one cannot be asked, and 4 if
+    the dossier does not verify.
+    """
     from witness.seal import Stop
     from witness.seal.domains import survey
 

@@ -49,25 +49,71 @@ def _either_policy(ctx: click.Context, path: Path) -> "PolicyFile | Path":
 Paths = tuple[Path, ...]
 
 
-@click.command(
-    epilog="Exit codes: 0 sound, 1 diverged, 3 witness-unusable, 4 input-unusable, 5 weaker than --require."
+@click.command()
+@click.option(
+    "--checkpoint",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="A saved /api/checkpoint, or a C2SP checkpoint. Repeatable.",
 )
-@click.option("--checkpoint", type=PATH, multiple=True, help="A saved /api/checkpoint, or a C2SP checkpoint.")
-@click.option("--dossier", type=PATH, multiple=True, help="A saved /api/record. Repeat it for each page.")
-@click.option("--inclusion", type=PATH, multiple=True, help="A saved /api/proof.")
-@click.option("--consistency", type=PATH, multiple=True, help="A saved /api/checkpoint/consistency.")
-@click.option("--bundle", type=PATH, help="A folder that `witness fetch` or `seal check` saved.")
+@click.option(
+    "--dossier",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="A saved /api/record/HANDLE. Give each page, in any order. Repeatable.",
+)
+@click.option("--inclusion", type=PATH, multiple=True, metavar="FILE", help="A saved /api/proof. Repeatable.")
+@click.option(
+    "--consistency",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="A saved /api/checkpoint/consistency. Several can form a chain to a witnessed head. Repeatable.",
+)
+@click.option(
+    "--bundle",
+    type=PATH,
+    metavar="DIR",
+    help="A folder from `witness fetch` or `witness seal check --save-bundle`.",
+)
 @witness_sources_option
 @registry_key_option
 @quorum_options
-@click.option("--registry", type=ORIGIN, help="Count only countersignatures made for this origin.")
-@click.option("--log", help="Judge only this log. With a tlog-policy: the origin to expect.")
+@click.option(
+    "--registry",
+    type=ORIGIN,
+    help="Count only countersignatures made for this origin. Default: the one whose lines carry the "
+    "registry's signature.",
+)
+@click.option(
+    "--log",
+    metavar="NAME",
+    help="Judge only this log; a fork in another is still diverged. With a tlog-policy: the origin to "
+    "expect.",
+)
 @policy_option("A policy file or a C2SP tlog-policy, in place of the keys.", _either_policy)
-@click.option("--proof", type=PATH, multiple=True, help="A C2SP tlog-proof, with --entry or --leaf-hash.")
-@click.option("--entry", type=PATH, help="The bytes that the tlog-proof is to prove.")
-@click.option("--leaf-hash", type=Parsed("hash", _leaf_hash), help="Or their leaf hash, in hex or base64.")
+@click.option(
+    "--proof",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="A C2SP tlog-proof, with --entry or --leaf-hash. Repeatable.",
+)
+@click.option("--entry", type=PATH, metavar="FILE", help="The bytes that the tlog-proof is to prove.")
+@click.option(
+    "--leaf-hash",
+    type=Parsed("hash", _leaf_hash),
+    help="In the place of --entry: its leaf hash, in hex or base64.",
+)
 @require_option
-@click.option("--save-evidence", type=PATH, help="Where to write the evidence of a fork, if there is any.")
+@click.option(
+    "--save-evidence",
+    type=PATH,
+    metavar="FILE",
+    help="Where to write the evidence of a fork, if there is any.",
+)
 @json_option
 def command(
     checkpoint: Paths,
@@ -89,7 +135,16 @@ def command(
     save_evidence: Path | None,
     as_json: bool,
 ) -> int:
-    """Check saved records, proofs and countersignatures. It contacts only a witness's URL."""
+    """Check saved records, proofs and countersignatures.
+
+    It needs no configuration, and no network unless you name a witness by its URL. Give it at least
+    --checkpoint, --dossier, --bundle, --proof or a collected file as --witness.
+
+    With --json it prints `verdict`, `logs`, `dossier`, `checks`, `evidence` and `not_proved`.
+
+    Exits 0 if the verdict meets --require, 1 for diverged, 3 for witness-unusable, 4 for input-unusable,
+    and 5 for any other that is weaker.
+    """
     from witness.evidence.file import evidence_json
     from witness.system.files import write_atomic
     from witness.verify.named import verify_named
