@@ -15,16 +15,25 @@ if TYPE_CHECKING:
 
 
 @click.command("add")
-@click.argument("url")
+@click.argument("url", help="Another node, or a witness's feed.")
 @click.option(
-    "--key", type=KEY, metavar="KEY", help="Its key, from its operator. Default: the one it signs with."
+    "--key",
+    type=KEY,
+    metavar="KEY",
+    help="Its public key, from its operator. Plain http to another machine needs this. Default: the "
+    "one that it signs with now.",
 )
 @click.option("--name", help="What it is called. It is public.")
 @json_option
 def add(url: str, key: PublicKey | None, name: str | None, as_json: bool) -> None:
-    """Ask URL, which is another node or a witness's feed, and add it as a [[peer]] or a [[feed]].
+    """Try another witness, and add it if it answers.
 
-    Exits 3 if neither is there.
+    A node must sign its answer, and is added as a [[peer]]. A feed must hold a head of a registry that you
+    witness, and is added as a [[feed]] that is read every five minutes. A running daemon takes it up at
+    SIGHUP.
+
+    Exits 3 if neither answers. Exits 2 for an unexpected key or a fault on your side, or if the entry is
+    there already with other settings.
     """
     import asyncio
 

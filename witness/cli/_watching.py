@@ -21,13 +21,21 @@ _OPTIONS = (
         help="Witness the founding registry, and compare with its independent witnesses.",
     ),
     click.option(
-        "--registry", "origin", type=ORIGIN, metavar="URL", help="Witness the registry of this origin."
+        "--registry", "origin", type=ORIGIN, metavar="URL", help="Witness the 1F916 registry of this origin."
     ),
     click.option(
-        "--registry-key", "key", type=KEY, metavar="KEY", help="Its key, from a source other than its API."
+        "--registry-key",
+        "key",
+        type=KEY,
+        metavar="KEY",
+        help="That registry's public key, from a source other than its API.",
     ),
     click.option(
-        "--log", "logs", multiple=True, metavar="NAME", help="Witness this log from `witness log list`."
+        "--log",
+        "logs",
+        multiple=True,
+        metavar="NAME",
+        help="Witness this C2SP log from `witness log list`. Repeatable.",
     ),
     click.option("--url", type=URL, metavar="URL", help="Where to fetch, if not at the origin."),
     click.option(

@@ -18,22 +18,39 @@ if TYPE_CHECKING:
 
 @click.group()
 def command() -> None:
-    """Add and try the alert channels."""
+    """Add and test the channels that alerts go to."""
 
 
 @command.command()
-@click.argument("url")
-@click.option("--ping", is_flag=True, help="URL is a dead-man service, which alerts when pings stop.")
+@click.argument(
+    "url",
+    help="A webhook's HTTP URL, or an Apprise URL. `-` reads it from standard input, which keeps it "
+    "out of the shell's history.",
+)
+@click.option("--ping", is_flag=True, help="The URL is a dead-man service, which alerts when pings stop.")
 @click.option("--name", help="What the channel is called. It is public.")
-@click.option("--min-level", type=click.Choice(["outage", "suspect", "diverged"]), help="Default: outage.")
-@click.option("--env", "variable", metavar="NAME", help="Have the node read URL from this variable.")
+@click.option(
+    "--min-level",
+    type=click.Choice(["outage", "suspect", "diverged"]),
+    help="The least level that the channel is sent. Default: outage.",
+)
+@click.option(
+    "--env",
+    "variable",
+    metavar="NAME",
+    help="Have the node read the URL from this variable, and write no file.",
+)
 @json_option
 def add(
     url: str, ping: bool, name: str | None, min_level: str | None, variable: str | None, as_json: bool
 ) -> None:
-    """Send a drill to URL, a webhook or an Apprise URL, and add it if that works. `-` reads it from stdin.
+    """Send a drill to a channel, and add it if that works.
 
-    The URL goes in a private file beside the configuration, which only names it. Exits 3 if the drill fails.
+    The URL goes in a private file in secrets/, beside the configuration, which only names it. A running
+    daemon takes up the new [[alert]] at SIGHUP.
+
+    Exits 3 if the trial fails. Exits 2 for a fault on your side, or if the entry is there already with
+    other settings.
     """
     import asyncio
 
@@ -77,7 +94,9 @@ def add(
 @click.option("--channel", "only", metavar="NAME", help="Only this channel. Default: all.")
 @json_option
 def test(only: str | None, as_json: bool) -> int:
-    """Send each channel an alert that is labelled as a drill. A dead-man service gets one ping.
+    """Send a drill to each channel.
+
+    A drill is an alert whose title begins `[DRILL]`. A dead-man service gets one ping.
 
     Exits 0 if every channel took it, and 3 if not.
     """

@@ -12,14 +12,21 @@ from witness.system.dns import read_domain
 
 
 @click.command()
-@click.argument("domain", type=Parsed("domain", read_domain), required=False)
-@click.option("--url", type=URL, help="Where peers reach this node. Default: [node] public_url.")
-@click.option("--check", is_flag=True, help="Look the record up, and exit 3 unless it is published.")
+@click.argument(
+    "domain",
+    type=Parsed("domain", read_domain),
+    required=False,
+    help="The domain that is to hold the record. Default: the host of the URL.",
+)
+@click.option("--url", type=URL, help="Where peers reach this node. Default: `public_url` in [node].")
+@click.option("--check", is_flag=True, help="Also look the record up.")
 @json_option
 def command(domain: str | None, url: str | None, check: bool, as_json: bool) -> None:
     """Print the TXT record that lets peers discover this witness.
 
-    Peers then put DOMAIN under `discover`. The default is the host of the URL.
+    Peers then list the domain under `discover` in [gossip].
+
+    Exits 3 if --check does not find the record published.
     """
     from gossip.discovery import Record, discover, record_name
     from witness.keys import load_identity

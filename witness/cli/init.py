@@ -18,9 +18,17 @@ if TYPE_CHECKING:
 
 @click.command("init")
 @watching_options
-@click.option("--from", "folder", type=PATH, metavar="DIR", help="Take over a witness.mjs state folder.")
-@click.option("--alert", metavar="URL", help="Send alerts to this webhook, or Apprise URL.")
-@click.option("--name", default="witness", help="The witness's name, such as witness.example.org.")
+@click.option(
+    "--from",
+    "folder",
+    type=PATH,
+    metavar="DIR",
+    help="Take over the key and the heads in this state folder of witness.mjs. Stop that first.",
+)
+@click.option("--alert", metavar="URL", help="Send alerts to this webhook or Apprise URL.")
+@click.option(
+    "--name", default="witness", show_default=True, help="The witness's name, such as witness.example.org."
+)
 @click.option(
     "--listen",
     default="127.0.0.1:7916",
@@ -28,10 +36,19 @@ if TYPE_CHECKING:
     metavar="HOST:PORT",
     show_default=True,
     show_envvar=True,
+    help="Where `witness run` is to serve its routes.",
 )
-@click.option("--github", "on_github", is_flag=True, help="In a new repository: have GitHub Actions run it.")
 @click.option(
-    "--source", metavar="URL", help="Where that installs witness-node from. Default: where this is from."
+    "--github",
+    "on_github",
+    is_flag=True,
+    help="In the clone of a new repository: also write a workflow, for GitHub Actions to run the witness.",
+)
+@click.option(
+    "--source",
+    metavar="URL",
+    help="With --github: where the workflow installs witness-node from, like "
+    "`git+https://HOST/OWNER/witness-node@COMMIT`. Default: where this program came from.",
 )
 @json_option
 def command(
@@ -44,7 +61,12 @@ def command(
     source: str | None,
     as_json: bool,
 ) -> None:
-    """Make a witness: its key and its store, and a configuration if there is none. Never overwrites."""
+    """Make a witness: its key, its store and its configuration.
+
+    Say what to witness with --preset, --log, --from, or --registry and its --registry-key. If there is a
+    configuration already, plain `witness init` makes the key and the store for it. Nothing is ever
+    overwritten, so an option that disagrees with that file is refused.
+    """
     import asyncio
     import logging
 

@@ -25,7 +25,7 @@ def command() -> None:
 @command.command()
 @json_option
 def show(as_json: bool) -> None:
-    """Print the public keys that others pin."""
+    """Print the public key and the C2SP vkeys that others pin."""
     from witness.keys import load_identity
 
     config, now = load_config(), Clock().now()
@@ -69,14 +69,23 @@ def show(as_json: bool) -> None:
 
 
 @command.command()
-@click.option("--out", type=PATH, metavar="FILE", help="Write the old key and the new here.")
-@click.option("--to", type=Parsed("key", _agent_key), help="With ssh-agent: the new key, already added.")
+@click.option(
+    "--out",
+    type=PATH,
+    metavar="FILE",
+    help="Write the old key and the new to this file. Before midnight, put its text where the key is kept.",
+)
+@click.option(
+    "--to",
+    type=Parsed("key", _agent_key),
+    help="With ssh-agent: the new public key, which the agent must already hold.",
+)
 @json_option
 def rotate(out: Path | None, to: PublicKey | None, as_json: bool) -> None:
     """Change to a new key at the next UTC midnight.
 
-    Both keys sign a statement, which goes into public_dir. A running node notices by itself. With --out,
-    put that file's text where the key is kept, before midnight.
+    Both keys sign the change, which is published as key-rotations.json. If the key is in `state_dir`, a
+    running node notices by itself. Otherwise give --out, or --to for ssh-agent.
     """
     from witness.f916.witness_rotation import ROTATIONS_FILE
     from witness.keys import rotate as rotating
@@ -103,7 +112,11 @@ def rotate(out: Path | None, to: PublicKey | None, as_json: bool) -> None:
 
 @command.command()
 def encrypt() -> None:
-    """Encrypt the key file under the configured passphrase."""
+    """Encrypt the key file under the configured passphrase.
+
+    That is `passphrase_file` in [key], or else $WITNESS_KEY_PASSPHRASE, or else the systemd credential
+    `witness-key-passphrase`.
+    """
     from witness.keys.history import key_lock
     from witness.keys.sources import FileSource, passphrase_of, source_of, write_keys
 

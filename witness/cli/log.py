@@ -20,13 +20,16 @@ if TYPE_CHECKING:
 
 @click.group("log")
 def command() -> None:
-    """Add well-known logs, or those in a list, to the configuration."""
+    """Add C2SP logs to the configuration, by name or from a list."""
 
 
 @command.command("list")
 @json_option
 def list_known(as_json: bool) -> None:
-    """Show the logs that `log add` knows by name. With --json, their keys and where those are from."""
+    """Show the well-known logs that can be added by name.
+
+    With --json, it also gives each key and where that is from.
+    """
     from witness.catalog.known import KNOWN
 
     if as_json:
@@ -36,18 +39,30 @@ def list_known(as_json: bool) -> None:
 
 
 @command.command("add")
-@click.argument("names", nargs=-1)
+@click.argument(
+    "names",
+    nargs=-1,
+    help="Names from `witness log list`. A name's first word, such as `sigsum`, stands for all that "
+    "begin with it. With --from: take only the logs whose origin or URL holds one of these.",
+)
 @click.option(
-    "--from", "file", type=PATH, metavar="FILE", help="A Sigstore trusted root, a CT log list or a policy."
+    "--from",
+    "file",
+    type=PATH,
+    metavar="FILE",
+    help="Take the logs from a Sigstore trusted root, a CT log list or a tlog-policy. No signature on "
+    "it is checked.",
 )
 @click.option("--url", type=URL, metavar="URL", help="Where to fetch one named log, such as a proxy.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be added.")
 @json_option
 def add(names: tuple[str, ...], file: Path | None, url: str | None, dry_run: bool, as_json: bool) -> int:
-    """Write a [[log]] for each of NAMES to the end of the configuration.
+    """Write a [[log]] for each log to the end of the configuration.
 
-    With --from, for each log in FILE, or for those whose origin or URL holds one of NAMES.
-    Exits 2 if none is in the configuration afterwards.
+    It makes no request. A running daemon takes the logs up at SIGHUP.
+
+    Exits 2 if none of the logs is in the configuration afterwards, or if the log is there already with
+    another --url.
     """
     from witness.c2sp.keys import read_name
     from witness.catalog import adding, known

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 @json_option
 @click.pass_context
 def command(ctx: click.Context, as_json: bool) -> None:
-    """Show each peer and feed: last heard, lag, and whether it agrees."""
+    """Show and add the witnesses that this one compares with.
+
+    With no subcommand, it shows each peer and feed: when it was last heard, its lag, and whether it agrees.
+    """
     if ctx.invoked_subcommand:
         return
     from witness.cli._node import read_store
@@ -63,12 +66,19 @@ command.add_command(_peers_add.add)
 
 
 @command.command("suggest")
-@click.option("--add", is_flag=True, help="Write the usable entries to the end of the configuration.")
+@click.option(
+    "--add",
+    is_flag=True,
+    help="Append the usable entries to the configuration, as optional. Anybody can register a URL, so "
+    "review them.",
+)
 @json_option
 def suggest(add: bool, as_json: bool) -> None:
-    """Print [[feed]] entries from each registry's directory of witnesses, for you to review.
+    """Suggest feeds from each registry's directory of witnesses.
 
-    No listed URL is fetched. Those already in the configuration, even as comments, are left out.
+    It prints [[feed]] entries for you to review, and fetches none of them. Those without a key or a public
+    https file are commented out. Keys that the configuration has are left out, and so are URLs that it has
+    even in a comment.
     """
     import asyncio
 

@@ -22,12 +22,28 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("words", nargs=-1, metavar="[-- COMMAND...]")
-@click.option(
-    "--git", metavar="REMOTE", help="A repository's URL, or a remote's name. `-` reads it from stdin."
+@click.argument(
+    "words",
+    nargs=-1,
+    metavar="[-- COMMAND...]",
+    help="A command that copies the files, with {public_dir} for their folder. Give this or --git.",
 )
-@click.option("--branch", help="With --git. Default: the one checked out, which is main in a new clone.")
-@click.option("--read-back", type=URL, metavar="URL", help="Where others read the copy.")
+@click.option(
+    "--git",
+    metavar="REMOTE",
+    help="A repository's URL, or a remote's name. `-` reads it from standard input. A URL goes only in "
+    "the clone's .git/config.",
+)
+@click.option(
+    "--branch",
+    help="With --git: the branch to push to. Default: the one checked out, which is main in a new clone.",
+)
+@click.option(
+    "--read-back",
+    type=URL,
+    metavar="URL",
+    help="The public URL of the copy, where the node checks that it has arrived.",
+)
 @click.option("--name", help="What the publisher is called. It is public.")
 @json_option
 def add(
@@ -38,9 +54,14 @@ def add(
     name: str | None,
     as_json: bool,
 ) -> None:
-    """Try a git remote or a command, and add it as a [[publish]] if it works. Exits 3 if not.
+    """Try a git remote or a command, and add it if that works.
 
-    A remote is read, and asked whether we may push. COMMAND is run, with {public_dir} for the files.
+    A remote is read, and asked whether we may push, but nothing is pushed; `public_dir` becomes a clone if
+    it is in none. A command is run on the real files. A running daemon takes up the new [[publish]] at
+    SIGHUP.
+
+    Exits 3 if the trial fails. Exits 2 for a fault on your side, or if the entry is there already with
+    other settings.
     """
     from witness.admin.adding.account import as_node
     from witness.admin.adding.clone import Clone

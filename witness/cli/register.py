@@ -13,15 +13,24 @@ if TYPE_CHECKING:
 
 
 @click.command("register")
-@click.option("--secret-file", type=PATH, required=True, metavar="FILE", help="Holds your bearer secret.")
-@click.option("--registry", "origin", type=ORIGIN, help="Which registry, if you watch several.")
-@click.option("--url", metavar="URL", help="Where your lines are published. Default: under public_url.")
-@click.option("--name", help="Default: the node's name.")
+@click.option(
+    "--secret-file",
+    type=PATH,
+    required=True,
+    metavar="FILE",
+    help="The file that holds your citizen's bearer secret, which is sent only over https or loopback.",
+)
+@click.option("--registry", "origin", type=ORIGIN, help="Which registry, if several are configured.")
+@click.option(
+    "--url", metavar="URL", help="Where your lines are published. Default: under `public_url` in [node]."
+)
+@click.option("--name", help="The name to be listed under. Default: the node's name.")
 @json_option
 def command(secret_file: Path, origin: str | None, url: str | None, name: str | None, as_json: bool) -> None:
-    """List this witness at a registry, or bring its key there up to date.
+    """List this witness in a registry's directory.
 
-    It is safe to run again: a row that is already right is only reported.
+    It prints the `witness_id` for the [[registry]]. It is safe to run again, and after a rotation it gives
+    the registry the new key.
     """
     import asyncio
 

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from witness.runtime.context import Context
     from witness.store.store import Tx
 
-registry_option = click.option("--registry", "origin", type=ORIGIN, help="Which one, if you watch several.")
+registry_option = click.option(
+    "--registry", "origin", type=ORIGIN, help="Which registry, if several are configured."
+)
 
 
 @click.group("registry")
@@ -62,14 +64,14 @@ def follow(key: PublicKey, origin: str | None, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("name", metavar="LOG")
+@click.argument("name", metavar="LOG", help="The name of a registry's log, or a C2SP origin.")
 @registry_option
 @click.option("--undo", is_flag=True, help="Watch the log again, from where it stood.")
 @json_option
 def retire(name: str, origin: str | None, undo: bool, as_json: bool) -> None:
-    """Stop expecting and signing a log that has ended. Its state is kept.
+    """Stop expecting and signing a log that has ended.
 
-    LOG is the name of a registry's log, or a C2SP origin.
+    Its state is kept, and its heads are still compared. Its incidents short of diverged are closed.
     """
     from witness.admin import retiring
     from witness.cli._node import with_node

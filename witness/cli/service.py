@@ -15,7 +15,7 @@ from witness.core.errors import LocalError
 if TYPE_CHECKING:
     from witness.admin.service.steps import Step
 
-_dry_run = click.option("--dry-run", is_flag=True, help="Only show the steps.")
+_dry_run = click.option("--dry-run", is_flag=True, help="List each step, and change nothing.")
 
 
 def _host(text: str) -> str:
@@ -32,16 +32,23 @@ def command() -> None:
 @command.command()
 @watching_options
 @click.option(
-    "--host", type=Parsed("host", _host), help="This machine's public name, which Caddy is to serve."
+    "--host",
+    type=Parsed("host", _host),
+    help="This machine's public name. It sets `name` and `public_url`, and Caddy serves it. Without "
+    "it, the node is reached only at 127.0.0.1:7916.",
 )
 @click.option("--name", help="The witness's name. Default: the host, or `witness`.")
 @click.option(
     "--timer/--daemon",
     default=None,
-    help="A round every five minutes, with no open port; or the daemon. Default: as it is, or the daemon.",
+    help="Run a round every five minutes, with no open port; or run the daemon. Default: the earlier "
+    "choice, or else the daemon.",
 )
 @click.option(
-    "--source", metavar="URL", help="A wheel, folder or URL for /opt/witness. Default: where this is from."
+    "--source",
+    metavar="URL",
+    help="The wheel, folder or URL to install in /opt/witness, if nothing is there. Default: where "
+    "this program came from.",
 )
 @_dry_run
 def install(
@@ -52,9 +59,12 @@ def install(
     source: str | None,
     dry_run: bool,
 ) -> int:
-    """Make the user, the key, the configuration and the units, start the witness, and run `doctor`.
+    """Install the witness as a systemd service, and start it.
 
-    It can be run again, and never overwrites a key, a configuration or a Caddyfile. Exits as `doctor` does.
+    It makes the user, the key, the configuration and the units, and ends with `witness doctor`. Run it as
+    root. It can be run again, and never overwrites a key, a configuration or a Caddyfile.
+
+    Exits as `witness doctor` does.
     """
     from witness.admin.service import plan
     from witness.admin.service.layout import CONFIG, KEY, WITNESSCTL
@@ -87,7 +97,10 @@ def install(
 @command.command()
 @_dry_run
 def uninstall(dry_run: bool) -> None:
-    """Stop the witness and remove its units. The key, the configuration, the data and their user stay."""
+    """Stop the witness, and remove its units.
+
+    The key, the configuration, the data, their user and the program stay.
+    """
     from witness.admin.service import plan
 
     _require_root_and_systemd(dry_run)
