@@ -50,12 +50,22 @@ class _Commands(click.Group):
     envvar="WITNESS_CONFIG",
     default="witness.toml",
     metavar="FILE",
-    help="The configuration. Default: $WITNESS_CONFIG, or ./witness.toml.",
+    help="The node's configuration. Default: $WITNESS_CONFIG, or ./witness.toml.",
 )
 @click.version_option(__version__, message="witness-node %(version)s")
 @click.pass_context
 def cli(ctx: click.Context, config: Path) -> None:
-    """An independent witness and gossip monitor for transparency logs. Start with `witness demo`."""
+    """An independent witness and gossip monitor for transparency logs.
+
+    \b
+    To see it work       witness demo
+    To run a witness     witness init, then witness run
+    To check a record    witness fetch, witness verify
+    To gather a quorum   witness collect
+    To build an agent    witness seal, witness trail
+
+    `witness COMMAND --help` describes each.
+    """
     ctx.obj = config
 
 

@@ -26,22 +26,38 @@ _Target = tuple[RegistryPin, str, Rate | None]  # with the URL to fetch from, an
 
 
 @click.command()
-@click.option("--registry", "url", type=URL, help="A registry to audit. Default: those configured.")
-@click.option("--registry-key", "key", type=KEY, help="Its public key. With it, no configuration is read.")
-@click.option("--log", "logs", multiple=True, metavar="NAME", help="Only this log. May be repeated.")
-@click.option("--rate", type=Parsed("rate", Rate.parse), help='Requests at most, like "8/10s".')
+@click.option("--registry", "url", type=URL, help="The registry to audit. Default: all that are configured.")
 @click.option(
-    "--out", type=PATH, default=".", metavar="FOLDER", help="Where to save evidence. Default: here."
+    "--registry-key", "key", type=KEY, help="The public key of --registry. With it, no configuration is read."
+)
+@click.option("--log", "logs", multiple=True, metavar="NAME", help="Only this log. Repeatable.")
+@click.option(
+    "--rate",
+    type=Parsed("rate", Rate.parse),
+    help="The most requests to send, like 8/10s. Default: the configured `rate`; with --registry-key, "
+    "8/10s for the founding registry.",
+)
+@click.option(
+    "--out",
+    type=PATH,
+    default=".",
+    metavar="DIR",
+    help="Where to save evidence. Default: the current folder.",
 )
 @json_option
 def command(
     url: str | None, key: PublicKey | None, logs: tuple[str, ...], rate: Rate | None, out: Path, as_json: bool
 ) -> int:
-    """Replay whole logs and name the first break.
+    """Replay a registry's whole logs, and name the first break.
 
-    Every row's hash and link is recomputed, and the tree is compared with the newest signed head.
-    Exits 0 if all is whole, 1 with evidence, 4 if the rows or a head are wrong, and 3 if they
-    could not be read.
+    Every row's hash and link is recomputed, and the tree is compared with the newest signed head. It reads
+    no store, so after the registry rotates its key, give it the new one.
+
+    With --json it prints `level` and `logs`. Each log has `registry`, `log`, `tree_size`, `root`, `level`,
+    `result` and `detail`, and a break adds `row_id`, `leaf_index`, `evidence` and `evidence_file`.
+
+    Exits 0 if all is whole, 1 with evidence, 3 if the rows could not be read, and 4 if the rows or a head
+    are wrong.
     """
     import asyncio
 

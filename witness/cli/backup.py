@@ -7,13 +7,14 @@ from witness.cli._output import say, say_json
 
 
 @click.command("backup")
-@click.argument("file", type=PATH)
-@click.option("--with-key", is_flag=True, help="Include the private key file.")
+@click.argument("file", type=PATH, help="The .tar.gz to write. It must not exist.")
+@click.option("--with-key", is_flag=True, help="Include the private key file, and the default bastion key.")
 @json_option
 def command(file: Path, with_key: bool, as_json: bool) -> None:
-    """Write the configuration, the store and the published files to FILE, a new .tar.gz.
+    """Save the configuration, the store and the published files.
 
-    It is safe while the node runs. `witness restore FILE` undoes it.
+    It is safe while the node runs. The archive leaves out the mirror, and secrets that the configuration
+    names in other files. `witness restore` reads it.
     """
     from witness.admin.backup import back_up
 

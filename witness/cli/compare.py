@@ -25,7 +25,14 @@ _LEVELS = {"agrees": ("ok", 0), "differs": ("diverged", 1), "not compared": ("ou
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, metavar="FILE|DIR|URL...")
+@click.argument(
+    "sources",
+    nargs=-1,
+    required=True,
+    metavar="FILE|DIR|URL...",
+    help="Each witness's feed or day files: a file, a folder, the URL of either, or a node's URL. In a "
+    "folder, each feed and each subfolder of day files is a witness of its own.",
+)
 @click.option(
     "--registry-key",
     "--key",
@@ -33,16 +40,21 @@ _LEVELS = {"agrees": ("ok", 0), "differs": ("diverged", 1), "not compared": ("ou
     type=KEY,
     help="The registry's public key. Default: those in the configuration, or else the founding registry's.",
 )
-@click.option("--registry", type=URL, help="Ask this registry to link heads of different sizes.")
+@click.option(
+    "--registry",
+    type=URL,
+    help="Ask this registry to link heads of different sizes, by its proofs or else its rows.",
+)
 @click.option("--evidence", type=PATH, metavar="FILE", help="Where to save the evidence, if they differ.")
 @json_option
 def command(
     sources: Sequence[str], key: PublicKey | None, registry: str | None, evidence: Path | None, as_json: bool
 ) -> int:
-    """Compare the heads in any number of witnesses' feeds or day files.
+    """Compare the heads in witnesses' feeds or day files.
 
-    Each is a file, a folder, the URL of either, or a node's URL. Exits 0 if they agree, 1 if they differ,
-    and 3 if they could not be compared.
+    It needs no node. Only the logs of 1F916 registries are compared.
+
+    Exits 0 if they agree, 1 if they differ, and 3 if they could not be compared.
     """
     report = _report(sources, _pins(key, registry), registry, relabel=key is not None)
     proofs = [log["evidence"] for log in report["logs"] if log["evidence"]]

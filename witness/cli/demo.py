@@ -20,7 +20,10 @@ _FIRST, _SHARED, _ONE, _OTHER = 4, 6, 11, 9  # sizes: at the start, before the f
     "--dir", "folder", type=PATH, metavar="DIR", help="A new folder for its files. Default: a temporary one."
 )
 def command(keep: bool, folder: Path | None) -> None:
-    """Watch three nodes catch a registry that shows different histories. It uses only loopback."""
+    """Watch three nodes catch a registry that forks.
+
+    It runs a simulated registry that shows different histories to different nodes, and uses only loopback.
+    """
     import asyncio
     import signal
     import tempfile

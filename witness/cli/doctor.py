@@ -17,8 +17,10 @@ _LEVELS = {"ok": "ok", "warning": "outage", "unreached": "outage", "fault": "div
 def command(as_json: bool) -> int:
     """Check the set-up, and say how to mend what is wrong.
 
-    It checks permissions, the key, the clock, the store, the pins, peers, publishers and alert channels.
-    It is safe while the node runs. Exits 2 for a fault here, 3 if only others did not answer, and else 0.
+    It checks permissions, the key, the clock, the store, the pins, peers, publishers and alert channels. It
+    is safe while the node runs, and publishes and sends nothing.
+
+    Exits 2 for a fault in the set-up, 3 if only others did not answer, and otherwise 0.
     """
     import asyncio
 

@@ -38,22 +38,33 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("file", type=_FILE)
+@click.argument(
+    "file",
+    type=_FILE,
+    help="One piece of evidence, a witness's evidence.json, a saved answer of /v1/evidence, or `-` for "
+    "standard input.",
+)
 @click.option(
     "--key",
     "keys",
     type=Parsed("key", _read_key),
     multiple=True,
     required=True,
-    help="The registry's key or the log's vkey, from a source that you trust. May be repeated.",
+    help="The registry's key or the log's vkey, from a source that you trust. Repeatable.",
 )
-@click.option("--one-log", is_flag=True, help="The keys are all one log's, as after a rotation.")
+@click.option(
+    "--one-log",
+    is_flag=True,
+    help="The keys are all one log's, as after a rotation. Without this, one key must have signed both "
+    "heads.",
+)
 @json_option
 def verify(file: Path, keys: tuple["Key", ...], one_log: bool, as_json: bool) -> int:
-    """Exit 0 if FILE proves that the key's holder misbehaved, and 4 if it does not.
+    """Check that a file proves that a log misbehaved.
 
-    FILE is one piece of evidence, a witness's evidence.json, a saved answer of /v1/evidence,
-    or - for standard input. It needs no configuration and no network.
+    It needs no configuration and no network.
+
+    Exits 0 if the file proves that the key's holder misbehaved, and 4 if it does not.
     """
     try:
         results = [_result(piece, keys, one_log) for piece in _pieces(file)]
@@ -71,13 +82,20 @@ def verify(file: Path, keys: tuple["Key", ...], one_log: bool, as_json: bool) ->
 
 
 @command.command("import")
-@click.argument("file", type=_FILE)
+@click.argument(
+    "file",
+    type=_FILE,
+    help="One piece of evidence, a witness's evidence.json, a saved answer of /v1/evidence, or `-` for "
+    "standard input.",
+)
 @json_option
 def import_(file: Path, as_json: bool) -> int:
-    """Check FILE under the node's own pins, and act on what it proves. The daemon may be running.
+    """Hand evidence to the node, which acts on what it proves.
 
-    FILE is whatever `evidence verify` takes. New evidence halts signing for its registry, is published,
-    and goes to the peers and alert channels. Exits 0 if any piece holds, and 4 if none does.
+    Each piece is checked under the node's own pins. New evidence halts signing for its registry, is
+    published, and goes to the peers and the alert channels. The daemon may be running.
+
+    Exits 0 if any piece holds, and 4 if none does.
     """
     from witness.cli._node import with_node
 

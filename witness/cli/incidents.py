@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _CLOSED = 200
 
-all_option = click.option("--all", "closed_too", is_flag=True, help="Include those that are over.")
+all_option = click.option("--all", "closed_too", is_flag=True, help="Include the incidents that have ended.")
 
 
 @click.group("incidents", invoke_without_command=True)
@@ -24,7 +24,10 @@ all_option = click.option("--all", "closed_too", is_flag=True, help="Include tho
 @json_option
 @click.pass_context
 def command(ctx: click.Context, closed_too: bool, as_json: bool) -> None:
-    """List, show, explain and resolve incidents."""
+    """List, show, explain and resolve incidents.
+
+    With no subcommand, it lists them.
+    """
     if ctx.invoked_subcommand is None:
         ctx.invoke(list_incidents, closed_too=closed_too, as_json=as_json)
 
@@ -63,11 +66,16 @@ def _ending(incident: Json) -> str:
 
 
 @command.command("show")
-@click.argument("id")
-@click.option("--save", type=PATH, metavar="FILE", help="Write its evidence to FILE, for `evidence verify`.")
+@click.argument("id", help="The incident's id, from `witness incidents`.")
+@click.option(
+    "--save",
+    type=PATH,
+    metavar="FILE",
+    help="Write its evidence to this new file, for `witness evidence verify`.",
+)
 @json_option
 def show(id: str, save: Path | None, as_json: bool) -> None:
-    """Show one incident: what happened, what it proves, and what to do."""
+    """Show what an incident proves, and what to do."""
 
     from witness.cli._node import read_store, running_config
     from witness.cli._report import about
@@ -113,15 +121,24 @@ def _unknown(id: str) -> LocalError:
 
 
 @command.command("explain")
-@click.argument("id")
-@click.option("--url", type=URL, help="Also read from this other address of the log, such as a replica.")
-@click.option("--offline", is_flag=True, help="Show only what was kept. It needs no key, and asks nobody.")
+@click.argument("id", help="The id of a split-view, from `witness incidents`.")
+@click.option(
+    "--url",
+    type=URL,
+    help="Also read from this other address of the log, such as a replica. It needs no trust.",
+)
+@click.option(
+    "--offline", is_flag=True, help="Show only what was kept, and exit 0. It needs no key, and asks nobody."
+)
 @json_option
 def explain(id: str, url: str | None, offline: bool, as_json: bool) -> int:
-    """Show where a fork's branches part, what differs, and which branch the log keeps.
+    """Show where a fork's branches part, and what differs.
 
-    It asks the log for its newest head, a consistency proof and its entries. It exits 3 if that does not
-    decide whether the log still extends our last head.
+    It also says which branch the log keeps. For that it asks the log for its newest head, a consistency
+    proof and its entries. The daemon may be running.
+
+    Exits 0 once it is decided whether the log still extends our last head, either way, and 3 while it is
+    not.
     """
     from witness.cli._explanation import say_explanation
     from witness.cli._node import read_store, running_config, with_node
@@ -160,11 +177,17 @@ def _fork(tx: "Tx", id: str) -> "Incident":
 
 
 @command.command("resolve")
-@click.argument("id")
-@click.option("--note", "--reason", "words", default="", metavar="TEXT", help="Why. It is published.")
+@click.argument("id", help="The incident's id, from `witness incidents`.")
+@click.option(
+    "--note", "--reason", "words", default="", metavar="TEXT", help="Why it is resolved. This is published."
+)
 @json_option
 def resolve(id: str, words: str, as_json: bool) -> None:
-    """End a diverged incident. The node then signs again, but only what extends its own last head."""
+    """End a diverged incident, so that the node signs again.
+
+    It then signs only what extends its own last head. The evidence stays published. The daemon may be
+    running.
+    """
     from witness.cli._node import running_config, with_node
     from witness.compare import forks, resolutions
     from witness.incidents import incident_json

@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 NOT_PROVED = 4
 
 _limit_option = click.option(
-    "--limit", type=click.IntRange(1, 100_000), default=50, metavar="COUNT", help="Default: 50."
+    "--limit",
+    type=click.IntRange(1, 100_000),
+    default=50,
+    metavar="COUNT",
+    show_default=True,
+    help="How many matches to list.",
 )
 
 
@@ -28,7 +33,12 @@ _limit_option = click.option(
 @json_option
 @click.pass_context
 def command(ctx: click.Context, limit: int, as_json: bool) -> None:
-    """List, show and check the entries that the watches have found."""
+    """List, show and check the entries that watches have found.
+
+    With no subcommand, it lists them.
+
+    Exits as `witness matches list` does.
+    """
     if ctx.invoked_subcommand is None:
         ctx.exit(ctx.invoke(list_matches, limit=limit, as_json=as_json))
 
@@ -37,7 +47,11 @@ def command(ctx: click.Context, limit: int, as_json: bool) -> None:
 @_limit_option
 @json_option
 def list_matches(limit: int, as_json: bool) -> int:
-    """List the newest matches. Exits 3 if a watch is not being served, since the list may then lack some."""
+    """List the newest matches.
+
+    Exits 3 if the list may lack some: a watch is behind, the node is not doing its work, or a watched log
+    has an open incident.
+    """
     from witness.cli._node import read_store
     from witness.report.health import Concern, Health
     from witness.watch.alerts import compose
@@ -73,8 +87,10 @@ def _entries(alert: Json) -> str:
 
 
 @command.command()
-@click.argument("id")
-@click.option("--save", type=PATH, metavar="FILE", help="Write it to FILE, for `matches verify`.")
+@click.argument("id", help="The match's id, from `witness matches`.")
+@click.option(
+    "--save", type=PATH, metavar="FILE", help="Write it to this file, for `witness matches verify`."
+)
 @json_option
 def show(id: str, save: Path | None, as_json: bool) -> None:
     """Show one match, as its alert tells it."""
@@ -99,7 +115,11 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
+@click.argument(
+    "file",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    help="An alert, its `proof`, or `-` for standard input.",
+)
 @click.option(
     "--key",
     type=Parsed("key", read_key),
@@ -109,9 +129,11 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
 @click.option("--save-entry", type=PATH, metavar="FILE", help="Write the proved entry's bytes to FILE.")
 @json_option
 def verify(file: Path, key: Key, save_entry: Path | None, as_json: bool) -> int:
-    """Exit 0 if FILE proves that an entry is in a tree that the key signed, and 4 if it does not.
+    """Check the proof that an entry is in a log.
 
-    FILE is an alert, its `proof`, or - for standard input. It needs no configuration and no network.
+    It needs no configuration and no network.
+
+    Exits 0 if the entry is proved to be in a tree that the key signed, and 4 if it is not.
     """
     from witness.watch.proofs import check
 

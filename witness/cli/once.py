@@ -8,7 +8,10 @@ from witness.cli._options import json_option, load_config
 def command(as_json: bool) -> int:
     """Do one whole round and exit, for cron and CI.
 
-    Exits 0 if all is well, 1 for diverged, 4 for suspect and 3 for an outage.
+    A round polls, mirrors, compares with peers and feeds, publishes, alerts and reads the watched entries.
+    It ends by printing the status.
+
+    Exits 0 if all is well, 1 for diverged, 3 for an outage and 4 for suspect.
     """
     import asyncio
     import signal

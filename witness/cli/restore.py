@@ -7,13 +7,14 @@ from witness.cli._output import say
 
 
 @click.command("restore")
-@click.argument("file", type=PATH)
+@click.argument("file", type=PATH, help="An archive from `witness backup`.")
 @json_option
 def command(file: Path, as_json: bool) -> None:
-    """Bring a witness back from a FILE that `witness backup` wrote. Stop every node with this key first.
+    """Bring a witness back from a backup.
 
-    It puts back what is missing or damaged, and replaces nothing newer. Then it does what
-    `witness store adopt` does: it asks the publishers and the peers, and says whom it could not ask.
+    Stop every node with this key first. It puts back what is missing or damaged, and replaces nothing
+    newer. Then it does what `witness store adopt` does: it asks the publishers and the peers, and says whom
+    it could not ask.
     """
     from tempfile import TemporaryDirectory
 

@@ -5,7 +5,10 @@ from witness.cli._options import config_path
 
 @click.command("run")
 def command() -> None:
-    """Run the witness until it is stopped. SIGHUP reloads the configuration."""
+    """Run the witness as a daemon.
+
+    SIGTERM stops it, and SIGHUP reloads the configuration.
+    """
     import asyncio
     import gc
     import signal

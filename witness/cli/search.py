@@ -26,22 +26,56 @@ Texts = tuple[str, ...]
 
 
 @click.command()
-@click.option("--citizen", multiple=True, metavar="HANDLE", help="In a 1F916 registry.")
 @click.option(
-    "--key", "keys", multiple=True, metavar="KEY", help="A key that the citizen is expected to use."
+    "--citizen",
+    multiple=True,
+    metavar="HANDLE",
+    help="This citizen's key events, in a 1F916 registry. Repeatable.",
 )
-@click.option("--domain", multiple=True, metavar="NAME", help="In static CT logs, with its subdomains.")
 @click.option(
-    "--module", multiple=True, metavar="PATH", help="In the Go checksum database, with all below it."
+    "--key",
+    "keys",
+    multiple=True,
+    metavar="KEY",
+    help="With --citizen: a key that it is expected to use. Repeatable.",
 )
-@click.option("--identity", multiple=True, metavar="NAME", help="An address, @domain or URI in Rekor v2.")
-@click.option("--key-hash", multiple=True, metavar="HEX", help="In Sigsum and Rekor v2.")
-@click.option("--pattern", multiple=True, metavar="TEXT", help="Exactly this text, in any log.")
-@click.option("--log", "logs", multiple=True, metavar="ORIGIN", help="Only this log; * stands for any text.")
+@click.option(
+    "--domain",
+    multiple=True,
+    metavar="NAME",
+    help="Certificates for this domain or its subdomains, in static CT logs. Repeatable.",
+)
+@click.option(
+    "--module",
+    multiple=True,
+    metavar="PATH",
+    help="This module and all below it, in the Go checksum database. Repeatable.",
+)
+@click.option(
+    "--identity",
+    multiple=True,
+    metavar="NAME",
+    help="Signatures by this address, `@domain` or URI, in Rekor v2. Repeatable.",
+)
+@click.option(
+    "--key-hash",
+    multiple=True,
+    metavar="HEX",
+    help="Signatures by the key with this SHA-256, in Sigsum and Rekor v2. Repeatable.",
+)
+@click.option("--pattern", multiple=True, metavar="TEXT", help="Exactly this text, in any log. Repeatable.")
+@click.option(
+    "--log", "logs", multiple=True, metavar="ORIGIN", help="Only this log; * stands for any text. Repeatable."
+)
 @click.option("--from", "first", type=_INDEX, metavar="INDEX", help="The first entry. Default: 0.")
 @click.option("--to", "last", type=_INDEX, metavar="INDEX", help="The last entry. Default: the newest.")
 @click.option("--newest", type=click.IntRange(1), metavar="COUNT", help="Only that many entries, at the end.")
-@click.option("--save", type=PATH, metavar="FOLDER", help="Write each match there, for `matches verify`.")
+@click.option(
+    "--save",
+    type=PATH,
+    metavar="DIR",
+    help="Write each match there with its proof, for `witness matches verify`.",
+)
 @json_option
 def command(
     keys: Texts,
@@ -53,10 +87,13 @@ def command(
     as_json: bool,
     **terms: Texts,
 ) -> int:
-    """Search the logs' entries, for what is given here or else for the configured watches.
+    """Search the logs' past entries.
 
-    Entries are checked against the heads that the node accepted. No alert is sent.
-    Exits 0 if every entry was searched, match or no match, and 3 if not.
+    It looks for what the options name, or else for what the configured watches do, and sends no alert.
+    Entries are checked against the heads that the node holds, so run `witness once` first.
+
+    Exits 0 if every entry was searched, match or no match, and 3 if not. Without --to, it also exits 3
+    while the log has an open incident.
     """
     from witness.cli._node import with_store
     from witness.cli._progress import progress_bars

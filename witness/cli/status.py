@@ -6,9 +6,11 @@ from witness.cli._options import json_option
 @click.command("status")
 @json_option
 def command(as_json: bool) -> int:
-    """Show the logs, the peers and the open incidents.
+    """Show the verdict, the logs, the peers and open incidents.
 
-    Exits 0 if all is well, 1 for diverged, 4 for suspect and 3 for an outage.
+    It reads the store, so it works whether or not the daemon runs.
+
+    Exits 0 if all is well, 1 for diverged, 3 for an outage and 4 for suspect.
     """
     from witness.admin.inspection import at_rest
     from witness.cli._node import running_config, with_store

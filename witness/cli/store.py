@@ -9,13 +9,16 @@ from witness.core.errors import LocalError
 
 @click.group("store")
 def command() -> None:
-    """Show the store, adopt it after a restore, or move it to PostgreSQL."""
+    """Show the store, adopt it, or move it to PostgreSQL."""
 
 
 @command.command("show")
 @json_option
 def show(as_json: bool) -> None:
-    """Show where the store is and, for PostgreSQL, which nodes are running and which leads."""
+    """Show where the store is.
+
+    For PostgreSQL, it also shows which nodes are running, and which one leads.
+    """
     from witness.cli._node import read_store
     from witness.store.connect import shared_address, store_name
     from witness.system.clock import iso
@@ -51,15 +54,20 @@ def show(as_json: bool) -> None:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     multiple=True,
     metavar="DIR",
-    help="Also read this copy of public_dir, such as the one that a command publishes to.",
+    help="Also read this copy of `public_dir`, such as the one that a command publishes to. Repeatable.",
 )
-@click.option("--dry-run", is_flag=True, help="Ask the outside records and take them in, but stay stopped.")
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Ask the publishers and the peers, and take in what they say, but stay stopped.",
+)
 @json_option
 def adopt(folders: tuple[Path, ...], dry_run: bool, as_json: bool) -> None:
-    """Let a node that has stopped signing go on. Stop every other node with this key first.
+    """Let a node that has stopped signing go on.
 
-    It asks the publishers and the peers what the key has signed, goes on from the furthest, and says whom it
-    could not ask. They may all be behind, so it rests on your word that the key has signed nothing else.
+    Stop every other node with this key first. It asks the publishers and the peers what the key has signed,
+    goes on from the furthest, and says whom it could not ask. They may all be behind, so it rests on your
+    word that the key has signed nothing else.
     """
     from witness.cli._adopting import ask_and_adopt, report
     from witness.cli._node import with_node
@@ -71,12 +79,16 @@ def adopt(folders: tuple[Path, ...], dry_run: bool, as_json: bool) -> None:
 
 
 @command.command("migrate")
-@click.option("--to", "url", metavar="URL", help="The database. Default: `store` in [node].")
+@click.option(
+    "--to", "url", metavar="URL", help="The database's postgresql:// URL. Default: `store` in [node]."
+)
 @json_option
 def migrate(url: str | None, as_json: bool) -> None:
-    """Move the witness from its SQLite file into an empty PostgreSQL database, and verify the copy.
+    """Move the witness from SQLite to PostgreSQL.
 
-    From then on the file signs nothing, even for a daemon that is still running.
+    It copies the store into an empty database, and verifies the copy. From then on the SQLite file signs
+    nothing, even for a daemon that is still running. Afterwards, set `store` in [node] and restart the
+    node.
     """
     from functools import partial
 
