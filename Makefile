@@ -7,7 +7,7 @@ BENCHMARKS := add_checkpoint many_logs mirror watch watch_pushes network converg
 # Tests and benchmarks start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint package simulate bench soak fuzz
+.PHONY: demo test lint docs package simulate bench soak fuzz
 
 demo: $(RUN)/.ready
 	$(RUN)/bin/witness demo
@@ -20,6 +20,9 @@ lint: $(DEV)/.ready
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/mypy
 	$(DEV)/bin/lint-imports
+
+docs: $(DEV)/.ready
+	$(DEV)/bin/python -m tools.reference
 
 package: $(DEV)/.ready
 	.ci/package
