@@ -1,0 +1,1 @@
+"""Programs for working on witness-node. They are not installed with it."""
