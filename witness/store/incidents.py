@@ -99,3 +99,8 @@ class Incidents(Table):
             "SELECT rev, body FROM evidence WHERE rev > ? ORDER BY rev LIMIT ?", (after, limit)
         )
         return [(rev, loads(body, "stored evidence")) for rev, body in rows]
+
+    def newest_evidence(self, limit: int) -> list[Json]:
+        """Oldest first."""
+        rows = self._db.rows("SELECT body FROM evidence ORDER BY rev DESC LIMIT ?", (limit,))
+        return [loads(body, "stored evidence") for (body,) in reversed(rows)]

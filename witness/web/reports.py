@@ -71,13 +71,11 @@ async def node_status(request: web.Request) -> web.Response:
     "/v1/evidence",
     "getEvidence",
     "The evidence that this node holds, of resolved incidents too",
-    {**READ, 200: Answer("Oldest first", {JSON: HeldEvidence})},
+    {**READ, 200: Answer(f"The newest {_MAX_EVIDENCE:,} pieces, oldest first", {JSON: HeldEvidence})},
 )
 async def evidence(request: web.Request) -> web.Response:
     def collect(tx: Tx) -> Json:
-        return HeldEvidence(
-            [document for _, document in tx.incidents.evidence_after(0, _MAX_EVIDENCE)]
-        ).json()
+        return HeldEvidence(tx.incidents.newest_evidence(_MAX_EVIDENCE)).json()
 
     site = request.app[SITE]
     return json_answer(
