@@ -114,7 +114,7 @@ def test_the_client_in_the_docs_reads_a_nodes_heads(witnesses):
     head = witnesses.registry.grow(3)
     alice = witnesses.add().start()
     wait_for(alice.sizes, "the first poll")
-    script = (ROOT / "docs/witness/gossip.md").read_text().split("```python")[1].split("```")[0]
+    script = (ROOT / "docs/internals/gossip.md").read_text().split("```python")[1].split("```")[0]
     answer = subprocess.check_output(
         [sys.executable, "-c", script, alice.url, alice.key], env={"no_proxy": "*"}
     )

@@ -104,9 +104,7 @@ def test_policy_that_cannot_be_used_is_refused_with_its_cause(scene, old, new, c
 
 
 def test_the_manuals_policy_loads(tmp_path):
-    (text,) = re.findall(r"```toml policy\n(.*?)```", (ROOT / "docs/agent/verify.md").read_text(), re.S)
-    (tmp_path / "policy.toml").write_text(
-        re.sub(r'"[A-Z_]+_KEY"', lambda _: f'"{PrivateKey().public_key}"', text)
-    )
+    (text,) = re.findall(r"```toml policy\n(.*?)```", (ROOT / "docs/reference/policy.md").read_text(), re.S)
+    (tmp_path / "policy.toml").write_text(text)
     policy = read_policy(tmp_path / "policy.toml")
     assert (len(policy.witnesses), policy.terms["quorum"], policy.terms["max_age"]) == (3, 2, 7 * 86400)

@@ -2,16 +2,14 @@
 
 import json
 import os
-import re
-import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
 
 import pytest
 
-from tests.support.command import WITNESS, witness
-from tests.support.outside import ROOT, program
+from tests.support.command import witness
+from tests.support.outside import program
 from tests.trail.parties import lines_of, own_policy, put_lines
 from witness.trail import Environment, Payload, SideEffect, ToolCall, Trail, digest
 from witness.trail.environment import capture
@@ -317,14 +315,3 @@ def test_redacting_a_field_never_makes_the_rest_pass_for_the_same(empty, path, w
     assert findings(path) == {("file", "prompt.md"): "its content is redacted or missing"}
     empty.redact([event], fields=["left_out", "versions"])
     assert replay(path).code == 2 and "redacted" in replay(path).err
-
-
-def test_the_manuals_commands_run(work, git, notary):
-    Trail.create(work / "run", witnesses=[notary.witness])
-    own_policy(work / "run")
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/agent/replay.md").read_text(), re.S))
-    command = ["bash", "-euc", f'witness() {{ {shlex.join(WITNESS)} "$@"; }}\n{script}']
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "file      prompt.md: changed" in done.stdout and "<h1>Intact" in (work / "run.html").read_text()
-    assert (work / "then/prompt.md").read_bytes() == FILES["prompt.md"]

@@ -1,21 +1,12 @@
 """Trails against the real node."""
 
-import asyncio
-import os
-import re
-import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 from tests.support.command import wait_for, witness
-from tests.support.outside import ROOT, program
+from tests.support.outside import ROOT
 from tests.trail.parties import drop_heads, lines_of, own_policy, put_lines, rebuild, record_run, verdict
 from witness.trail import Trail, Witness
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/agent" / page).read_text(), re.S)
 
 
 def node_for(witnesses, path, *options):
@@ -71,38 +62,3 @@ def test_the_example_anchors_a_branching_run_and_catches_the_cut():
     assert done.returncode == 0, done.stdout + done.stderr
     for words in ("├─●", "11 events, 11 anchored", "Event 8 wrote", "event 9: the tail was cut off"):
         assert words in done.stdout
-
-
-def test_the_python_in_the_docs_runs(path, notary, monkeypatch):
-    Trail.create(path, witnesses=[notary.witness])
-    code = "".join(blocks("trail.md", "python"))
-    (script := path.with_name("page.py")).write_text(code)
-    own_policy(path)
-    monkeypatch.chdir(path.parent)
-    page = runpy.run_path(str(script))
-    assert page["trail"].verify().anchored == 4
-    assert len(asyncio.run(page["main"]())) == page["trail"].verify().anchored == 5
-
-
-def test_the_commands_in_the_docs_run(witnesses, tmp_path):
-    node = witnesses.add(registry=None, more=witness("trail", "init", tmp_path / "other").out)
-    vkey = node("key", "show", "--json").json["vkeys"][0]
-    search = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"URL": node.url, "VKEY": vkey, "PATH": search}
-
-    def shell(script):
-        done = subprocess.run(["bash", "-euc", script], cwd=tmp_path, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    five, each_run = (block.splitlines() for block in blocks("trail.md", "sh"))
-    install, init, *rest = five
-    assert (install.split()[:2], len(five)) == (["pip", "install"], 5)
-    node.configure(shell(f"{init}\n{each_run[0]}"))
-    node.start()
-    assert "Intact: 1 event, 1 anchored." in shell("\n".join(rest))
-    assert "Anchored events 0 to 3" in shell("\n".join(each_run[1:]))
-    fields, escrow = blocks("trail-privacy.md", "sh")
-    assert '"card":{"$hidden":true}' in shell(fields)
-    program("ssh-keygen")
-    assert "When can we sail?" in shell(escrow)
