@@ -1,4 +1,4 @@
-# A witness in a container. See docs/witness/operators.md.
+# A witness in a container. See docs/witness/run-in-docker.md.
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./

@@ -19,7 +19,8 @@ def command(as_json: bool) -> None:
     config = load_config()
     if not config.bastion:
         raise LocalError(
-            "the configuration has no [[bastion]]. Add one with its address; see docs/witness/network.md."
+            "the configuration has no [[bastion]]. Add one with its address; "
+            "see docs/witness/join-the-witness-network.md."
         )
     ours = load_identity(config).public_keys
     found = [

@@ -20,7 +20,7 @@ _RESTORED = (
 )
 _SHARED = (
     "the store has lost commits, as after a restore or a switch to a standby that was behind. "
-    "Nothing is signed. Stop every node, and see docs/witness/cluster.md before you start them."
+    "Nothing is signed. Stop every node, and see docs/witness/run-on-several-machines.md before you start them."
 )
 
 

@@ -1,5 +1,5 @@
 # A witness with no server. `witness init --github` writes this to .github/workflows/witness.yml, in a
-# repository that holds witness.toml, requirements.txt and public/. See docs/witness/operators.md of witness-node.
+# repository that holds witness.toml, requirements.txt and public/. See docs/witness/run-on-github-actions.md of witness-node.
 #
 # GitHub's terms limit its hosted runners to work on the repository's own software, and it may disable a
 # repository for other use. Prefer the systemd timer, or a self-hosted runner, and keep the second publisher.
