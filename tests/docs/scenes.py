@@ -1,6 +1,7 @@
 """What a page's `<!-- given: ... -->` comments ask for: the other parties, and what the reader has already."""
 
 import json
+import os
 import re
 import shlex
 import signal
@@ -19,6 +20,7 @@ from tests.support.entrylogs import EntryLog, go_record
 from tests.support.feeds import FileHost, feed_line
 from tests.support.outside import ROOT, program
 from tests.support.witnesses import http
+from witness.c2sp.cosign import Ed25519Cosigner
 from witness.c2sp.keys import NoteSigner
 from witness.catalog.known import KNOWN
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_RATE, head_row
@@ -108,6 +110,10 @@ class Scenes:
 
     def a_restored_copy(self):
         self.terminal.must("cd .. && mv my-witness lost && cp -a lost my-witness && cd my-witness")
+
+    def a_damaged_store(self):
+        store = self.terminal.folder / "state/witness.db"
+        store.write_bytes(store.read_bytes()[:4096].ljust(store.stat().st_size, b"\0"))
 
     def a_folder_of_witness_mjs(self):
         key, folder = key_of("old witness"), self.terminal.folder / "witness-state"
@@ -228,7 +234,7 @@ class Scenes:
 
     def _witnessing(self, *names):
         """Each has proved that both logs grew, which a first observation does not."""
-        self._others(*names, registry='poll = "500ms"')
+        self._others(*names, registry='poll = "1s"')
         self.the_witnesses_catch_up()
         self.the_registry_grows()
         self.the_witnesses_catch_up()
@@ -265,11 +271,11 @@ class Scenes:
 
     def a_trail(self):
         """As the guide to recording leaves it, but empty."""
-        self.north_takes_trails()
-        vkey = self.others["north"]("key", "show", "--json").json["vkeys"][0]
-        self.terminal.must(f"witness trail init run --witness https://north.example {vkey}")
-        self.terminal.save("trail.policy", witness("trail", "policy", self.terminal.folder / "run").out)
-        self.north_adds_the_entry()
+        folder, vkey = self.terminal.folder / "run", Ed25519Cosigner("north.example", key_of("north")).vkey
+        entry = witness("trail", "init", folder, "--witness", "https://north.example", vkey).out
+        self.terminal.variables["WITNESS_TRAIL_KEYS"] = os.environ["WITNESS_TRAIL_KEYS"]
+        self.terminal.save("trail.policy", witness("trail", "policy", folder).out)
+        self._others("north", registry=None, more=entry)
 
     def a_model(self):
         url = self.witnesses.serve(model.scripted)
