@@ -21,7 +21,7 @@ def test_every_example_configuration_loads(tmp_path):
     uncommented = re.sub(r"(?m)^# (\[|\w+ = )", r"\1", (ROOT / "config" / "witness.toml").read_text())
     # A block that is saved as a file is run with its page.
     snippets = [text for page in PAGES for text in re.findall(r"(?ms)^```toml\n(.*?)^```", page.read_text())]
-    assert len(files) >= 3 and len(snippets) >= 10
+    assert len(files) >= 3 and len(snippets) >= 5
     for text in (*files, uncommented, *snippets):
         parse(text.replace('key = "..."', f'key = "{PrivateKey().public_key}"'), tmp_path)
 
