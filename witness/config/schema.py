@@ -153,8 +153,8 @@ class Config(Section, frozen=True, kw_only=True, dict=True):
     registry: tuple[RegistrySection, ...] = ()
     """A 1F916 registry to witness.
 
-    Write one entry for each registry, and give an alias as `url`: two entries with one key are kept apart,
-    and are not compared with each other. No two entries may have the same host and port.
+    Write one entry for each registry, and give an alias as `url`: two entries with one key are one registry,
+    and a conflict between them is evidence. No two entries may have the same host and port.
     """
     log: tuple[LogSection, ...] = ()
     """A C2SP log to witness.
