@@ -3,7 +3,6 @@
 import asyncio
 from base64 import b64encode
 
-import aiohttp.connector
 import pytest
 from yarl import URL
 
@@ -25,7 +24,7 @@ async def echo(reader, writer):
 async def site(tmp_path, monkeypatch):
     """The ports of site.test, and what its proxy is asked."""
     tls, trusting = certified("site.test", tmp_path / "site.pem")
-    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trusting)
+    monkeypatch.setattr("witness.system.client._tls", lambda: trusting)
     async with (
         await asyncio.start_server(echo, "127.0.0.1", 0) as plain,
         await asyncio.start_server(echo, "127.0.0.1", 0, ssl=tls) as secure,

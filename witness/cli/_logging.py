@@ -6,14 +6,11 @@ from collections.abc import MutableMapping
 from contextlib import suppress
 from typing import Any, TextIO
 
+from witness.cli._libraries import import_structlog
 from witness.core.encoding import printable
 
-# structlog imports most of rich if it can, for tracebacks that we do not use. That would slow every `once`.
-_hidden = sys.modules.setdefault("rich", None) is None  # type: ignore[arg-type]
+import_structlog()
 import structlog  # noqa: E402
-
-if _hidden:
-    del sys.modules["rich"]
 
 
 def _keep_as_text(_logger: object, _method: str, event: MutableMapping[str, Any]) -> MutableMapping[str, Any]:

@@ -1,5 +1,6 @@
 import click
 
+from witness.cli._libraries import import_aiohttp, import_structlog
 from witness.cli._options import json_option, load_config
 
 
@@ -15,6 +16,9 @@ def command(as_json: bool) -> int:
     """
     import asyncio
     import signal
+
+    import_structlog()
+    import_aiohttp()
 
     from witness.admin.inspection import daemon_serving
     from witness.cli._node import with_node

@@ -1,5 +1,6 @@
 import click
 
+from witness.cli._libraries import import_aiohttp, import_structlog
 from witness.cli._options import config_path
 
 
@@ -17,6 +18,9 @@ def command() -> None:
     handled = (signal.SIGHUP, signal.SIGTERM, signal.SIGINT)
     for number in handled:  # one that comes during the imports must not kill us
         signal.signal(number, lambda number, _: orders.append(signal.Signals(number)))
+
+    import_structlog()
+    import_aiohttp()
 
     import uvloop
 

@@ -1,6 +1,5 @@
 """Reading a configuration, with errors that name the place and the remedy."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Callable
@@ -81,6 +80,8 @@ def _toml_hint(text: str, error: str) -> str:
 
 def _explain(message: str) -> str:
     """One of msgspec's messages, in the words of the TOML file."""
+    import difflib
+
     problem, _, path = message.partition(" - at `$")
     steps = re.findall(r"\.(\w+)(?:\[(\d+)\])?", path)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):

@@ -3,9 +3,10 @@
 import asyncio
 import os
 import socket
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import aiohttp
@@ -135,6 +136,7 @@ class Transport(Http):
             headers["Host"] = url.host_port_subcomponent or ""
             name = url.raw_host if url.scheme == "https" else None
             session, url = self._unguarded, url.with_host(address)
+        encrypted = any(hop and hop.scheme == "https" for hop in (url, proxy))
         answer = await session.request(
             request.method,
             url,
@@ -143,11 +145,20 @@ class Transport(Http):
             allow_redirects=False,
             proxy=proxy,
             server_hostname=name,
+            ssl=_tls() if encrypted else True,
         )
         if proxy and answer.status == 407:
             answer.close()
             raise Outage("the proxy answered HTTP 407")
         return answer
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Made at the first need, since reading the CA certificates takes as long as a round's own work."""
+    context = ssl.create_default_context()
+    context.set_alpn_protocols(["http/1.1"])
+    return context
 
 
 def _explain(error: aiohttp.ClientError) -> str:
