@@ -17,7 +17,6 @@ from witness.evidence.pins import Pins
 from witness.f916.lines import COUNTERSIGNED, HEAD_FIELDS, countersigned_by, heads_in
 from witness.system.clock import read_iso
 from witness.system.urls import canonical_origin
-from witness.verify.feeds import Line
 
 _REMEMBERED = 4096
 _CREDITED = 64  # the last lines of each log: a countersignature counts only as its witness's newest word
@@ -90,6 +89,8 @@ class Sightings:
             self._heads.setdefault(head, False)
         if str(line.get("status")).startswith("refused"):
             self.refused.update(heads)
+            from witness.verify.feeds import Line  # it brings most of `witness verify`, and refusals are rare
+
             if Line(status=str(line["status"]), consistency=str(line.get("consistency"))).accuses:
                 refusal = Refusal(moment, line.get("level") == Level.DIVERGED)
                 self.refusals[heads[0]] = max(refusal, self.refusals.get(heads[0], refusal))

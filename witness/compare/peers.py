@@ -10,7 +10,7 @@ from gossip.exchange import Exchange, KeyChanged, contact
 from gossip.roster import Peer
 from gossip.streams import OwnLines
 from witness import incidents
-from witness.compare import discovery, feeds, liveness, own_records, questions, received_evidence, rotations
+from witness.compare import discovery, liveness, own_records, questions, received_evidence, rotations
 from witness.compare.owners import Owners
 from witness.core.ed25519 import PublicKey, Signer
 from witness.core.errors import Invalid, Outage
@@ -47,7 +47,6 @@ def jobs(ctx: Context) -> list[Job]:
             side=True,
         ),
         Job("gossip", Stage.GOSSIP, interval, peers.call_all, (Cue.NEWS,)),
-        *feeds.jobs(ctx),
     ]
 
 

@@ -29,10 +29,20 @@ from witness.system.clock import Clock
 from witness.system.http import Http
 from witness.watch import following
 
+
+def _feed_jobs(ctx: Context) -> list[Job]:
+    if not ctx.config.feed:
+        return []
+    from witness.compare import feeds
+
+    return feeds.jobs(ctx)
+
+
 _PARTS: tuple[Callable[[Context], list[Job]], ...] = (
     registry_poll.jobs,
     tlogs.jobs,
     peers.jobs,
+    _feed_jobs,
     reconcile.jobs,
     upkeep.jobs,
     pagefile.jobs,  # before `publish`, so that the page goes out with the rest

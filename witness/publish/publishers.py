@@ -12,7 +12,6 @@ from witness.config.schema import Config
 from witness.core.errors import Outage
 from witness.keys import secret_variables
 from witness.publish.destination import Destination, Edition, Fetched
-from witness.publish.git import GitRemote
 from witness.publish.readback import ReadBack
 from witness.system.blocking import Blocking, on_thread
 from witness.system.clock import Clock
@@ -179,6 +178,8 @@ def publishers(
 def _publisher(
     name: str, section: PublishSection, config: Config, http: Http, clock: Clock, blocking: Blocking
 ) -> Publisher:
+    from witness.publish.git import GitRemote
+
     folder, command = config.node.public_dir, section.command
     launcher = Launcher(command.folder if command else folder, section.timeout, secret_variables(config))
     destination: Destination = (

@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -23,9 +24,11 @@ from witness.store.watches import LIVE, Scan
 from witness.system.pace import Backoff
 from witness.watch import alerts, plan, progress
 from witness.watch.matching import Matcher
-from witness.watch.reader import Reader, Step, joined
 from witness.watch.slices import InSlices, Mapper, at_once
 from witness.watch.source import NotYet
+
+if TYPE_CHECKING:  # a node without watches does not load the readers
+    from witness.watch.reader import Reader, Step
 
 _COMMIT_EVERY = 2.0  # while nothing is found. A signature may have to wait for a commit
 _LONGEST_TICK = 5.0  # a tick reads only the store
@@ -51,7 +54,7 @@ class Watching:
         self.mapper: Mapper = InSlices(ctx.store) if ctx.threads else at_once
         self._matchers: dict[object, Matcher] = {}
 
-    def matcher(self, reader: Reader, part: str) -> Matcher:
+    def matcher(self, reader: "Reader", part: str) -> Matcher:
         """C2SP logs with the same watches share one, which may hold many names."""
         target, watches = reader.target, plan.watches_of(reader.target, part)
         key = (target.log if target.log.name else target.format, *(watch.name for watch in watches))
@@ -84,6 +87,8 @@ class Watching:
 
 class Follower:
     def __init__(self, ctx: Context, target: Target) -> None:
+        from witness.watch.reader import Reader
+
         self._ctx = ctx
         self._target = target
         self.log = target.log
@@ -163,8 +168,10 @@ class Follower:
             await self._record(scan, steps)
         await self._keep_citizens()
 
-    async def _record(self, scan: Scan, steps: AsyncIterator[Step]) -> None:
+    async def _record(self, scan: Scan, steps: AsyncIterator["Step"]) -> None:
         """What is found is committed at once. After a crash, the entries since the last commit are read again."""
+        from witness.watch.reader import joined
+
         ctx, due = self._ctx, 0.0
         read: list[Step] = []
 
@@ -192,7 +199,7 @@ class Follower:
         blind = unparsable == head.size - start
         await self._amend(LIVE, readable=True, unparsable=progress.BLIND_AFTER * blind)
 
-    def _advance(self, began: Scan, step: Step, tx: Tx) -> bool:
+    def _advance(self, began: Scan, step: "Step", tx: Tx) -> bool:
         scan = tx.scans.get(self.log, began.part)
         if not scan or (scan.next, scan.watches) != (step.start, began.watches):
             return False
