@@ -1,8 +1,10 @@
 """Small named JSON values: cursors, clocks and settings that need no table of their own."""
 
 import json
+import sys
 from typing import Any
 
+from witness.store.driver import Row
 from witness.store.table import Table
 
 
@@ -38,12 +40,19 @@ class Values(Table):
         if self._db.change("DELETE FROM named_values WHERE name = ?", (name,)):
             self._revisions.next()
 
-    def under(self, prefix: str) -> dict[str, Any]:
-        """By the rest of their names."""
-        sql = "SELECT name, value FROM named_values WHERE substr(name, 1, length(?)) = ? ORDER BY name"
-        rows = self._db.rows(sql, (prefix, prefix))
-        return {name.removeprefix(prefix): json.loads(value) for name, value in rows}
+    def under(self, prefix: str, after: str | None = None, limit: int = 2**31) -> dict[str, Any]:
+        """By the rest of their names, in order. With `after`, only those whose rest comes after it."""
+        start = "name >= ?" if after is None else "name > ?"
+        end = prefix[:-1] + chr(ord(prefix[-1]) + 1) if prefix else chr(sys.maxunicode)
+        sql = f"SELECT name, value FROM named_values WHERE {start} AND name < ? ORDER BY name LIMIT ?"
+        return _decoded(self._db.rows(sql, (prefix + (after or ""), end, limit)), len(prefix))
 
-    def public(self) -> dict[str, Any]:
-        rows = self._db.rows("SELECT name, value FROM named_values WHERE public = 1 ORDER BY name")
-        return {name: json.loads(value) for name, value in rows}
+    def public(self, after: str = "", limit: int = 2**31) -> dict[str, Any]:
+        """In the order of their names."""
+        sql = "SELECT name, value FROM named_values WHERE public = 1 AND name > ? ORDER BY name LIMIT ?"
+        return _decoded(self._db.rows(sql, (after, limit)))
+
+
+def _decoded(rows: list[Row], prefix: int = 0) -> dict[str, Any]:
+    values = json.loads(f"[{','.join([value for _, value in rows])}]")  # several times as fast as one by one
+    return dict(zip([name[prefix:] for name, _ in rows], values, strict=True))
