@@ -93,7 +93,7 @@ class Monitor:
         if EVERY_LOG not in url:
             return [url], True
         noted = [pins.note_origin(state.head.log) for name in pins.registries for state in tx.logs.of(name)]
-        origins = [*pins.logs.copy(), *filter(None, noted)]
+        origins = [*pins.logs.origins(), *filter(None, noted)]
         start = roster.feed_record(tx, self._feed).lines % max(1, len(origins))
         turn = (origins[start:] + origins[:start])[:MAX_REQUESTS]
         return [url.replace(EVERY_LOG, origin_hash(origin)) for origin in turn], len(turn) == len(origins)

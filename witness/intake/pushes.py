@@ -15,6 +15,7 @@ from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.judge import Extends, Forks, Proof, Unproven, judge
 from witness.intake.accepting import accept
+from witness.intake.loglists import LogLists
 from witness.runtime.context import Context
 from witness.signer import origins
 from witness.signer.fence import Stopped
@@ -60,7 +61,8 @@ Outcome = Cosigned | _Refusal
 class Pushes:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self.qpd = {entry.pin.origin: entry.qpd for entry in ctx.config.log if entry.qpd}  # lists add to it
+        self._qpd = {entry.pin.origin: entry.qpd for entry in ctx.config.log if entry.qpd}
+        self._listed_qpd = ctx.part(LogLists).qpd
         self.answers: Counter[int] = Counter()  # by HTTP status
         self._owners = ctx.part(Owners)
 
@@ -132,8 +134,10 @@ class Pushes:
             questions.settle(self._ctx, tx, head, known)
 
     def _qpd_of(self, head: Head) -> int | None:
-        owner = self._owners.trails.get(head.log.origin)
-        return None if head.log.name else owner.qpd if owner else self.qpd.get(head.log.origin)
+        if head.log.name:
+            return None
+        owner = self._owners.trails.get(origin := head.log.origin)
+        return owner.qpd if owner else self._qpd.get(origin) or self._listed_qpd.get(origin)
 
     def _account(self, head: Head) -> str:
         """An owner's trails share one."""
