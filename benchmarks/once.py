@@ -49,7 +49,10 @@ def main(reference: Path | None, release: Path | None, runs: int) -> None:
         witnesses = {OURS: (Daemon.made(folder / "ours", "", section).command("once"), here)}
         if release:
             source = release.absolute()
-            witnesses["the release"] = Daemon.made(folder / "old", "", section, source).command("once"), source
+            witnesses["the release"] = (
+                Daemon.made(folder / "old", "", section, source).command("once"),
+                source,
+            )
         if reference:
             options = ["--registry", url, "--registry-key", key, "--state", str(folder / "reference")]
             witnesses[REFERENCE] = ["node", str(reference.absolute()), *options], here

@@ -221,9 +221,9 @@ def test_one_unusable_list_entry_costs_only_itself():
         ("junk", "", 1),
     ]
     text = "".join(f" vkey {vkey}\n{origin}qpd {qpd}\r\ncontact me\n\n" for vkey, origin, qpd in entries)
-    found = LogList.parse(f"# list\nlogs/v0\n{text}")
+    [found] = LogList.parts(f"# list\nlogs/v0\n{text}")
     assert [(log.pin.origin, log.qpd) for log in found.logs] == [("an origin", 24)]
-    assert len(found.unusable) == 3
+    assert [why.partition(":")[0] for why in found.unusable] == ["line 3", "line 7", "line 16"]
 
 
 @pytest.mark.parametrize(
@@ -232,9 +232,10 @@ def test_one_unusable_list_entry_costs_only_itself():
         "",
         "<html>",
         f"logs/v0\nvkey {LOG.vkey}\nqpd 8",
+        f"logs/v0\nvkey {LOG.vkey}\nqpd 8\ncontact me\nvkey {LOG.vkey}",
         f"logs/v0\norigin a\nvkey {LOG.vkey}\nqpd 1\ncontact me",
     ],
 )
 def test_cut_or_disordered_list_is_refused_whole(text):
     with pytest.raises(Invalid):
-        LogList.parse(text)
+        next(LogList.parts(text, 1))

@@ -169,5 +169,5 @@ async def test_two_levels_of_tiles_lead_to_the_checkpoint(old):
     ],
 )
 def test_log_lists_are_read_whole(name, count, first_qpd):
-    found = LogList.parse(text(f"log-lists/{name}"))
+    [found] = LogList.parts(text(f"log-lists/{name}"), 100_000)
     assert (len(found.logs), found.logs[0].qpd, found.unusable) == (count, first_qpd, [])

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 from hashlib import sha256
 from typing import Self
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from msgspec import Struct
 
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.fields import b64, read_b64
@@ -35,9 +35,8 @@ def read_name(name: str) -> str:
     return name
 
 
-@dataclass(frozen=True, slots=True)
-class VerifierKey:
-    """A named public key. `str` gives its vkey. It holds only bytes, so tens of thousands cost little."""
+class VerifierKey(Struct, frozen=True, gc=False):
+    """A named public key. `str` gives its vkey."""
 
     name: str
     type: KeyType
@@ -46,12 +45,13 @@ class VerifierKey:
 
     @classmethod
     def of(cls, name: str, type: KeyType, raw: bytes) -> Self:
+        read_name(name)
         if type is KeyType.ECDSA:
             hashed = raw
         else:
             material = sha256(raw).digest() if type is KeyType.RFC6962 else raw
-            hashed = b"%b\n%c%b" % (read_name(name).encode(), type, material)
-        return cls(read_name(name), type, raw, sha256(hashed).digest()[:4])
+            hashed = b"%b\n%c%b" % (name.encode(), type, material)
+        return cls(name, type, raw, sha256(hashed).digest()[:4])
 
     @classmethod
     def parse(cls, vkey: str) -> Self:

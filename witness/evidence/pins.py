@@ -3,7 +3,7 @@
 Invariant: a note's origin leads to at most one log, so no origin is ever cosigned from two states.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 
 from witness.c2sp.heads import LogPin, open_head, read_origin
@@ -16,6 +16,44 @@ from witness.core.jsontext import Json, as_object
 from witness.f916.heads import RegistryPin, read_log_name
 
 
+class LogKeys(Mapping[str, tuple[VerifierKey, ...]]):
+    """The keys of each C2SP log by origin, in the order of pinning.
+
+    There may be hundreds of thousands. So the usual one, a single key named for its origin, is kept as bytes.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[str, bytes | tuple[VerifierKey, ...]] = {}
+
+    def add(self, origin: str, key: VerifierKey) -> bool:
+        """False if it was there."""
+        if origin not in self._kept and key.name == origin:
+            self._kept[origin] = b"%c%b%b" % (key.type, key.id, key.raw)
+        elif key not in (keys := self.get(origin, ())):
+            self._kept[origin] = (*keys, key)
+        else:
+            return False
+        return True
+
+    def __getitem__(self, origin: str) -> tuple[VerifierKey, ...]:
+        if isinstance(kept := self._kept[origin], bytes):
+            return (VerifierKey(origin, KeyType(kept[0]), raw=kept[5:], id=kept[1:5]),)
+        return kept
+
+    def __contains__(self, origin: object) -> bool:
+        return origin in self._kept
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kept)
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def origins(self) -> list[str]:
+        """Unlike iterating, this is safe on another thread."""
+        return [*self._kept]
+
+
 class Pins:
     """A C2SP log is `LogId(origin)`. A registry's note `<note_name>/<log>` is that registry's log.
 
@@ -24,7 +62,7 @@ class Pins:
 
     def __init__(self, registries: Iterable[RegistryPin] = (), logs: Iterable[LogPin] = ()) -> None:
         self.registries = {pin.origin: pin for pin in registries}
-        self.logs: dict[str, tuple[VerifierKey, ...]] = {}  # by origin
+        self.logs = LogKeys()
         self._noted: dict[str, tuple[RegistryPin, tuple[VerifierKey, ...]]] = {}  # by "<note_name>/"
         self._tree_head_keys: dict[bytes, str] = {}
         self._digest = 0
@@ -39,10 +77,8 @@ class Pins:
         origin, key = pin.origin, pin.key
         if key.type is KeyType.RFC6962:
             self._tree_head_keys[key.raw] = origin
-        if key not in (keys := self.logs.get(origin, ())):
-            self.logs[origin] = (*keys, key)
-            if fingerprinted:
-                self._absorb(origin, key.id + key.raw)
+        if self.logs.add(origin, key) and fingerprinted:
+            self._absorb(origin, key.id + key.raw)
 
     def expect(self, name: str, key: bytes) -> None:
         """Count in the fingerprint a key under which logs are pinned as they turn up."""

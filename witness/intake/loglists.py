@@ -1,8 +1,7 @@
 """Following log lists. A list can only add a log: the first key that it names for an origin stays."""
 
 import asyncio
-from collections.abc import Awaitable
-from contextlib import suppress
+from collections.abc import Awaitable, Iterator
 from functools import partial
 from hashlib import sha256
 
@@ -17,8 +16,8 @@ from witness.config.logs import LogListSection
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Kind
+from witness.core.jsontext import Json
 from witness.evidence.pins import Pins
-from witness.intake.pushes import Pushes
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
 from witness.store.store import Tx
@@ -28,8 +27,8 @@ from witness.system.urls import origin_of
 
 logger = structlog.get_logger()
 
-MAX_LIST = 32 << 20
-MAX_LOGS = 100_000
+MAX_LIST = 100 << 20
+MAX_LOGS = 500_000
 SUBJECT = "log list "
 
 _LISTED = "listed/"  # and an origin: its vkey and its qpd
@@ -53,6 +52,8 @@ def subject_of(section: LogListSection) -> str:
 class LogLists:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
+        self.qpd: dict[str, int] = {}  # by origin
+        self._quotas: dict[int, int] = {}  # so that equal ones are one object
         self._loaded = 0
         self._starting = True
         self._due: dict[str, float] = {}  # by URL
@@ -80,22 +81,23 @@ class LogLists:
         ctx = self._ctx
         if (count := await ctx.store.read(lambda tx: tx.values.get(_ADDITIONS, 0))) == self._loaded:
             return
-        stored = await ctx.store.read(lambda tx: tx.values.under(_LISTED))
-        for number, (origin, (vkey, qpd)) in enumerate(stored.items(), 1):
-            if origin not in ctx.pins.logs:
-                with suppress(Invalid):  # a registry has taken this log over
-                    self._pin(ListedLog(LogPin(origin, VerifierKey.parse(vkey)), qpd))
-            if number % _AT_ONCE == 0:
-                await asyncio.sleep(0)
+        after = None
+        while stored := await ctx.store.read(partial(_stored_after, after)):
+            for origin, (vkey, qpd) in stored.items():
+                try:
+                    if origin not in ctx.pins.logs:
+                        self._pin(LogPin(origin, VerifierKey.parse(vkey)), qpd)
+                except Invalid:  # a registry has taken this log over
+                    continue
+            after = next(reversed(stored))
         self._loaded = count
 
-    def _pin(self, log: ListedLog) -> None:
-        self._admit(log.pin)
-        self._ctx.pins.add(log.pin)
-        self._ctx.part(Pushes).qpd[log.pin.origin] = log.qpd
+    def _pin(self, pin: LogPin, qpd: int) -> None:
+        self._refuse_own_name(pin)
+        self._ctx.pins.add(pin)
+        self.qpd[pin.origin] = self._quotas.setdefault(qpd, qpd)
 
-    def _admit(self, pin: LogPin) -> None:
-        self._ctx.pins.check(pin)
+    def _refuse_own_name(self, pin: LogPin) -> None:
         if self._ctx.config.node.name in (pin.origin, pin.key.name):
             raise Invalid(f"the log {printable(pin.origin)} has this witness's own name")
 
@@ -105,9 +107,10 @@ class LogLists:
             answer = await fetching
             if answer.status != 200:
                 raise Outage(f"it answered HTTP {answer.status}")
-            if (digest := sha256(answer.body).digest()) != self._digests.get(section.url):
-                found = await ctx.blocking(lambda: LogList.parse(decode_text(answer.body, "the list")))
-                await self._take(found, subject)
+            if (digest := await ctx.blocking(lambda: sha256(answer.body).digest())) != self._digests.get(
+                section.url
+            ):
+                await self._take(LogList.parts(decode_text(answer.body, "the list"), _AT_ONCE), subject)
                 self._digests[section.url] = digest
             self._due[section.url] = started + section.refresh * 0.9  # the schedule's jitter is early
             trouble = None
@@ -117,26 +120,27 @@ class LogLists:
             lambda tx: incidents.report(ctx, tx, Kind.UNREACHABLE, trouble, subject=subject)
         )
 
-    async def _take(self, found: LogList, subject: str) -> None:
-        ctx, left_out, before = self._ctx, found.unusable, len(self._ctx.pins.logs)
-        for start in range(0, len(found.logs), _AT_ONCE):
+    async def _take(self, parts: Iterator[LogList], subject: str) -> None:
+        ctx, before, left_out, first = self._ctx, len(self._ctx.pins.logs), 0, None
+        while part := await ctx.blocking(partial(next, parts, None)):
             new: dict[str, ListedLog] = {}
-            together = Pins()  # they must also stand beside each other
-            for log in found.logs[start : start + _AT_ONCE]:
+            together, refusals = Pins(), part.unusable  # they must also stand beside each other
+            for log in part.logs:
                 try:
                     if self._is_new(log.pin, room=MAX_LOGS - len(ctx.pins.logs) - len(new)):
                         together.add(log.pin)
                         new.setdefault(log.pin.origin, log)
                 except Invalid as error:
-                    left_out.append(str(error))
-            for log in await ctx.store.write(partial(_store, list(new.values()))):
-                self._pin(log)
+                    refusals.append(str(error))
+            left_out, first = left_out + len(refusals), first or next(iter(refusals), None)
+            for log in await ctx.store.write(partial(_store, [*new.values()])) if new else ():
+                self._pin(log.pin, log.qpd)
                 self._loaded += 1
         await self.load()
         if added := len(ctx.pins.logs) - before:
             logger.info("added logs", source=subject, logs=added)
         if left_out:
-            logger.warning("left out listed logs", source=subject, logs=len(left_out), first=left_out[0])
+            logger.warning("left out listed logs", source=subject, logs=left_out, first=first)
 
     def _is_new(self, pin: LogPin, room: int) -> bool:
         if keys := self._ctx.pins.logs.get(pin.origin):
@@ -147,8 +151,13 @@ class LogLists:
             raise Invalid(f"{printable(pin.origin)} is under the name of a [[trail_owner]]")
         if room <= 0:
             raise Invalid(f"lists may add logs only up to {MAX_LOGS:,}")
-        self._admit(pin)
+        self._ctx.pins.check(pin)
+        self._refuse_own_name(pin)
         return True
+
+
+def _stored_after(origin: str | None, tx: Tx) -> Json:
+    return tx.values.under(_LISTED, origin, _AT_ONCE)
 
 
 def _store(logs: list[ListedLog], tx: Tx) -> list[ListedLog]:

@@ -1,8 +1,8 @@
 """Looking after the C2SP logs as a set: which are silent, what we cosigned, and how much is kept of each."""
 
+import asyncio
 from collections import ChainMap
 from functools import partial
-from itertools import islice
 
 from witness import incidents
 from witness.c2sp.checkpoint import origin_hash
@@ -28,6 +28,7 @@ KEPT_HEADS = 2_000_000  # of all C2SP logs together, shared evenly
 MOST_KEPT = 10_000  # of one log
 
 _AT_ONCE = 64  # logs in one transaction, so that pushes do not wait long behind it
+_HASHED_AT_ONCE = 2000
 _OF_A_POLL = (
     *tile_poll.OF_THE_ANSWER,
     Kind.STALE,
@@ -51,6 +52,11 @@ def jobs(ctx: Context) -> list[Job]:
     ]
 
 
+def _short(digest: str) -> int:
+    """The first 128 bits, which take a third of the memory."""
+    return int(digest[:32], 16)
+
+
 class Tlogs:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -58,7 +64,9 @@ class Tlogs:
         configured: dict[str, float] = {e.pin.origin: e.max_silence for e in ctx.config.log if e.max_silence}
         self.max_silence = ChainMap(configured, self._owners.max_silence)
         self._closed: dict[str, tuple[int, bool]] = {}  # of each overdue log, with when it last grew
-        self._by_hash: dict[str, str] = {}
+        self._by_hash: dict[int, str] = {}  # by `_short` hash
+        self._hashed = 0  # how many of the pins are in it
+        self._hashing = asyncio.Lock()
         self._trimmed = 0  # the revision up to which that is done
         name = ctx.config.node.name
         if name in ctx.pins.logs or any(entry.vkey.key.name == name for entry in ctx.config.log):
@@ -67,11 +75,7 @@ class Tlogs:
     async def cosigned(self, wanted: str) -> str | None:
         """Our newest cosigned note of the log with that origin hash."""
         pins, signer = self._ctx.pins, self._ctx.signer
-        if wanted not in self._by_hash:
-            await self._owners.catch_up()
-        if len(self._by_hash) < len(pins.logs):  # pins are only ever added
-            self._by_hash |= {origin_hash(o): o for o in islice(pins.logs, len(self._by_hash), None)}
-        origin = self._by_hash.get(wanted)
+        origin = await self._origin_of(wanted)
         noted = [pin.origin for pin in pins.registries.values() if pin.note_name]
 
         def read(tx: Tx) -> Unreleased | None:
@@ -83,6 +87,20 @@ class Tlogs:
 
         note = await self._ctx.store.read(read) if origin or noted else None
         return (await signer.release(note.position)).text(note) if note else None
+
+    async def _origin_of(self, wanted: str) -> str | None:
+        if _short(wanted) not in self._by_hash:
+            await self._owners.catch_up()
+            async with self._hashing:
+                logs = self._ctx.pins.logs  # pins are only ever added
+                new = logs.origins()[self._hashed :] if self._hashed < len(logs) else []
+                for start in range(0, len(new), _HASHED_AT_ONCE):
+                    part = new[start : start + _HASHED_AT_ONCE]
+                    self._by_hash |= {_short(origin_hash(origin)): origin for origin in part}
+                    self._hashed += len(part)
+                    await asyncio.sleep(0)
+        origin = self._by_hash.get(_short(wanted))
+        return origin if origin and origin_hash(origin) == wanted else None
 
     async def prepare(self) -> None:
         """Catch up with a changed configuration."""

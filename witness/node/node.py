@@ -12,7 +12,7 @@ from witness.explain import explaining
 from witness.incidents import outbox
 from witness.incidents.channels import channels
 from witness.incidents.unstored import Unstored
-from witness.intake import registry_poll, tlogs
+from witness.intake import loglists, registry_poll, tlogs
 from witness.keys import Identity, load_identity
 from witness.node import upkeep
 from witness.node.round import Round
@@ -110,6 +110,8 @@ async def start(ctx: Context) -> None:
     except Invalid as error:
         raise LocalError(f"cannot compare the store with the published files: {error}") from None
     await pinned.load_pins(ctx)  # of the trails that only the files knew
+    if ctx.config.log_list:  # not as a job, whose head start may end while known logs would still get a 404
+        await ctx.part(loglists.LogLists).load()
 
 
 def no_record(config: Config) -> LocalError:
