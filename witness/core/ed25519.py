@@ -15,10 +15,11 @@ _FIELD = 2**255 - 19
 _ORDER_EIGHT = 0x05FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826
 # The y coordinates of the points of small order. Anybody can forge signatures under such a key.
 _WEAK = {0, 1, _FIELD - 1, _ORDER_EIGHT, _FIELD - _ORDER_EIGHT}
+_LONG = 1 << 20  # PyNaCl copies a message up to three times, and a journal may have 100 MB
 
 
 class PublicKey:
-    __slots__ = ("_key", "raw")
+    __slots__ = ("raw",)
 
     def __init__(self, raw: bytes) -> None:
         if len(raw) != 32:
@@ -26,7 +27,6 @@ class PublicKey:
         if int.from_bytes(raw, "little") % 2**255 % _FIELD in _WEAK:
             raise Invalid("that is a placeholder, not a real key: anybody can sign under it")
         self.raw = raw
-        self._key = Ed25519PublicKey.from_public_bytes(raw)
 
     @classmethod
     def parse(cls, value: object, what: str = "a public key") -> Self:
@@ -44,11 +44,12 @@ class PublicKey:
             return False
         # libsodium is twice as fast, but stricter. What OpenSSL accepts, the reference tools accept, so it has
         # the last word: a log must not be able to sign heads that they believe and that we cannot hold against it.
-        with suppress(BadSignatureError):
-            crypto_sign_open(signature + message, self.raw)
-            return True
+        if len(message) < _LONG:
+            with suppress(BadSignatureError):
+                crypto_sign_open(signature + message, self.raw)
+                return True
         try:
-            self._key.verify(signature, message)
+            Ed25519PublicKey.from_public_bytes(self.raw).verify(signature, message)
         except InvalidSignature:
             return False
         return True
@@ -95,4 +96,4 @@ class PrivateKey:
         return cls(Ed25519PrivateKey.from_private_bytes(seed))
 
     def sign(self, message: bytes, /) -> bytes:
-        return crypto_sign(message, self._secret)[:64]
+        return crypto_sign(message, self._secret)[:64] if len(message) < _LONG else self.key.sign(message)
