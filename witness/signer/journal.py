@@ -4,9 +4,10 @@ Its first line is a snapshot of all marks, and each later line holds those that 
 Each line is signed and names the hash of the one before, so the last signature vouches for all.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -58,8 +59,22 @@ class _Header(msgspec.Struct):
     remote: str
 
 
-class _Record(_Header):
-    marks: list[MarkRow]
+class _Log(msgspec.Struct, array_like=True, frozen=True, order=True, gc=False):
+    """The start of a `HeadRow`."""
+
+    origin: str
+    name: str
+
+
+class _LogOfMark(msgspec.Struct, array_like=True, gc=False):
+    log: _Log
+
+
+_Mark = TypeVar("_Mark")  # a `MarkRow`, its text, or only its log
+
+
+class _Record(_Header, Generic[_Mark]):
+    marks: list[_Mark]
     chains: list[ChainMark]
 
 
@@ -68,6 +83,10 @@ class _Line(msgspec.Struct):
     witness_public_key: str = ""
     sig: str = ""
     record: msgspec.Raw = msgspec.Raw(b"null")
+
+
+_LOG_OF = msgspec.json.Decoder(_LogOfMark).decode
+_LINES = msgspec.json.Encoder()
 
 
 @dataclass(slots=True)
@@ -137,7 +156,7 @@ class Scan:
 
     def read(self) -> Journal | None:
         """Of a damaged journal, it is a lower bound."""
-        if not (records := [msgspec.json.decode(raw, type=_Record) for raw in self.records]):
+        if not (records := [msgspec.json.decode(raw, type=_Record[MarkRow]) for raw in self.records]):
             return None
         last = records[-1]
         marks = {(row.head[0], row.head[1]): row for record in records for row in record.marks}
@@ -154,32 +173,50 @@ class Scan:
 
 
 def scan(content: bytes, keys: Collection[PublicKey]) -> Scan:
-    *texts, rest = content.replace(b"\r\n", b"\n").split(b"\n")
-    found: list[tuple[msgspec.Raw, _Header, PublicKey]] = []
-    whole = bool(texts)
-    for text in reversed(texts):
-        vouched = bool(found) and _digest(text) == found[-1][1].prev
-        opened = _open(text, keys, found[-1][2] if vouched else None)
-        whole = whole and opened is not None and (vouched or not found)
-        found += [opened] if opened else []
+    lines = content.replace(b"\r\n", b"\n")
+    records: list[msgspec.Raw] = []
+    newest: _Opened | None = None
+    oldest: _Opened | None = None
+    whole = True
+    for text in _from_the_last(lines):
+        vouched_by = oldest.key if oldest and _digest(text) == oldest.header.prev else None
+        opened = _open(text, keys, vouched_by)
+        whole = whole and opened is not None and bool(vouched_by or not oldest)
+        if opened:
+            records.append(opened.record)
+            newest, oldest = newest or opened, opened
     end = None
-    if whole and found[-1][1].prev is None:
-        last = found[0][1]
-        end = End(Position(last.run, last.batch), _digest(texts[-1]), len(texts), len(texts[0]), len(content))
-    return Scan([raw for raw, _, _ in reversed(found)], found[0][2] if found else None, end, bool(rest))
+    if whole and newest and oldest and oldest.header.prev is None:
+        position = Position(newest.header.run, newest.header.batch)
+        end = End(position, _digest(newest.text), len(records), len(oldest.text), len(content))
+    return Scan(records[::-1], newest.key if newest else None, end, lines[-1:] not in (b"", b"\n"))
 
 
-def _open(
-    text: bytes, keys: Collection[PublicKey], vouched_by: PublicKey | None
-) -> tuple[msgspec.Raw, _Header, PublicKey] | None:
+def _from_the_last(content: bytes) -> Iterator[memoryview]:
+    """The whole lines, without copying them."""
+    view, end = memoryview(content), content.rfind(b"\n")
+    while end >= 0:
+        before = content.rfind(b"\n", 0, end)
+        yield view[before + 1 : end]
+        end = before
+
+
+class _Opened(NamedTuple):
+    text: memoryview
+    record: msgspec.Raw
+    header: _Header
+    key: PublicKey
+
+
+def _open(text: memoryview, keys: Collection[PublicKey], vouched_by: PublicKey | None) -> _Opened | None:
     try:
         line = msgspec.json.decode(text, type=_Line)
         key = vouched_by or next((key for key in keys if str(key) == line.witness_public_key), None)
         prefix = line.format.encode() + b":"
-        if not (key and (vouched_by or key.verifies_text(line.sig, prefix + bytes(line.record)))):
+        if not (key and (vouched_by or key.verifies_text(line.sig, prefix + line.record))):
             return None
         if line.format == FORMAT:
-            return line.record, msgspec.json.decode(line.record, type=_Header), key
+            return _Opened(text, line.record, msgspec.json.decode(line.record, type=_Header), key)
     except (ValueError, RecursionError, msgspec.DecodeError):
         return None
     if line.format.startswith("witness-node.journal."):
@@ -191,18 +228,41 @@ def _open(
 
 def seal(journal: Journal, after: End | None, signer: Signer) -> tuple[bytes, End]:
     """A line to append or, with nothing to come after, a whole file. Also gives the new end."""
-    marks = [
-        MarkRow(head_row(s.head), s.proved_from and (s.proved_from[0], s.proved_from[1].hex()), s.grown_at)
-        for _, s in sorted(journal.marks.items())
-    ]
+    marks = [_mark_row(state) for _, state in sorted(journal.marks.items())]
+    return seal_record(_record(journal, after, marks), journal.position, after, signer)
+
+
+def snapshot(earlier: Scan, news: Journal) -> bytes:
+    """The record of both together. Marks are carried over as text, since decoded they take six times the room."""
+    marks: dict[_Log, MarkRow | msgspec.Raw] = {}
+    chains: dict[str, ChainMark] = {}
+    for raw in earlier.records:
+        record = msgspec.json.decode(raw, type=_Record[msgspec.Raw])
+        marks.update((_LOG_OF(text).log, text) for text in record.marks)
+        chains.update((chain.origin, chain) for chain in record.chains)
+    whole = replace(news, marks={}, chains=chains).then(news)
+    marks.update((_Log(*log), _mark_row(state)) for log, state in whole.marks.items())
+    return _record(whole, None, [marks[log] for log in sorted(marks)])
+
+
+def _mark_row(state: LogState) -> MarkRow:
+    start = state.proved_from
+    return MarkRow(head_row(state.head), start and (start[0], start[1].hex()), state.grown_at)
+
+
+def _record(journal: Journal, after: End | None, marks: list[_Mark]) -> bytes:
     chains, prev = sorted(journal.chains.values()), after.digest if after else None
     (run, batch), (reach, shared, pending, remote) = journal.position, journal.terms
-    record = msgspec.json.encode(_Record(prev, run, batch, reach, shared, pending, remote, marks, chains))
+    return msgspec.json.encode(_Record(prev, run, batch, reach, shared, pending, remote, marks, chains))
+
+
+def seal_record(record: bytes, position: Position, after: End | None, signer: Signer) -> tuple[bytes, End]:
     signature = b64url(signer.sign(_PREFIX + record))
-    text = msgspec.json.encode(_Line(FORMAT, str(signer.public_key), signature, msgspec.Raw(record)))
-    records, snapshot, size = (after.records, after.snapshot, after.size) if after else (0, len(text), 0)
-    return text + b"\n", End(journal.position, _digest(text), records + 1, snapshot, size + len(text) + 1)
+    line = _LINES.encode_lines([_Line(FORMAT, str(signer.public_key), signature, msgspec.Raw(record))])
+    text = memoryview(line)[:-1]
+    records, first, size = (after.records, after.snapshot, after.size) if after else (0, len(text), 0)
+    return line, End(position, _digest(text), records + 1, first, size + len(line))
 
 
-def _digest(text: bytes) -> str:
+def _digest(text: bytes | memoryview) -> str:
     return sha256(text).hexdigest()

@@ -81,12 +81,15 @@ class JournalFile:
         end = self.end
         if end and end.position.run == news.position.run and not end.is_long:
             return *journal.seal(news, end, signer), True
-        # A snapshot comes from the journal itself, so that no damage in the store can get into it.
+        return *journal.seal_record(self._snapshot(news, keys), news.position, None, signer), False
+
+    def _snapshot(self, news: Journal, keys: Collection[PublicKey]) -> bytes:
+        """It comes from the journal itself, so that no damage in the store can get into it."""
         found = journal.scan(self.content(), keys)
-        if not (found.end and (earlier := found.read())):
+        if not found.end:
             self.end = self.seen = None
             raise OSError(0, "it was damaged while in use", str(self.path))
-        return *journal.seal(earlier.then(news), None, signer), False
+        return journal.snapshot(found, news)
 
     def _write(self, text: bytes, end: End, appended: bool) -> None:
         self.end = self.seen = None  # should this fail half way
