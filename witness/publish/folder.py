@@ -63,7 +63,7 @@ class PublicFiles:
         ctx, intact = self._ctx, self._state.exists()
         if intact and self._rev == await ctx.store.read(lambda tx: tx.revisions.current):
             return
-        rev, body = await ctx.store.read(lambda tx: (tx.revisions.current, state.body_of(state.collect(tx))))
+        rev, body = await ctx.store.read(lambda tx: (tx.revisions.current, state.stored_body(tx)))
         signer = await ctx.store.read(ctx.signer.for_state)
         digest = state.digest_of(body, signer.public_key)
         if not intact or digest != self._digest:
@@ -74,7 +74,7 @@ class PublicFiles:
 
     def _replace_state(self, parts: list[bytes]) -> None:
         files.write_atomic(self._state, parts)
-        self._hash = sha256(b"".join(parts)).digest()
+        self._hash = state.hash_of(parts)
 
     def check_state(self) -> None:
         """Have it read again if its bytes have changed, which a disk can do and leave its time alone."""

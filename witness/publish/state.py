@@ -4,7 +4,7 @@
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +37,7 @@ FORMAT = "witness-node.state.v2"
 _FIRST_FORMAT = "witness-node.state.v1"
 _MAX_FILE = 1 << 30
 _CLOSED_INCIDENTS = 100  # beside every diverged one
+_VALUES_AT_ONCE = 2000
 
 
 class _Question(msgspec.Struct, array_like=True, gc=False):
@@ -79,10 +80,27 @@ class Published(NamedTuple):
 
 def digest_of(body: bytes, key: PublicKey) -> bytes:
     """Equal where writing the file again would change only its revision."""
-    return sha256(key.raw + body).digest()
+    return hash_of([key.raw, body])
 
 
-def collect(tx: Tx) -> State:
+def hash_of(parts: Iterable[bytes]) -> bytes:
+    digest = sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.digest()
+
+
+def stored_body(tx: Tx) -> bytes:
+    """The values come last, and a page at a time: each listed log is one."""
+    body, last = bytearray(body_of(_all_but_values(tx)).removesuffix(b"}}")), ""
+    while page := tx.values.public(last, _VALUES_AT_ONCE):
+        body += b"," * bool(last) + _compact(page)[1:-1]
+        last = next(reversed(page))
+    body += b"}}"
+    return bytes(body)
+
+
+def _all_but_values(tx: Tx) -> State:
     diverged = tx.incidents.diverged()
     incidents = {i.id: i for i in (*tx.incidents.open(), *diverged, *tx.incidents.closed(_CLOSED_INCIDENTS))}
     private = tx.matches.owed()
@@ -115,7 +133,7 @@ def collect(tx: Tx) -> State:
             for o in tx.outbox.all()
             if o.incident and o.incident not in private
         ],
-        values=tx.values.public(),
+        values={},
     )
 
 

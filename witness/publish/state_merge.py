@@ -43,10 +43,11 @@ def merge(published: Published, tx: Tx) -> None:
         for document in map(json.loads, texts):
             if document not in kept:
                 tx.incidents.add_evidence(id, document)
+    unset = tx.values.unset([name for name in state.values if name.startswith(_ONCE_TRUE)])
     for name, value in state.values.items():
         if name.startswith(pinned.ROTATIONS):
             value = max(tx.values.get(name, []), value, key=pinned.furthest_followed)
-        elif not (newer or (name.startswith(_ONCE_TRUE) and tx.values.get(name) is None)):
+        elif not (newer or name in unset):
             continue
         tx.values.set(name, value, public=True)
     if newer:

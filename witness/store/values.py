@@ -2,10 +2,13 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from witness.store.driver import Row
 from witness.store.table import Table
+
+_NAMES_AT_ONCE = 500
 
 
 class Values(Table):
@@ -23,6 +26,15 @@ class Values(Table):
     def get(self, name: str, default: Any = None) -> Any:
         rows = self._db.rows("SELECT value FROM named_values WHERE name = ?", (name,))
         return json.loads(rows[0][0]) if rows else default
+
+    def unset(self, names: Sequence[str]) -> frozenset[str]:
+        """Those for which `get` gives None."""
+        found: list[str] = []
+        for start in range(0, len(names), _NAMES_AT_ONCE):
+            part = names[start : start + _NAMES_AT_ONCE]
+            sql = f"SELECT name FROM named_values WHERE value != 'null' AND name IN ({','.join('?' * len(part))})"
+            found += {*part} - {name for (name,) in self._db.rows(sql, part)}
+        return frozenset(found)
 
     def set(self, name: str, value: object, *, public: bool = False) -> None:
         """A `public` value goes into state.json, and so outlives the store. It must hold no secret."""
