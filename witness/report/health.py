@@ -177,7 +177,7 @@ class Health:
             *(str(entry.origin) for entry in config.registry),
             *(entry.pin.origin for entry in config.log),
         }
-        if self.watched.logs and (unseen := named - {log.origin for log in self.watched.logs}):
+        if self.watched.logs and (unseen := named.difference(log.origin for log in self.watched.logs)):
             yield Concern.NOT_WITNESSED, f"This node holds no head of {some(sorted(unseen))}"
         if not serving and _awaits_pushes(config):
             yield Concern.PUSHES_UNANSWERED, "No daemon is running, so logs that only push are not witnessed"

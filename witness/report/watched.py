@@ -1,5 +1,6 @@
 """Which of the stored logs are still in the configuration, and when each source last answered."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from witness.config.schema import Config
@@ -11,7 +12,7 @@ from witness.store.store import Tx
 
 @dataclass(frozen=True, slots=True)
 class Watched:
-    logs: frozenset[LogId]  # a log's state outlives its entry, and then counts for nothing
+    logs: Collection[LogId]  # a log's state outlives its entry, and then counts for nothing
     sizes: dict[LogId, int]  # of those that are not retired
 
 
@@ -25,13 +26,18 @@ class Polled:
 def watched(config: Config, tx: Tx) -> Watched:
     registries = {str(section.origin) for section in config.registry}
     others = {section.pin.origin for section in config.log}
-    others.update(history.listed(tx.db) if config.log_list else ())
-    stored, owned = history.sizes(tx.db), tuple(f"{owner.name}/" for owner in config.trail_owner)
-    others.update(log.origin for log, _, _ in stored if log.origin.startswith(owned))
-    kept = [row for row in stored if row[0].origin in (registries if row[0].name else others)]
-    return Watched(
-        frozenset(row[0] for row in kept), {log: size for log, size, retired in kept if not retired}
-    )
+    owned = tuple(f"{owner.name}/" for owner in config.trail_owner)
+    sizes, retired = dict[LogId, int](), list[LogId]()
+    for log, size, is_retired, is_listed in history.sizes(tx.db):
+        if log.name:
+            kept = log.origin in registries
+        else:
+            kept = bool(is_listed and config.log_list) or log.origin in others or log.origin.startswith(owned)
+        if kept and is_retired:
+            retired.append(log)
+        elif kept:
+            sizes[log] = size
+    return Watched({*sizes, *retired} if retired else sizes.keys(), sizes)
 
 
 def polls(config: Config, tx: Tx) -> list[Polled]:

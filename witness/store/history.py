@@ -1,6 +1,6 @@
 """A log's recent past, in queries whose cost does not depend on how long the store has been in use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -21,16 +21,15 @@ class Period(NamedTuple):
     size: int
 
 
-def sizes(db: Connection) -> list[tuple[LogId, int, bool]]:
-    """Of every log, with whether it is retired, and without the cost of its head."""
-    rows = db.rows("SELECT origin, name, size, retirement % 2 FROM logs")
-    return [(LogId(origin, name), size, bool(retired)) for origin, name, size, retired in rows]
-
-
-def listed(db: Connection) -> list[str]:
-    """The origins that a log list has named."""
-    sql = "SELECT substr(name, 8) FROM named_values WHERE substr(name, 1, 7) = 'listed/'"
-    return [origin for (origin,) in db.rows(sql)]
+def sizes(db: Connection) -> Iterator[tuple[LogId, int, bool, bool]]:
+    """Of every log, with whether it is retired and whether a log list has named it, and without its head."""
+    sql = """SELECT origin, name, size, retirement % 2,
+             EXISTS (SELECT 1 FROM named_values v WHERE v.name = 'listed/' || logs.origin)
+             FROM logs WHERE (origin, name) > (?, ?) ORDER BY origin, name LIMIT 2000"""
+    last = LogId("")
+    while rows := db.rows(sql, last):
+        for origin, name, size, retired, listed in rows:
+            yield (last := LogId(origin, name)), size, bool(retired), bool(listed)
 
 
 def last_countersigned(db: Connection, origin: str) -> int | None:
