@@ -73,8 +73,30 @@ class Daemon:
         return False
 
     def peak_megabytes(self) -> float:
+        return self._megabytes("VmHWM")
+
+    def resident_megabytes(self) -> float:
+        return self._megabytes("VmRSS")
+
+    def _megabytes(self, field: str) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def reload(self) -> None:
+        """Returns once the new configuration is in force."""
+        log, deadline = self.folder / "daemon.log", time.monotonic() + 120
+        with log.open("rb") as file:
+            file.seek(0, os.SEEK_END)
+            os.kill(self.pid, signal.SIGHUP)
+            said = b""
+            while b"reloaded the configuration" not in (said := said[-100:] + file.read()):
+                if time.monotonic() > deadline:
+                    raise SystemExit("the daemon did not reload")
+                time.sleep(0.02)
 
 
 @dataclass
@@ -114,7 +136,7 @@ def push(port: int, connections: list[list[bytes]], rate: float | None = None) -
         writer.close()
 
     async def send_all() -> None:
-        async with asyncio.timeout(300):
+        async with asyncio.timeout(300 + sum(map(len, connections)) / 200):
             await asyncio.gather(*(send(place, bodies) for place, bodies in enumerate(connections)))
 
     began = time.perf_counter()
