@@ -129,9 +129,7 @@ def measure(node: Daemon, peer: Daemon, relay: Relay, pushes: Iterator[bytes]) -
             f"restart: ready in {node.ready_after:.1f} s, {node.cpu_seconds():.1f} s of CPU; "
             f"peak {node.peak_megabytes():.0f} MB, then {node.resident_megabytes():.0f} MB"
         )
-        print(
-            f"{'Beside the pushes':24}{'takes, s':>9}{'push p50, ms':>14}{'longest, ms':>14}{'peak, MB':>10}{'then':>10}"
-        )
+        print("Beside the pushes        takes, s  push p50, ms   longest, ms  peak, MB      then")
         step = partial(under_load, node, pushes)
         step("its first jobs, a list", partial(time.sleep, 5 * node.ready_after))
         step("nothing", lambda: None)
