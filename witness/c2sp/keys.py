@@ -1,6 +1,7 @@
 """Verifier keys (vkeys), and what each signature type signs (c2sp.org/signed-note, tlog-cosignature)."""
 
 import re
+from binascii import a2b_base64
 from collections.abc import Callable
 from enum import IntEnum
 from functools import lru_cache
@@ -72,6 +73,16 @@ class VerifierKey(Struct, frozen=True, gc=False):
             raise Invalid("the vkey's id does not fit its name and key; copy it again, whole")
         _load(key.type, key.raw)
         return key
+
+    @classmethod
+    def stored(cls, vkey: str) -> Self:
+        """A vkey that `parse` took before we stored it. Checking a list's keys again would double a start."""
+        try:
+            name, id, rest = vkey.split("+", 2)
+            data = a2b_base64(rest)
+            return cls(name, KeyType(data[0]), data[1:], bytes.fromhex(id))
+        except (ValueError, IndexError):
+            raise Invalid("a stored vkey is damaged") from None
 
     @classmethod
     def pasted(cls, text: str) -> Self:

@@ -86,7 +86,7 @@ class LogLists:
             for origin, (vkey, qpd) in stored.items():
                 try:
                     if origin not in ctx.pins.logs:
-                        self._pin(LogPin(origin, VerifierKey.parse(vkey)), qpd)
+                        self._pin(LogPin(origin, VerifierKey.stored(vkey)), qpd)
                 except Invalid:  # a registry has taken this log over
                     continue
             after = next(reversed(stored))
