@@ -36,7 +36,10 @@ def with_node(config: Config, work: Callable[[Context], Awaitable[T]], *, on_dut
     from witness.node import node
 
     async def main() -> T:
-        async with (node.on_duty if on_duty else node.opened)(config) as ctx:
+        if on_duty:
+            async with node.on_duty(config) as running:
+                return await work(running.ctx)
+        async with node.opened(config) as ctx:
             return await work(ctx)
 
     start_logging(logging.INFO if on_duty else logging.WARNING)

@@ -1,5 +1,7 @@
 """A whole node: opening one from its configuration, and running its jobs."""
 
+import asyncio
+import gc
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -28,6 +30,8 @@ from witness.system.blocking import in_place, on_thread
 from witness.system.clock import Clock
 from witness.system.http import Http
 from witness.watch import following
+
+_LAST_REQUESTS = 3.0  # seconds after a reload, by which those that began before it have mostly ended
 
 
 def _feed_jobs(ctx: Context) -> list[Job]:
@@ -141,9 +145,25 @@ def in_use(config: Config) -> Path:
     return config.node.state_dir / "node.lock"
 
 
+class Running:
+    """Holds a started node's context. A reload replaces that, so nothing else may keep it for long."""
+
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+
+    async def replace(self, ctx: Context) -> None:
+        await self.stop()
+        self.ctx = ctx
+        # The old one is full of cycles, and so old that the collector would leave it for hours.
+        asyncio.get_running_loop().call_later(_LAST_REQUESTS, gc.collect)
+
+    async def stop(self) -> None:
+        await self.ctx.workers.stop()
+        await self.ctx.signer.idle()
+
+
 @asynccontextmanager
-async def opened(config: Config) -> AsyncIterator[Context]:
-    """The context of a real node, once it has started."""
+async def _running(config: Config) -> AsyncIterator[Running]:
     from witness.system.client import Client
 
     identity, clock = load_identity(config), Clock()
@@ -152,29 +172,35 @@ async def opened(config: Config) -> AsyncIterator[Context]:
         Client(config.node.timeout, contact=config.node.contact) as http,
     ):
         keep_out_of_git(config)
-        ctx = context(config, store, identity, clock, http)
+        running = Running(context(config, store, identity, clock, http))
         with files.locked(in_use(config), shared=True):
             try:
-                await start(ctx)
-                yield ctx
+                await start(running.ctx)
+                yield running
                 with suppress(LocalError):  # the database may be away, and this only spares a copy some doubt
-                    await ctx.store.write(ctx.signer.keep_up)
+                    await store.write(running.ctx.signer.keep_up)
             finally:
-                await ctx.workers.stop()
-                await ctx.signer.idle()
+                await running.stop()
 
 
 @asynccontextmanager
-async def on_duty(config: Config) -> AsyncIterator[Context]:
-    """As `opened`, for a node that nobody is watching: one that cannot start says so to its channels."""
+async def opened(config: Config) -> AsyncIterator[Context]:
+    """The context of a real node, once it has started."""
+    async with _running(config) as running:
+        yield running.ctx
+
+
+@asynccontextmanager
+async def on_duty(config: Config) -> AsyncIterator[Running]:
+    """For a node that nobody is watching: one that cannot start says so to its channels."""
     async with AsyncExitStack() as stack:
         try:
-            ctx = await stack.enter_async_context(opened(config))
+            running = await stack.enter_async_context(_running(config))
         except (LocalError, OSError) as error:
             with suppress(LocalError, OSError):
                 await _alert_failed_start(config, error)
             raise
-        yield ctx
+        yield running
 
 
 async def _alert_failed_start(config: Config, error: Exception) -> None:

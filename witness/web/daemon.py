@@ -37,14 +37,16 @@ class Daemon:
         self._orders.put_nowait(order)
 
     async def run(self) -> None:
-        async with node.on_duty(self._load()) as ctx:
-            schedule: Schedule | None = Schedule(node.Node(ctx))
-            site = Site(ctx, asyncio.Event())
+        async with node.on_duty(self._load()) as running:
+            schedule: Schedule | None = Schedule(node.Node(running.ctx))
+            site = Site(running.ctx, asyncio.Event())
             async with listening(site) as url:
-                logger.info("listening", url=url, key=str(ctx.identity.key_at(ctx.clock.now())))
-                with presence.as_daemon(ctx.config):
+                logger.info("listening", url=url, key=str(site.ctx.identity.key_at(site.ctx.clock.now())))
+                with presence.as_daemon(site.ctx.config):
                     while schedule:
                         site.ctx, site.ready = schedule.ctx, schedule.ready
+                        if site.ctx is not running.ctx:
+                            await running.replace(site.ctx)
                         self._taken(site.ctx.config)
                         await reloads.in_force(site.ctx)
                         schedule = await self._serve(site, schedule)
