@@ -2,7 +2,7 @@ PYTHON ?= python3
 RUN := .venv-demo
 DEV := .venv
 
-BENCHMARKS := add_checkpoint many_logs mirror watch watch_pushes network convergence flood verify seal trail page year feed
+BENCHMARKS := add_checkpoint many_logs once busy mirror watch watch_pushes network convergence flood verify seal trail page year feed
 
 # Tests and benchmarks start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE

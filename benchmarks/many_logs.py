@@ -131,13 +131,13 @@ def measure(node: Daemon, peer: Daemon, relay: Relay, pushes: Iterator[bytes]) -
         )
         print("Beside the pushes        takes, s  push p50, ms   longest, ms  peak, MB      then")
         step = partial(under_load, node, pushes)
-        step("its first jobs, a list", partial(time.sleep, 5 * node.ready_after))
+        step("its first jobs, a list", partial(time.sleep, min(30, 5 * node.ready_after)))
         step("nothing", lambda: None)
         for route in ("/", "/metrics", "/v1/status"):
             step(f"GET {route}", partial(node.get, route))
         step("GET a checkpoint", partial(node.get, f"/{origin_hash(log_of(0).origin)}/checkpoint"))
         step("a reload", node.reload)
-        step("its first jobs again", partial(time.sleep, 5 * node.ready_after))
+        step("its first jobs again", partial(time.sleep, min(30, 5 * node.ready_after)))
         step("a new peer's gossip", gossip)
         for _ in range(2):
             gossip()

@@ -59,7 +59,7 @@ class Daemon:
         ):
             try:
                 while not self._is_ready():
-                    if process.poll() is not None or time.perf_counter() - began > 120:
+                    if process.poll() is not None or time.perf_counter() - began > 300:
                         raise SystemExit(f"the daemon did not start:\n{log.read_text()}")
                     time.sleep(0.02)
                 self.pid, self.ready_after = process.pid, time.perf_counter() - began
@@ -88,7 +88,7 @@ class Daemon:
 
     def reload(self) -> None:
         """Returns once the new configuration is in force."""
-        log, deadline = self.folder / "daemon.log", time.monotonic() + 120
+        log, deadline = self.folder / "daemon.log", time.monotonic() + 300
         with log.open("rb") as file:
             file.seek(0, os.SEEK_END)
             os.kill(self.pid, signal.SIGHUP)
