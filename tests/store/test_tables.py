@@ -47,6 +47,9 @@ def test_values(tx):
     tx.values.delete("absent")
     assert tx.revisions.current == rev
     assert [*tx.values.under("é%/")] == BY_BYTES
+    assert [*tx.values.under("é%/", BY_BYTES[0], 2)] == BY_BYTES[1:3]
+    assert tx.values.unset(["éx/a", "éx/b"]) == {"éx/b"}
+    assert [*tx.values.public("é%/B", 1)] == ["é%/_z"]
     assert tx.values.public() == {f"é%/{name}": {"text": "\0?", "n": 2**60} for name in ("B", "_z")}
     tx.values.delete("éx/a")
     assert tx.values.get("éx/a", "gone") == "gone"
