@@ -29,6 +29,7 @@ def command() -> None:
     from witness.cli._progress import progress_bars
     from witness.config.load import load
     from witness.intake.mirroring import PROGRESS
+    from witness.system.malloc import return_freed_memory
     from witness.web.daemon import Daemon
 
     path = config_path()
@@ -43,6 +44,7 @@ def command() -> None:
         await daemon.run()
 
     gc.set_threshold(2000)  # a daemon's garbage must not pile up as a short command's may
+    return_freed_memory()
     start_logging()
     with progress_bars() as progress:
         PROGRESS.set(progress)
