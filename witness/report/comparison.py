@@ -120,10 +120,11 @@ class Comparison:
         own = tx.values.get(roster.OWN_KEYS, [])
         self._of_others = [results for results in self._results if results.source.key not in own]
         level = set[str]().union(*(each.level for each in self._of_others if not each.of_level.why_not))
+        apart = set[LogId]().union(*(each.apart for each in self._of_others))
         self.uncompared = [
             log
             for log in watched.sizes
-            if (log.name or log.origin not in level) and not self._agreed_sizes(log)
+            if (log.name or log.origin not in level) and not (log in apart and self._agreed_sizes(log))
         ]
 
     @property

@@ -131,3 +131,8 @@ class Heads(Table):
         floor = f"SELECT size FROM heads WHERE {ours} ORDER BY size DESC LIMIT 1 OFFSET ?"
         sql = f"DELETE FROM heads WHERE {ours} AND rev IS NULL AND size <= ({floor})"
         self._db.change(sql, (*log, *log, count))
+
+    def more_than(self, count: int) -> list[LogId]:
+        """The C2SP logs of which more heads are kept."""
+        sql = "SELECT origin FROM heads WHERE name = '' GROUP BY origin HAVING count(*) > ?"
+        return [LogId(origin) for (origin,) in self._db.rows(sql, (count,))]
