@@ -169,15 +169,25 @@ class Tlogs:
 
     async def trim(self) -> None:
         """Forget the older heads of busy logs. A log's last head is its state, which is never forgotten."""
-        keep = max(FEWEST_KEPT, min(MOST_KEPT, KEPT_HEADS // max(1, len(self._ctx.pins.logs))))
-        end = await self._ctx.store.read(lambda tx: tx.revisions.current)
+        store, logs = self._ctx.store, len(self._ctx.pins.logs)
+        if not logs:
+            return
+        keep = max(FEWEST_KEPT, min(MOST_KEPT, KEPT_HEADS // logs))
+
+        def forget(chosen: list[LogId], tx: Tx) -> None:
+            for log in chosen:
+                tx.heads.keep_newest(log, keep)
 
         def step(tx: Tx) -> int:
             changed = tx.logs.changed(self._trimmed, _AT_ONCE)
-            for _, head in changed:
-                if not head.log.name:
-                    tx.heads.keep_newest(head.log, keep)
+            forget([head.log for _, head in changed if not head.log.name], tx)
             return changed[-1][0] if changed else end
 
-        while self._ctx.pins.logs and self._trimmed < end:
-            self._trimmed = await self._ctx.store.write(step)
+        end = await store.read(lambda tx: tx.revisions.current)
+        if not self._trimmed:  # every log counts as changed, and few have too many heads
+            full = await store.read(lambda tx: tx.heads.more_than(keep))
+            for start in range(0, len(full), _AT_ONCE):
+                await store.write(partial(forget, full[start : start + _AT_ONCE]))
+            self._trimmed = end
+        while self._trimmed < end:
+            self._trimmed = await store.write(step)
