@@ -1,9 +1,10 @@
 """A busy daemon's resident memory over time.
 
-    python -m benchmarks.busy [SECONDS]
+    python -m benchmarks.busy [SECONDS] [HEADS]
 
 For four minutes unless told, a real daemon polls every 50 ms a registry that grows at every second poll, mirrors it,
 and sends each line to a webhook. Each second it is reloaded, four subscribers open streams, and its pages are read.
+The day's file is written whole, so memory follows its size until midnight. With HEADS, the log stops growing there.
 """
 
 import sys
@@ -41,9 +42,15 @@ def one_second(daemon: Daemon) -> None:
         time.sleep(1)
 
 
-def main(seconds: int) -> None:
+def main(seconds: int = 240, heads: int = sys.maxsize) -> None:
     registry, polls = SimRegistry(), count()
-    registry.faults[CHECKPOINT] = lambda _, response: (next(polls) % 2 or registry.grow()) and response
+
+    def grow(_: object, response: Response) -> Response:
+        if next(polls) % 2 == 0 and registry.history().leaves.size < heads:
+            registry.grow()
+        return response
+
+    registry.faults[CHECKPOINT] = grow
     with (
         TemporaryDirectory() as folder,
         serving_in_thread(registry.handle) as url,
@@ -76,4 +83,4 @@ def main(seconds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 240)
+    main(*map(int, sys.argv[1:3]))
