@@ -9,7 +9,7 @@ from witness.page.plot import draw
 from witness.report import history
 from witness.runtime.jobs import Stage
 from witness.sim.registry import EVENTS
-from witness.store.history import accepted, listed, sizes
+from witness.store.history import accepted, sizes
 from witness.store.sqlite import SqliteConnection
 
 HOUR = 3600
@@ -116,7 +116,13 @@ async def test_the_queries_run_on_either_store(world, database):
     assert (found["gaps"], found["points"][-1][1], len(calendar)) == ([], 9 * 24, 10)
     await store.write(lambda tx: fill_logs(tx, 2, ["bob"]))
     assert len(await store.read(lambda tx: tx.views.level("bob"))) == 2
-    assert await store.read(lambda tx: (tx.views.of("bob"), listed(tx.db), len(sizes(tx.db)))) == ([], [], 3)
+    assert await store.read(lambda tx: tx.views.of("bob")) == []
+    await store.write(lambda tx: tx.values.set(f"listed/{tx.views.level('bob')[0]}", ["", 1]))
+    assert sorted(await store.read(lambda tx: [listed for *_, listed in sizes(tx.db)])) == [
+        False,
+        False,
+        True,
+    ]
     assert [period.size for period in newest] == [9 * 24 - 1, 9 * 24]
 
 
