@@ -87,7 +87,7 @@ class LogSection(Section, frozen=True, kw_only=True):
 
 class LogListSection(Section, frozen=True, kw_only=True):
     url: Url
-    """Where the list is. It has the witness network's format, `logs/v0`, and at most 32 MiB and 100,000
+    """Where the list is. It has the witness network's format, `logs/v0`, and at most 100 MiB and 500,000
     logs.
     """
     refresh: Duration = Duration(3600)
