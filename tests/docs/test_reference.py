@@ -50,6 +50,19 @@ def test_an_options_default_and_variable_are_read_from_click():
     ]
 
 
+def test_an_option_is_shared_only_where_it_has_the_same_meaning():
+    out, needed = (commands.Parameter("--out FILE", default, "Where.") for default in ("", "required"))
+    other, rare = commands.Parameter("--out FILE", "", "Whence."), commands.Parameter("--all", "", "All.")
+    assert commands.shared([other, other, other, out, out, out, needed, rare, rare]) == [out]
+
+
+def test_the_page_names_every_option_of_each_command_in_its_section():
+    sections = dict(re.findall(r"(?ms)^## (witness [^\n]*)(.*?)(?=^## |\Z)", commands.page()))
+    for command in list(map(commands.describe, commands.contexts()))[1:]:
+        for each in command.parameters:
+            assert f"`{each.name}`" in sections[command.path], command.path
+
+
 class Described(Section, frozen=True, kw_only=True):
     name: str
     """What it is

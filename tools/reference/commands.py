@@ -1,8 +1,9 @@
 """docs/reference/commands.md, from the click commands."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import click
 
@@ -20,6 +21,10 @@ class Parameter:
     default: str
     description: str
 
+    @property
+    def optional(self) -> "Parameter":
+        return replace(self, default="") if self.default == "required" else self
+
 
 @dataclass(frozen=True)
 class Command:
@@ -34,12 +39,30 @@ class Command:
     def summary(self) -> str:
         return self.description[0].partition(". ")[0].removesuffix(".")
 
+    @property
+    def needs_section(self) -> bool:
+        """The index says all there is to say of a group that only holds its subcommands."""
+        return not self.subcommands or bool(self.parameters) or self.description != [f"{self.summary}."]
+
 
 def page() -> str:
     root, *others = map(describe, contexts())
     return render(
-        "commands.md.jinja", root=root, commands=others, cli=witness.cli, Level=Level, Verdict=Verdict
+        "commands.md.jinja",
+        root=root,
+        commands=others,
+        shared=shared(each for command in others for each in command.parameters),
+        cli=witness.cli,
+        Level=Level,
+        Verdict=Verdict,
     )
+
+
+def shared(parameters: Iterable[Parameter]) -> list[Parameter]:
+    """The options to describe once: of each name, the commonest meaning, if three commands have it."""
+    uses = Counter(each.optional for each in parameters if each.name.startswith("--"))
+    commonest = {each.name: each for each, count in reversed(uses.most_common()) if count >= 3}
+    return [commonest[name] for name in sorted(commonest)]
 
 
 def contexts(context: click.Context | None = None) -> Iterator[click.Context]:
@@ -60,7 +83,7 @@ def describe(context: click.Context) -> Command:
     arguments_first = sorted(command.params, key=lambda each: isinstance(each, click.Option))
     return Command(
         path,
-        " ".join([path, *command.collect_usage_pieces(context)]),
+        " ".join([path, *command.collect_usage_pieces(context)]).replace(" [OPTIONS]", ""),
         [each for each in text if each not in exits],
         " ".join(exits),
         [_parameter(each, context) for each in arguments_first],
