@@ -108,4 +108,6 @@ def migrate(url: str | None, as_json: bool) -> None:
         return say_json({"from": str(sqlite_path(config)), "to": str(address), "rows": counts})
     say(f"Moved the witness to {address}: {sum(counts.values()):,} rows, each compared with its original.")
     say(f"{sqlite_path(config)} signs no more. Leave it in place: it stops a start without `store`.")
-    return say(f"{'Set `store` in [node] to that URL. Then restart' if url else 'Restart'} the node.")
+    if url:  # not repeated, since it may hold a password
+        say("Set `store` in [node] to the whole URL that you gave to --to, with its user and its options.")
+    return say("Then restart the node." if url else "Restart the node.")
