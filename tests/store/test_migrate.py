@@ -72,6 +72,7 @@ def test_the_old_store_signs_no_more_even_under_a_running_daemon(witnesses, post
 
     assert moved.code == 0
     assert PASSWORD not in moved.out
+    assert "the whole URL that you gave to --to, with its user and its options" in moved.out
     assert alice.post("/add-checkpoint", bytes(log.request(2, 4))).status == 503
     assert alice.post("/add-checkpoint", bytes(log.request(2, 2))).status == 503
     assert http(f"{alice.url}/healthz").status == 503
@@ -79,6 +80,7 @@ def test_the_old_store_signs_no_more_even_under_a_running_daemon(witnesses, post
     for command in ("once", "status", "init"):
         assert alice(command).code == 2
     refused(alice("once"), "has moved")
+    refused(alice("once"), "the whole URL that `witness store migrate` was given")
     refused(alice("store", "migrate", "--to", postgres.empty()), "already moved")
     assert PASSWORD.encode() not in b"".join(path.read_bytes() for path in alice.state.glob("witness.db*"))
     assert postgres.sql("SELECT size FROM logs WHERE name = ''", shared.url) == [(2,)]

@@ -64,7 +64,8 @@ def _earlier_move(source: SqliteConnection, path: Path, address: Address) -> Mov
         raise LocalError(f"the witness has already moved to {move.target}; {path} is out of date.")
     if move and move.target != str(address):
         raise LocalError(
-            f"a move to {move.target} was cut short, and it may hold the witness. Finish that move."
+            f"a move to {move.target} was cut short, and it may hold the witness. Finish that move, with "
+            "the whole URL that was given then."
         )
     return move
 

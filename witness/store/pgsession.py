@@ -39,7 +39,10 @@ _URL_HELP = (
 
 
 class Address:
-    """A parsed URL. As text it is the host, the port and the database, and so is fit to show."""
+    """A parsed URL. As text it is the host, the port and the database, and so is fit to show.
+
+    That text lacks the user and the options, such as `sslmode`, so no message may offer it as the URL to use.
+    """
 
     def __init__(self, url: str) -> None:
         try:

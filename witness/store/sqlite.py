@@ -103,7 +103,8 @@ class SqliteConnection:
         if not self._moving and (move := self.moved()):
             raise LocalError(
                 f"the witness has moved from {self._where} to {move.target}, and this store signs no more. "
-                "Set `store` in [node] to that database, and restart."
+                "Set `store` in [node] to the whole URL that `witness store migrate` was given, with its "
+                "user and its options, and restart."
             )
         if write:
             schema.upgrade_from(self.rows("PRAGMA user_version")[0][0], self._where)
