@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.ops.support import static
 from tests.support.command import wait_for
 from tests.support.witnesses import http
 
@@ -87,3 +88,26 @@ def test_the_daemon_explains_a_fork_by_itself_and_the_command_works_beside_it(wi
     [incident] = wait_for(explained)
     wait_for(lambda: b"What is different" in http(alice.url).body)
     assert alice("incidents", "explain", incident["id"], "--json").json["now"]["extends_our_head"] is False
+
+
+def test_no_entry_is_listed_while_it_is_not_known_where_the_branches_part(witnesses):
+    registry, bob = witnesses.registry, witnesses.add("bob")
+    registry.append(citizen_id=7, citizen="ada", kind="memory.seal", detail="long before", created_at=1)
+    registry.grow(5)
+    fork(registry)
+    registry.grow(1), registry.grow(1, branch="other")
+    registry.show("other", "bob")
+    bob("once")
+    files = witnesses.serve(static(bob.day_files))
+    alice = witnesses.add()
+    alice("once")
+    alice.configure(f'[[feed]]\nurl = "{files}/latest.jsonl"')
+    [incident] = alice("once", "--json").json["incidents"]
+    found = alice("incidents", "explain", incident["id"], "--json").json
+    assert found["common"] is None and "long before" in found["branches"][0]["entries"][0]["text"]
+    said = alice("incidents", "explain", incident["id"]).out
+    for text in (said, (alice.public / "index.html").read_text()):
+        assert "Where the branches part is not known: it can be any leaf from 0 to 9." in text
+        assert "No entry is listed" in text and "long before" not in text
+    assert "--url" in said
+    assert "keeps our branch: its newest head is our last head (size 10," in said

@@ -15,10 +15,14 @@ def say_explanation(found: Json, log: LogId, *, is_open: bool) -> None:
     say_table(("BRANCH", "SIZE", "ROOT", "ENTRIES READ"), rows)
     if found["compared"]:
         _say_some(("CHANGE", "LEAF", "WHOSE", "ENTRY"), [*map(_change, found["changes"])])
-    for branch in () if found["compared"] else found["branches"]:
-        _say_some(
-            ("ON", "LEAF", "WHOSE", "ENTRY"), [[(branch["name"], *_cells(e))] for e in branch["entries"]]
-        )
+    elif found["common"] is None:
+        say()
+        say("No entry is listed, since it is not known which of them differ.")
+        say("If another address of the log serves the missing branch, give it with --url.")
+    else:
+        for branch in found["branches"]:
+            listed = [[(branch["name"], *_cells(entry))] for entry in branch["entries"]]
+            _say_some(("ON", "LEAF", "WHOSE", "ENTRY"), listed)
     for title, key in (("Proved", "proved"), ("Not proved", "not_proved")):
         say()
         say(f"{title}:", bold=True)

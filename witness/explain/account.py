@@ -109,7 +109,7 @@ def _count(number: int) -> str:
 
 def _parting(fork: Fork) -> str:
     if fork.common is None:
-        return f"The branches share between {fork.low:,} and {fork.high:,} leading entries."
+        return f"Where the branches part is not known: it can be any leaf from {fork.low:,} to {fork.high:,}."
     if fork.common == 0:
         return "The branches share no entry: they part at leaf 0."
     return f"The branches share {_count(fork.common)}, and part at leaf {fork.common:,}."
@@ -140,7 +140,7 @@ def _proved(fork: Fork, *, listed: bool) -> list[str]:
         "That the log's key signed both branches, and that no one history holds both. The evidence shows it."
     ]
     what = "Where they part" if fork.common is not None else "The range in which they part"
-    what += ", and that each listed entry stands at that leaf of its branch" * listed
+    what += ", and that each entry that was read stands at its leaf of its branch" * listed
     said.append(f"{what}. This node checked that by hashes against heads that the log signed.")
     if fork.by_our_heads:
         said.append(

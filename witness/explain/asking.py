@@ -137,13 +137,15 @@ async def _now(fork: Fork, last: Head | None, served: _Served) -> Json:
         said = "The log gave no newest head." if last else "This node has signed no head of this log."
     else:
         ours = f"our last head ({last})"
+        is_same = (head.size, head.root) == (last.size, last.root)
+        follows = f"newest head is {ours}" if is_same else f"newest head ({head}) extends {ours}"
         said = {
-            True: f"The log keeps our branch: its newest head ({head}) is or extends {ours}, by {by}.",
+            True: f"The log keeps our branch: its {follows}{'' if is_same else f', by {by}'}.",
             False: f"The log has left our branch: its newest head ({head}) contradicts {ours}, by {by}.",
             None: f"Undecided: nothing proves that the log's newest head ({head}) extends or contradicts {ours}.",
         }[extends]
         if extends and last.size <= fork.high and fork.ours is None:
-            said = f"The log's newest head ({head}) is or extends {ours}, which may be from before the fork."
+            said = f"The log's {follows}, which may be from before the fork."
     return {
         "tree_size": head.size if head else None,
         "root": head.root.hex() if head else None,
