@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from tests.docs.pages import blocks
 from tests.ops.support import Receiver
 from tests.support.machine import Machine
 from tests.support.outside import ROOT
@@ -203,6 +204,48 @@ def test_a_key_that_may_have_signed_is_given_no_empty_store(machine, install):
     assert not any(machine.at(layout.DATA).iterdir())
     machine.ok(f"witnessctl init; {INSTALL}")
     assert (machine.at(layout.KEY).read_text(), machine.at(layout.KEY).stat().st_mode & 0o777) == (key, 0o600)
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "cd /home/me/mine;",
+        "cd /home/me;",
+        "SUDO_USER=me",
+        "WITNESS_CONFIG=/home/me/mine/witness.toml",
+    ],
+)
+def test_beside_a_witness_it_makes_no_second_one_unless_told_to(machine, install, place):
+    machine.write("/etc/passwd", "root:x:0:0::/root:/bin/sh\nme:x:1000:0::/home/me:/bin/sh\n")
+    machine.write("/home/me/mine/witness.toml", "")
+    machine.at("/home/me/mine/state").mkdir()
+    before, result = machine.files(), machine(f"{place} {install}")
+    assert (result.code, result.out, machine.files()) == (2, "", before)
+    assert "/home/me/mine/witness.toml" in result.err and "second witness" in result.err
+    assert "a new key" in machine.ok(f"{place} {install} --new-key --dry-run")
+
+
+def test_an_example_configuration_is_no_witness(machine, install):
+    machine.write("/tmp/source/config/witness.toml", "")
+    assert "a new key" in machine.ok(f"cd /tmp/source; {install} --dry-run")
+
+
+def test_the_guides_way_across_keeps_the_key_and_all_that_it_signed(machine, install, witnesses):
+    page = ROOT / "docs/witness/install-as-a-service.md"
+    [save], [restore] = ([b for b in blocks(page, "sh") if word in b] for word in ("backup", "restore"))
+    machine.at("/root/mine").mkdir(parents=True)
+    shell = 'sudo() { "$@"; }; HOME=/root PATH=$PATH:/opt/witness/bin; cd ~/mine\n'
+    machine.ok(f"{shell}{install.replace('service install', 'init')}; witness once")
+    key = json.loads(machine.ok(f"{shell}witness key show --json"))["public_key"]
+    assert "second witness" in machine(shell + install).err
+
+    machine.ok(shell + save)
+    assert "not started" in machine(shell + install).err and enabled(machine) == set()
+    machine.ok(shell + restore)
+    assert enabled(machine) == {"witness.service"}
+    assert json.loads(machine.ok("witnessctl key show --json"))["public_key"] == key
+    witnesses.registry.grow(2)
+    assert run_round(machine) == [3, 5]
 
 
 def test_a_run_that_was_cut_short_goes_on_but_only_with_its_own_key(machine, install):

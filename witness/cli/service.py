@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import Parsed
+from witness.cli._options import Parsed, config_path
 from witness.cli._output import say
 from witness.cli._watching import CHOICES, Watching, watching_options
 from witness.core.errors import LocalError
@@ -50,6 +50,9 @@ def command() -> None:
     help="The wheel, folder or URL to install in /opt/witness, if nothing is there. Default: where "
     "this program came from.",
 )
+@click.option(
+    "--new-key", is_flag=True, help="Make a second witness, with a key of its own, beside one that exists."
+)
 @_dry_run
 def install(
     watching: Watching,
@@ -57,12 +60,14 @@ def install(
     name: str | None,
     timer: bool | None,
     source: str | None,
+    new_key: bool,
     dry_run: bool,
 ) -> int:
     """Install the witness as a systemd service, and start it.
 
     It makes the user, the key, the configuration and the units, and ends with `witness doctor`. Run it as
-    root. It can be run again, and never overwrites a key, a configuration or a Caddyfile.
+    root. It can be run again, and never overwrites a key, a configuration or a Caddyfile. It makes no key
+    where it finds a witness in or just below the current folder or your home, unless you give --new-key.
 
     Exits as `witness doctor` does.
     """
@@ -72,6 +77,8 @@ def install(
     from witness.admin.templates import configuration
 
     _require_root_and_systemd(dry_run)
+    if not new_key:
+        _refuse_second_witness()
     text = None
     if not os.path.lexists(CONFIG):
         if not watching.is_whole:
@@ -118,6 +125,19 @@ def _require_root_and_systemd(dry_run: bool) -> None:
         raise LocalError("this needs root. Run it with sudo, or see the steps with --dry-run.")
     if not Path("/run/systemd/system").is_dir():
         raise LocalError("this machine does not run systemd. Use the container, or `witness run`.")
+
+
+def _refuse_second_witness() -> None:
+    from witness.admin.service.existing import other_configuration
+    from witness.admin.service.layout import KEY
+    from witness.core.encoding import printable
+
+    if not os.path.lexists(KEY) and (other := other_configuration(config_path())):
+        raise LocalError(
+            f"{printable(other)} is a witness's configuration, and the service would be a second witness, "
+            "with a new key. Nothing was changed. To make that witness the service, follow "
+            '"Bring an existing witness" in docs/witness/install-as-a-service.md. For a second one, give --new-key.'
+        )
 
 
 def _unmet(watching: Watching, name: str | None) -> str | None:
