@@ -41,6 +41,37 @@ def test_each_outcome_has_its_first_word_and_exit_code(enrolled, tmp_path):
     assert agent.check() == ("STOP input-unusable", 4)
 
 
+def test_a_check_that_fails_lists_the_step_at_which_it_did(enrolled, tmp_path):
+    def faults(*options):
+        enrolled.check(*options)
+        return [line for line in enrolled.result.out.splitlines() if line.startswith(("FAIL", "UNUSABLE"))]
+
+    feed = Feed(tmp_path / "feed.jsonl")
+    enrolled.file.write_bytes(b"memory")
+    enrolled.registry.stamp()
+    [line] = faults()
+    assert line.startswith("FAIL  seal  ada has no seal")
+    enrolled.create(b"memory")
+    assert faults() == []
+    [line] = faults("--max-age", "0s")
+    assert line.startswith("FAIL  age  ")
+    lines = faults("--registry-key", feed.key)
+    assert (
+        lines
+        == [
+            f"FAIL  {each['text']}"
+            for each in witness("seal", "check", *enrolled.what, "--registry-key", feed.key, "--json").json[
+                "checks"
+            ]
+            if each["result"] == "fail"
+        ]
+        != []
+    )
+    enrolled.file.write_bytes(b"other")
+    [line] = faults()
+    assert line.startswith("FAIL  hash  the file ") and enrolled.result.out.endswith(f"{line}\n")
+
+
 def test_file_larger_than_memory_is_sealed_and_checked(enrolled):
     def capped(*words):
         command = [*WITNESS, "seal", *map(str, words)]

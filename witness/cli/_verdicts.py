@@ -11,7 +11,7 @@ from witness.cli._output import say, say_json
 
 if TYPE_CHECKING:
     from witness.verify.policy import PolicyFile
-    from witness.verify.report import Report
+    from witness.verify.report import Check, Report
 
 _LEVELS = {"PASS": "ok", "FAIL": "diverged", "UNUSABLE": "outage"}
 _MEANINGS = {
@@ -106,8 +106,8 @@ def pin_text(keys: Iterable[object]) -> str:
     return ",".join(sorted(map(str, keys)))
 
 
-def say_checks(report: "Report", show: Callable[[str], str] = str) -> None:
-    for mark, text in report.checks:
+def say_checks(checks: "Iterable[Check]", show: Callable[[str], str] = str) -> None:
+    for mark, text in checks:
         say(f"{mark}  {show(text)}", level=_LEVELS.get(mark))
 
 
@@ -128,7 +128,7 @@ def say_report(report: "Report", require: str, as_json: bool) -> int:
     if as_json:
         say_json(report.json())
         return code
-    say_checks(report)
+    say_checks(report.checks)
     say()
     if len(report.logs) > 1:
         for log, each in report.logs.items():

@@ -343,7 +343,7 @@ def _say_outcome(outcome: "Outcome", what: str, as_json: bool) -> int:
     say(f"{advice}: {detail}")
     if report.checks:
         say()
-        say_checks(report, tame)
+        say_checks(outcome.checks, tame)
     if code in (0, ASK_A_PERSON):
         say()
         say_not_proved(report)

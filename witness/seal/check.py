@@ -26,10 +26,28 @@ from witness.system.blocking import on_thread
 from witness.system.files import cause
 from witness.verify.bundle import Bundle
 from witness.verify.remote import Remote
-from witness.verify.report import Report, Verdict
+from witness.verify.report import Check, Mark, Report, Verdict
 from witness.verify.testimony import Testimony
 
 _WORTH_WAITING = (Reason.TOO_NEW, Reason.NO_QUORUM, Reason.NO_ANSWER)
+
+# The step at which a check ends. UNUSABLE: it could not be made, which says nothing against the seal.
+_STEPS = {
+    Reason.MISMATCH: (Mark.FAIL, "hash"),
+    Reason.STALE: (Mark.FAIL, "age"),
+    Reason.UNSIGNED: (Mark.FAIL, "seal signature"),
+    Reason.REPEATED_SIGNATURE: (Mark.FAIL, "seal signature"),
+    Reason.WRONG_KEY: (Mark.FAIL, "seal signature"),
+    Reason.REPLAYED: (Mark.FAIL, "latest"),
+    Reason.HIDDEN_EVENT: (Mark.FAIL, "latest"),
+    Reason.WRONG_DOMAIN: (Mark.FAIL, "domain"),
+    Reason.NO_SEAL: (Mark.FAIL, "seal"),
+    Reason.DIVERGED: (Mark.FAIL, "log"),
+    Reason.NO_DIGEST_KEY: (Mark.UNUSABLE, "hash"),
+    Reason.NO_SIGNATURE: (Mark.UNUSABLE, "seal signature"),
+    Reason.TOO_NEW: (Mark.UNUSABLE, "seal"),
+    Reason.NO_QUORUM: (Mark.UNUSABLE, "quorum"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +58,17 @@ class Outcome:
     @property
     def verdict(self) -> Verdict:
         return self.failure.verdict if self.failure else self.report.verdict
+
+    @property
+    def checks(self) -> list[Check]:
+        """Those of the report, and then the one that ended it, unless the report has that."""
+        checks = list(self.report.checks)
+        if not self.failure or not checks:
+            return checks
+        mark, step = _STEPS.get(self.failure.reason, (Mark.UNUSABLE, "stopped"))
+        if any(text in str(self.failure) for text in self.report.texts(mark)):
+            return checks
+        return [*checks, Check(mark, f"{step}  {self.failure}")]
 
 
 @dataclass(frozen=True, slots=True)
