@@ -28,7 +28,16 @@ class _Bridge(logging.Handler):
         )
 
 
-def start_logging(level: int = logging.INFO, to: TextIO | None = None) -> None:
+def start_logging(level: int = logging.INFO, to: TextIO | None = None, expected: str | None = None) -> None:
+    """`expected` is a kind of incident that the command deals with itself, and so is not logged."""
+
+    def drop_expected(
+        _logger: object, _method: str, event: MutableMapping[str, Any]
+    ) -> MutableMapping[str, Any]:
+        if expected and event.get("kind") == expected:
+            raise structlog.DropEvent
+        return event
+
     terminal = (to or sys.stderr).isatty()
     renderer: list[structlog.typing.Processor] = (
         [_keep_as_text, structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
@@ -37,6 +46,7 @@ def start_logging(level: int = logging.INFO, to: TextIO | None = None) -> None:
     )
     structlog.configure(
         processors=[
+            drop_expected,
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("%Y-%m-%d %H:%M:%S" if terminal else "iso"),
             *renderer,

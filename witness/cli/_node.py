@@ -31,7 +31,13 @@ def running_config() -> Config:
         return config
 
 
-def with_node(config: Config, work: Callable[[Context], Awaitable[T]], *, on_duty: bool = False) -> T:
+def with_node(
+    config: Config,
+    work: Callable[[Context], Awaitable[T]],
+    *,
+    on_duty: bool = False,
+    expected: str | None = None,
+) -> T:
     """For a command that changes something. It needs the key, and starts the node first."""
     from witness.node import node
 
@@ -42,7 +48,7 @@ def with_node(config: Config, work: Callable[[Context], Awaitable[T]], *, on_dut
         async with node.opened(config) as ctx:
             return await work(ctx)
 
-    start_logging(logging.INFO if on_duty else logging.WARNING)
+    start_logging(logging.INFO if on_duty else logging.WARNING, expected=expected)
     return asyncio.run(main())
 
 

@@ -9,8 +9,9 @@ _PARAGRAPHS = (
     {"What happened": "happened", "Detail": "detail", "Resolution": "resolution"},
     {"What it proves": "proves", "What it does not prove": "does_not_prove"},
     {"What to do next": "next"},
-    {"Incident": "id", "Opened": "opened_at", "Closed": "closed_at", "Status page": "url"},
 )
+_OF_AN_INCIDENT = {"Incident": "id", "Opened": "opened_at", "Closed": "closed_at", "Status page": "url"}
+_OF_A_MATCH = {"Match": "id", "Found": "opened_at", "Status page": "url"}
 # For a service with a limit: each step cuts more fields, to so many characters.
 _CUTS: tuple[dict[str, int], ...] = (
     {"detail": 600},
@@ -32,7 +33,7 @@ def as_text(alert: Json) -> str:
             for label, key in fields.items()
             if alert.get(key)
         )
-        for fields in _PARAGRAPHS
+        for fields in (*_PARAGRAPHS, _OF_A_MATCH if "index" in alert else _OF_AN_INCIDENT)
     )
     return "\n\n".join(filter(None, paragraphs))
 
