@@ -41,6 +41,15 @@ def test_backup_of_a_busy_daemon_restores_to_one_history(witnesses, tmp_path):
     assert alice.lines()[-1]["consistency"].startswith("verified from")
 
 
+def test_a_restore_that_succeeds_does_not_log_that_signing_has_stopped(witnesses, tmp_path):
+    witnesses.registry.grow(3)
+    alice, archive = witnesses.add(), tmp_path / "backup.tar.gz"
+    assert (alice("once").code, alice("backup", archive, "--with-key").code) == (0, 0)
+    shutil.rmtree(alice.folder)
+    result = alice("restore", archive)
+    assert "Adopted the store" in result.out and result.err == ""
+
+
 def test_old_store_beside_newer_files_does_not_sign_a_fork(witnesses, tmp_path):
     registry, archive = witnesses.registry, tmp_path / "backup.tar.gz"
     registry.grow(3)

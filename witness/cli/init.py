@@ -124,7 +124,10 @@ def command(
     say(f"{'Took over' if takeover else 'Made'} the {role} with the public key {key}")
     say(f"  configuration  {path}")
     say(f"  private        {node.state_dir}  (back up the key: it is the {role}'s identity)")
-    say(f"  to publish     {node.public_dir}")
+    if node.watch_only:
+        say(f"  its reports    {node.public_dir}  (the status page, and any evidence)")
+    else:
+        say(f"  to publish     {node.public_dir}")
     _say_what_it_lacks(config, watching if text else None)
     if brought:
         say(

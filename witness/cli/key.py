@@ -26,6 +26,7 @@ def command() -> None:
 @json_option
 def show(as_json: bool) -> None:
     """Print the public key and the C2SP vkeys that others pin."""
+    from witness.c2sp.keys import KeyType, VerifierKey
     from witness.keys import load_identity
 
     config, now = load_config(), Clock().now()
@@ -33,9 +34,9 @@ def show(as_json: bool) -> None:
     signer, upcoming = identity.signer(now), identity.upcoming(now)
     notes = []
 
-    def vkeys_of(key: PublicKey) -> list[str]:
+    def vkeys_of(key: PublicKey) -> list[VerifierKey]:
         held = identity.signer_of(key)
-        return [cosigner.vkey for cosigner in identity.cosigners_of(held)] if held else []
+        return [cosigner.key for cosigner in identity.cosigners_of(held)] if held else []
 
     try:
         vkeys, next_vkeys = vkeys_of(signer.public_key), vkeys_of(upcoming.new) if upcoming else []
@@ -47,12 +48,16 @@ def show(as_json: bool) -> None:
     former = [str(rotation.old) for rotation in identity.rotations if rotation.starts_at <= now]
 
     if as_json:
-        report: dict[str, object] = {"public_key": str(signer.public_key), "vkeys": vkeys}
+        report: dict[str, object] = {"public_key": str(signer.public_key), "vkeys": [*map(str, vkeys)]}
         if former:
             report["former"] = former
         if upcoming:
             starts_at = iso(upcoming.starts_at)
-            report["next"] = {"public_key": str(upcoming.new), "vkeys": next_vkeys, "starts_at": starts_at}
+            report["next"] = {
+                "public_key": str(upcoming.new),
+                "vkeys": [*map(str, next_vkeys)],
+                "starts_at": starts_at,
+            }
         say_json(report)
     else:
         say(f"Public key  {signer.public_key}", bold=True)
@@ -63,7 +68,8 @@ def show(as_json: bool) -> None:
             say(f"Next key    {upcoming.new}, from {iso(upcoming.starts_at)}")
         for label, listed in (("C2SP vkey", vkeys), ("Next vkey", next_vkeys)):
             for vkey in listed:
-                say(f"{label}   {vkey}")
+                algorithm = "ML-DSA-44" if vkey.type is KeyType.ML_DSA_44 else "Ed25519"
+                say(f"{label}   {algorithm:<9}  {vkey}")
     for note in notes:
         click.echo(note, err=True)
 

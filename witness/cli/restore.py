@@ -21,6 +21,7 @@ def command(file: Path, as_json: bool) -> None:
     from witness.admin import restore
     from witness.cli._adopting import ask_and_adopt, report
     from witness.cli._node import with_node
+    from witness.core.findings import Kind
     from witness.core.jsontext import Json
     from witness.publish.copies import take_in
     from witness.runtime.context import Context
@@ -34,5 +35,5 @@ def command(file: Path, as_json: bool) -> None:
         config, done = restore.put_back(Path(scratch), config_path())
         for line in () if as_json else done:
             say(line)
-        outcome = with_node(config, work)
+        outcome = with_node(config, work, expected=Kind.SIGNING_STOPPED)
     report({"restored": done} | outcome, as_json)
