@@ -263,7 +263,7 @@ class TestOwnDayFiles:
     def test_folder_with_latest_counts_each_line_once(self, scene, days, heads):
         result = verify(scene, heads[-1], *days.options)
         assert verdict(result) == "witnessed"
-        assert "line_sig and chain  6 line(s)" in result.out
+        assert "line_sig and chain  6 lines" in result.out
         assert "unsigned" not in result.out
 
     def test_respaced_lines_still_link(self, scene, days, heads):

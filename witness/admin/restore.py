@@ -15,6 +15,7 @@ from witness.config.schema import Config
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, LocalError
 from witness.core.jsontext import load_object
+from witness.core.wording import counted
 from witness.f916.witness_rotation import ROTATIONS_FILE, read_record
 from witness.keys import has_key, load_identity
 from witness.keys.bastion import BASTION_KEY_FILE
@@ -164,7 +165,7 @@ def _public(config: Config, saved: Path) -> Iterator[str]:
     for source, target in missing:
         target.parent.mkdir(parents=True, exist_ok=True)
         write_atomic(target, _chunks(source), overwrite=False)
-    yield f"Restored {len(missing):,} published files; none that was there has been replaced"
+    yield f"Restored {counted(len(missing), 'published file')}; none that was there has been replaced"
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

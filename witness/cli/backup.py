@@ -4,6 +4,7 @@ import click
 
 from witness.cli._options import PATH, config_path, json_option, load_config
 from witness.cli._output import say, say_json
+from witness.core.wording import counted
 
 
 @click.command("backup")
@@ -27,7 +28,9 @@ def command(file: Path, with_key: bool, as_json: bool) -> None:
             {"file": str(file), "bytes": size, "store": has_store, "key": with_key, "published": published}
         )
         return
-    say(f"Wrote {file}: the configuration{', the store' * has_store} and {published:,} published files.")
+    say(
+        f"Wrote {file}: the configuration{', the store' * has_store} and {counted(published, 'published file')}."
+    )
     if config.node.store:
         say("The store is in PostgreSQL; back that up with pg_dump.")
     if with_key:

@@ -9,6 +9,7 @@ from witness.core.encoding import printable
 from witness.core.errors import LocalError
 from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json, indented
+from witness.core.wording import counted
 
 if TYPE_CHECKING:
     from witness.store.incidents import Incident
@@ -101,7 +102,7 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
         ("Closed", incident["closed_at"] and _ending(incident)),
         ("Resolution", incident["resolution"]),
         ("It covers", incident["covers_size"] and f"conflicting heads up to size {incident['covers_size']}"),
-        ("Repeats", incident["repeats"] and f"{incident['repeats']} more times"),
+        ("Repeats", incident["repeats"] and counted(incident["repeats"], "more time")),
         ("Detail", incident["detail"]),
         ("Difference", incident["explanation"] and incident["explanation"]["summary"]),
         ("What happened", meaning.happened),

@@ -10,6 +10,7 @@ from witness.cli._options import PATH, config_path, json_option
 from witness.cli._output import say, say_json
 from witness.cli._watching import CHOICES, Watching, watching_options
 from witness.core.errors import Invalid, LocalError
+from witness.core.wording import counted
 
 if TYPE_CHECKING:
     from witness.admin.takeover import Takeover
@@ -187,7 +188,8 @@ def _alert(url: str | None, variable: str | None = None) -> str:
 
 def _say_what_it_lacks(config: "Config", written: Watching | None) -> None:
     if written and written.compares:
-        say(f"It compares with {len(config.feed)} independent witnesses' feeds; `witness peers` shows them.")
+        feeds = counted(len(config.feed), "independent witness's feed", "independent witnesses' feeds")
+        say(f"It compares with {feeds}; `witness peers` shows them.")
     elif written and written.preset:
         say("The preset's feeds are commented out, since --url is on this machine.")
     elif not (config.peer or config.feed or config.gossip.discover):

@@ -5,6 +5,7 @@ import click
 from witness.cli._options import json_option, load_config
 from witness.cli._output import say, say_json, say_table
 from witness.core.errors import LocalError
+from witness.core.wording import counted
 
 
 @click.group("store")
@@ -106,7 +107,9 @@ def migrate(url: str | None, as_json: bool) -> None:
     leave_file(config)
     if as_json:
         return say_json({"from": str(sqlite_path(config)), "to": str(address), "rows": counts})
-    say(f"Moved the witness to {address}: {sum(counts.values()):,} rows, each compared with its original.")
+    say(
+        f"Moved the witness to {address}: {counted(sum(counts.values()), 'row')}, each compared with its original."
+    )
     say(f"{sqlite_path(config)} signs no more. Leave it in place: it stops a start without `store`.")
     if url:  # not repeated, since it may hold a password
         say("Set `store` in [node] to the whole URL that you gave to --to, with its user and its options.")

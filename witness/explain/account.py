@@ -6,6 +6,7 @@ from typing import Protocol
 
 from witness.core.encoding import printable
 from witness.core.jsontext import Json
+from witness.core.wording import counted
 from witness.explain.changes import Change, Entry, Kind, Stretch, changes
 from witness.explain.fork import Fork
 from witness.explain.side import Side
@@ -104,7 +105,7 @@ def _entry(entry: Entry) -> Json:
 
 
 def _count(number: int) -> str:
-    return f"{number:,} {'entry' if number == 1 else 'entries'}"
+    return counted(number, "entry", "entries")
 
 
 def _parting(fork: Fork) -> str:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from witness import __version__
 from witness.core.jsontext import Json, indented
+from witness.core.wording import counted
 from witness.page import plot
 from witness.system.clock import read_iso
 from witness.system.templates import asset, policy_hash, templates_of
@@ -70,6 +71,7 @@ def _script() -> Markup:
 def _environment() -> Environment:
     environment = templates_of("witness.page", _LONGEST_TEXT)
     environment.filters |= {
+        "counted": counted,
         "number": "{:,}".format,
         "duration": plot.duration,
         "period": _period,

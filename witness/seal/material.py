@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from witness.core.errors import Invalid, Outage
+from witness.core.wording import counted
 from witness.seal.network import Network
 from witness.seal.outcomes import Reason, Stop
 from witness.seal.pages import KeptPages
@@ -100,8 +101,9 @@ async def _fetch_dossier(fetcher: Fetcher, policy: Policy, kept: KeptPages) -> E
             heads.known = {place: head for place, head in heads.known.items() if head.size in today}
         if len(record.pages) > 1:
             run.report.sum_up(
-                f"dossier  {len(record.events):,} events on {len(record.pages):,} pages, {restored:,} of them "
-                f"kept here: signed, proved, complete by the registry's count, and of one history {heads.whose}"
+                f"dossier  {counted(len(record.events), 'event')} on {len(record.pages):,} pages, "
+                f"{restored:,} of them kept here: signed, proved, complete by the registry's count, "
+                f"and of one history {heads.whose}"
             )
         break
     return run

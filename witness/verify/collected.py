@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json, dumps, load_object
+from witness.core.wording import counted
 from witness.f916.lines import heads_in
 from witness.f916.witness_rotation import Rotation
 from witness.system.clock import DAY, day_of
@@ -55,7 +56,7 @@ class Collected:
         if self.found > MAX_RECORDS:
             return f"it has more than the limit of {MAX_RECORDS:,} records"
         if self.found != self._promised:
-            return f"it has {self.found:,} of its {self._promised:,} records, so it is cut short or edited"
+            return f"it has {self.found:,} of its {counted(self._promised, 'record')}, so it is cut short or edited"
         return None
 
     def subjects(self) -> list[Json]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from witness.c2sp.keys import read_name
 from witness.core.errors import Invalid
 from witness.core.jsontext import loads
+from witness.core.wording import counted
 from witness.evidence.file import Evidence, open_evidence
 from witness.evidence.pins import Pins
 from witness.evidence.published import pieces_in
@@ -26,9 +27,8 @@ class Checked:
         proved = [evidence for piece in pieces if (evidence := _opened(piece, pins))]
         self.proved += proved
         if others := len(pieces) - len(proved):
-            self.ignored.append(
-                f"{name}: ignored {others:,} piece(s) that do not hold under the registry key"
-            )
+            which = counted(others, "piece that does", "pieces that do")
+            self.ignored.append(f"{name}: ignored {which} not hold under the registry key")
 
 
 def check_published(sources: Iterable[Path], pins: Collection[RegistryPin]) -> Checked:

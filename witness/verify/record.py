@@ -9,6 +9,7 @@ from witness.core.encoding import quoted
 from witness.core.errors import Invalid
 from witness.core.head import Head
 from witness.core.jsontext import Json
+from witness.core.wording import counted
 from witness.f916.citizens import thumbprint
 from witness.f916.dossier import EVENTS, Event, Page, objects_in, read_page, record_payload
 from witness.f916.rows import GENESIS, row_hash
@@ -98,7 +99,7 @@ def _check_page(saved: Saved, heads: Heads | None, report: Report) -> tuple[Page
         report.fail(f"{name} rests on a head of {head.log.name}, not of {EVENTS}")
     if document.get("events_returned", len(page.events)) != len(page.events):
         said = quoted(document.get("events_returned"))
-        report.fail(f"{name} holds {len(page.events)} events, and says that it holds {said}")
+        report.fail(f"{name} holds {counted(len(page.events), 'event')}, and says that it holds {said}")
     _check_events(name, page, row, report)
     if heads and head:
         for event in page.events:
@@ -114,9 +115,12 @@ def _check_events(name: str, page: Page, head: Json, report: Report) -> None:
         return
     hashed = sum(event.hash is not None for event in page.events)
     proved = sum(event.leaf_index is not None for event in page.events)
-    report.passed(f"events  {name}: {hashed} hashes recomputed, {proved} proved under the page's head")
+    hashes = counted(hashed, "hash", "hashes")
+    report.passed(f"events  {name}: {hashes} recomputed, {proved} proved under the page's head")
     if legacy := len(page.events) - hashed:
-        report.note(f"{name}: {legacy} event(s) predate the sealed log and have no hash")
+        report.note(
+            f"{name}: {counted(legacy, 'event has', 'events have')} no hash, being from before the sealed log"
+        )
     last_proved = max((event.id for event in page.events if event.leaf_index is not None), default=0)
     # Otherwise any old event could be rewritten, hashed again and served without its proof.
     if old := [
@@ -124,7 +128,8 @@ def _check_events(name: str, page: Page, head: Json, report: Report) -> None:
     ]:
         report.unusable(f"event {old[0]} in {name} has no proof, although a later event has one")
     elif hashed > proved:
-        report.note(f"{name}: {hashed - proved} event(s) have no proof, as when newer than the head")
+        unproved = counted(hashed - proved, "event has", "events have")
+        report.note(f"{name}: {unproved} no proof, as when newer than the head")
 
 
 def _fault(event: Event, citizen_id: int, head: Json) -> str | None:
@@ -169,7 +174,7 @@ def _check_order(record: Record, report: Report) -> None:
 
 
 def _check_completeness(record: Record, report: Report) -> None:
-    held = f"{len(record.events):,} of {record.handle}'s {record.total:,} events"
+    held = f"{len(record.events):,} of {record.handle}'s {counted(record.total, 'event')}"
     report.facts["dossier"] = {
         "handle": record.handle,
         "events": len(record.events),
@@ -210,8 +215,8 @@ def _check_attestations(record: Record, report: Report) -> None:
             report.fail(f"the payload of attestation {quoted(each.get('id'))} does not give its hash")
     if about:
         report.not_proved.append(
-            f"who issued the {len(about)} attestation(s): their hashes were recomputed, "
-            "but the issuers' keys are in other dossiers"
+            f"who issued the {counted(len(about), 'attestation')}: each hash was recomputed, "
+            "but an issuer's key is in another dossier"
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from witness.core.head import Head
+from witness.core.wording import counted
 from witness.verify.collected import Collected
 from witness.verify.evidence import check_published
 from witness.verify.feeds import MAX_DISTINCT, Line, read_feeds
@@ -87,9 +88,10 @@ class Testimony:
     def _quorum_met(self, head: Head, cover: Cover) -> str:
         quorum = self._weighing.quorum
         through = "" if cover.sizes == [head.size] else f", at size {', '.join(map(str, cover.sizes))}"
-        who = f"{(count := quorum.count(cover.counted))} of {quorum.pinned} pinned witnesses"
+        count = quorum.count(cover.counted)
+        who = f"{count} of {counted(quorum.pinned, 'pinned witness', 'pinned witnesses')}"
         if count < quorum.needed:
-            who = f"every pinned key, which may be only {count} witness(es)"
+            who = f"every pinned key, which may be only {counted(count, 'witness', 'witnesses')}"
         return f"quorum  {_name(head)}: {who}{through}"
 
     def _quorum_missed(self, head: Head, leaves: int, cover: Cover) -> str:
@@ -103,7 +105,8 @@ class Testimony:
             elif newest.size != head.size:
                 low, high = sorted((newest.size, head.size))
                 advice.append(f"{who} signed size {newest.size}, which needs a proof from {low} to {high}")
-        some = f"{quorum.count(cover.counted)} of the {quorum.needed} pinned witnesses needed"
+        needed = counted(quorum.needed, "pinned witness", "pinned witnesses")
+        some = f"{quorum.count(cover.counted)} of the {needed} needed"
         text = f"{_name(head)} is covered by {some if quorum.pinned else 'no line'}"
         return f"{text}: {'; '.join(advice)}" if advice else text
 
@@ -128,7 +131,7 @@ class Testimony:
             if chain.fault:
                 self._say_broken(key, chain.fault)
                 continue
-            self._report.passed(f"line_sig and chain  {chain.lines:,} line(s) {self._whose(key)}")
+            self._report.passed(f"line_sig and chain  {counted(chain.lines, 'line')} {self._whose(key)}")
             for gap in chain.gaps:
                 self._report.note(f"the files of witness {self._short(key)} lack {gap}")
 

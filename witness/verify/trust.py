@@ -6,6 +6,7 @@ from typing import Self
 
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
+from witness.core.wording import counted
 from witness.verify.report import Verdict
 
 Keys = frozenset[PublicKey]  # of one witness
@@ -28,8 +29,9 @@ class Trust:
     def __post_init__(self) -> None:
         pinned = len(self.together) or len(self.witness_keys)
         if self.quorum is not None and not 1 <= self.quorum <= pinned:
+            witnesses = counted(pinned, "pinned witness", "different pinned witnesses")
             raise LocalError(
-                f"a quorum of {self.quorum} cannot be met by {pinned} different pinned witness(es): "
+                f"a quorum of {self.quorum} cannot be met by {witnesses}: "
                 "pin more witnesses, or ask for a quorum from 1 up to their number"
             )
         if self.registry_key in self.witness_keys:

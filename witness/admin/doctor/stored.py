@@ -8,6 +8,7 @@ from witness.compare import pinned
 from witness.config.schema import Config
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
+from witness.core.wording import counted
 from witness.f916.heads import RegistryPin
 from witness.keys import Identity
 from witness.node import node
@@ -75,9 +76,9 @@ def _contents(config: Config, identity: Identity | None, tx: Tx) -> Iterator[Res
     elif damage := inspection.damage(config, tx):
         yield STORE.fault(f"the store is damaged: {damage}", inspection.remedy_for_damage(config))
     else:
-        yield STORE.ok(f"it can be read, and holds the state of {tx.logs.count():,} logs")
+        yield STORE.ok(f"it can be read, and holds the state of {counted(tx.logs.count(), 'log')}")
     if incidents := tx.incidents.open():
-        detail = f"{len(incidents):,} incidents are open; the gravest is {incidents[0].kind}"
+        detail = f"{counted(len(incidents), 'incident is', 'incidents are')} open; the gravest is {incidents[0].kind}"
         yield STORE.warning(detail, f"See `witness incidents show {incidents[0].id}`.")
     newest = max((tip.at for origin in tx.lines.origins() if (tip := tx.lines.last(origin))), default=0)
     if newest > tx.now + 60_000:
