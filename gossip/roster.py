@@ -16,6 +16,7 @@ from witness.config.schema import Config
 from witness.core.ed25519 import PublicKey
 from witness.core.findings import NO_LOG, Kind
 from witness.core.shapes import Count
+from witness.core.wording import counted
 from witness.store.store import Tx
 from witness.system.clock import DAY, iso
 from witness.system.urls import origin_of
@@ -76,7 +77,7 @@ class CatchingUp(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         share = "" if self.percent is None else f" ({self.percent}%)"
-        return f"we are catching up with it: {self.lines:,} lines read{share}"
+        return f"we are catching up with it: {counted(self.lines, 'line')} read{share}"
 
 
 class FeedRecord(msgspec.Struct, frozen=True, omit_defaults=True):

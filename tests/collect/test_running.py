@@ -50,7 +50,7 @@ def test_a_quorum_that_falls_behind_is_alerted_once_and_so_is_its_return(stage, 
     ]
     assert not once(after=30).witnessed and not once(after=30).witnessed
     assert sorted(kind for _, kind in hook.events) == ["quorum-lost", "witness-failing", "witness-failing"]
-    assert "1 of the 2 witnesses needed keep up: south is overdue" in hook.bodies[0]["detail"]
+    assert "1 of the 2 witnesses needed keeps up: south is overdue" in hook.bodies[0]["detail"]
     stage.south.sign(stage.registry.stamp())
     assert once().witnessed
     assert hook.events[3:] == [("recovered", "quorum-lost"), ("recovered", "witness-failing")]

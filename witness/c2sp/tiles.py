@@ -11,6 +11,7 @@ from witness.c2sp.note import SignedNote
 from witness.core import tree
 from witness.core.errors import Outage
 from witness.core.judge import Proof
+from witness.core.wording import counted
 
 HEIGHT = 8
 WIDTH = 1 << HEIGHT
@@ -74,7 +75,7 @@ class TilesClient(LogClient):
             if (other := await self._get(self._path(full), spare)).status == 200:
                 tile, response = full, other
         if len(data := body_of(self._path(tile), response)) != tile.width * 32:
-            raise Outage(f"/{self._path(tile)} has {len(data):,} bytes, not {tile.width * 32:,}")
+            raise Outage(f"/{self._path(tile)} has {counted(len(data), 'byte')}, not {tile.width * 32:,}")
         return data
 
     def _path(self, tile: Tile) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from witness.cli._output import say, say_json, say_table
 from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
+from witness.core.wording import counted
 from witness.incidents.summaries import FEWEST
 from witness.incidents.wording import about as about
 from witness.incidents.wording import causes, some
@@ -90,7 +91,7 @@ def _print_incidents(snapshot: Json) -> None:
         if count > len(listed) or (count >= FEWEST and level is not Level.DIVERGED):
             say()
             since = f", the first opened {ago(listed[0]['opened_at'], now)}" if listed else ""
-            say(f"{level} {kind}: {count:,} incident{'s' * (count > 1)}{since}", level=level)
+            say(f"{level} {kind}: {counted(count, 'incident')}{since}", level=level)
             for cause in causes(listed):
                 say(f"  {cause}")
             say("  All of them: witness incidents")

@@ -11,6 +11,7 @@ import click
 from witness.cli import OUTAGE
 from witness.cli._output import say, say_json
 from witness.core.encoding import printable
+from witness.core.wording import counted
 from witness.trail.chain import Fault
 from witness.trail.event import Event
 from witness.trail.memory import Provenance
@@ -40,7 +41,7 @@ def show_refusal(fault: Fault, as_json: bool) -> int:
 
 def headline(report: Report) -> tuple[str, str]:
     """The text and its level."""
-    count = f"{report.events:,} event{'s' * (report.events != 1)}"
+    count = counted(report.events, "event")
     if report.fault:
         return f"Broken: {report.fault}.", "diverged"
     if report.unanswered:
@@ -72,7 +73,8 @@ def show_report(report: Report) -> None:
     if report.closed_by is not None and report.intact:
         say(f"  closed   by event {report.closed_by}")
     if report.torn_bytes and report.intact:
-        say(f"  The last {report.torn_bytes:,} bytes are half a line, as a crash leaves. They are ignored.")
+        torn = counted(report.torn_bytes, "byte")
+        say(f"  It ends with half a line, of {torn}, as a crash leaves. That is ignored.")
     if report.intact:
         if not report.witnesses:
             say("  witness  none is listed", level="outage")
@@ -204,7 +206,7 @@ def show_disclosed(disclosed: "Disclosed", as_json: bool) -> None:
             }
         )
         return
-    count = f"{len(disclosed.events):,} of the first {disclosed.size:,} events"
+    count = f"{len(disclosed.events):,} of the first {counted(disclosed.size, 'event')}"
     if disclosed.proved:
         say(f"Proved: {count} of {disclosed.origin}.", level="ok", bold=True)
     elif disclosed.anchored:

@@ -14,6 +14,7 @@ from witness.cli._output import say, say_json
 from witness.cli._trail_options import Command, folder_argument
 from witness.core.encoding import quoted
 from witness.core.errors import Invalid, LocalError
+from witness.core.wording import counted
 
 if TYPE_CHECKING:
     from witness.trail.environment.comparing import Finding
@@ -104,7 +105,7 @@ def capture(
     if as_json:
         say_json(asdict(done))
         return
-    say(f"Recorded the environment as event {done.event}, with {_files(len(done.files))}.")
+    say(f"Recorded the environment as event {done.event}, with {counted(len(done.files), 'file')}.")
     for name, why in done.left_out.items():
         say(f"Left out {name}: {why}.", level="outage")
 
@@ -232,7 +233,10 @@ def show_environment(
         if recorded.others:
             say(f"Other environments in this trail: {recorded.others:,}. --at picks one.")
         if view.restore:
-            say(f"Restored {_files(len(recorded.files))} into {view.restore}. Nothing was run.", bold=True)
+            say(
+                f"Restored {counted(len(recorded.files), 'file')} into {view.restore}. Nothing was run.",
+                bold=True,
+            )
             for name in missing:
                 say(f"Not restored: {name}", level="outage")
         say()
@@ -255,7 +259,3 @@ def _say_findings(event: "Event", findings: Sequence["Finding"], proved: bool) -
             say(
                 f"  {finding.state.replace('-', ' '):<11}  {finding.part:<8}  {finding.name}: {finding.detail}"
             )
-
-
-def _files(count: int) -> str:
-    return f"{count:,} file{'s' * (count != 1)}"

@@ -22,6 +22,7 @@ from witness.cli._trail_options import (
     warn,
     witness_option,
 )
+from witness.core.wording import noun_for
 from witness.system.clock import Clock
 
 
@@ -172,7 +173,7 @@ def redact(
         say_json({"redacted": len(removed), "events": removed.spans})
     elif removed.spans:
         what = f"{', '.join(fields)} of " if fields else ""
-        say(f"Redacted {what}event{'s' * (len(removed) > 1)} {removed}. A redaction event records that.")
+        say(f"Redacted {what}{noun_for(len(removed), 'event')} {removed}. A redaction event records that.")
     else:
         say(f"No {'such field' if fields else 'payload'} was left to remove there.")
 

@@ -17,6 +17,7 @@ from witness.cli._verdicts import (
     witness_sources_option,
 )
 from witness.core.ed25519 import PublicKey
+from witness.core.wording import counted
 
 if TYPE_CHECKING:
     from witness.collect import Collector, Status
@@ -245,9 +246,8 @@ def _say_status(status: "Status") -> None:
             say(f"  {log.detail}")
         rows = []
         for each in log.witnesses:
-            leaves = "leaf" if each.lag_leaves == 1 else "leaves"
             lag = (
-                f"{each.lag_leaves:,} {leaves}, {span(int(each.lag_seconds or 0))}"
+                f"{counted(each.lag_leaves, 'leaf', 'leaves')}, {span(int(each.lag_seconds or 0))}"
                 if each.lag_leaves
                 else "-"
             )

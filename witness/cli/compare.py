@@ -11,6 +11,7 @@ from witness.cli._output import say, say_json, say_table
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import LocalError
 from witness.core.jsontext import Json, indented
+from witness.core.wording import counted
 from witness.f916.heads import FOUNDING_KEY, FOUNDING_ORIGIN, RegistryPin
 from witness.system.clock import Clock, iso, span
 from witness.system.files import write_atomic
@@ -149,7 +150,8 @@ def _show(report: Json, *, asked: bool) -> None:
     labels = list(map(label, range(len(report["sources"]))))
     for name, side in zip(labels, report["sources"], strict=True):
         say(f"{name}: {side['source']}", bold=True)
-        facts = [f"{side['heads']:,} heads in {side['lines']:,} lines ({side['unused_lines']:,} unused)"]
+        heads, lines = counted(side["heads"], "head"), counted(side["lines"], "line")
+        facts = [f"{heads} in {lines} ({side['unused_lines']:,} unused)"]
         if side["last_heard"]:
             facts.append(f"last heard {side['last_heard']}, lag {span(side['lag'])}")
         say("   " + ", ".join(facts))

@@ -11,6 +11,7 @@ from witness.cli._options import config_path, json_option, load_config
 from witness.cli._output import say, say_json, say_table
 from witness.core.encoding import printable
 from witness.core.errors import LocalError, Outage
+from witness.core.wording import counted
 from witness.system.clock import Clock, span
 
 if TYPE_CHECKING:
@@ -57,9 +58,8 @@ def command(ctx: click.Context, as_json: bool) -> None:
             elif peer["why_not"]:
                 say(f"{peer['name']}: {peer['why_not']}")
             if not peer["trouble"] and peer.get("unused_lines"):
-                say(
-                    f"{peer['name']}: {peer['unused_lines']:,} of {peer['lines']:,} lines hold no signed head"
-                )
+                unused = counted(peer["unused_lines"], "line holds", "lines hold")
+                say(f"{peer['name']}: {unused} no signed head, out of {peer['lines']:,}")
 
 
 command.add_command(_peers_add.add)

@@ -20,6 +20,7 @@ from witness.collect.state import Memory, Said
 from witness.collect.status import Kind, LogStatus, Outcome, State, Status, Trouble
 from witness.collect.terms import Registry
 from witness.core.head import Head, Stamp
+from witness.core.wording import counted, noun_for
 from witness.evidence.file import evidence_json, kind_of, summary
 from witness.f916.heads import RegistryPin, head_row
 from witness.system.clock import Clock, iso
@@ -221,7 +222,8 @@ class RegistryGatherer(Gatherer):
             causes = [f"{each.name} is {each.state}" for each in witnesses if each.state not in _LIVE]
             causes = [cause.replace("is refuses", "refuses") for cause in causes] + quorum.counted_once(live)
             detail = (
-                f"{quorum.count(live)} of the {quorum.needed} witnesses needed keep up: {'; '.join(causes)}"
+                f"{quorum.count(live)} of the {counted(quorum.needed, 'witness', 'witnesses')} needed "
+                f"{noun_for(quorum.count(live), 'keeps', 'keep')} up: {'; '.join(causes)}"
             )
             return status(Verdict.WITNESS_UNUSABLE, detail), not quorum.is_met(keys)
         since = behind_since(born, found.head.size) if found.head else None

@@ -21,6 +21,7 @@ from witness.core.ed25519 import PublicKey
 from witness.core.errors import Outage
 from witness.core.findings import Kind
 from witness.core.head import Head, LogId
+from witness.core.wording import counted
 from witness.evidence.pins import Pins
 from witness.runtime.context import Context
 from witness.runtime.jobs import Job, Stage
@@ -242,7 +243,8 @@ class Follower:
         known = not record.catching_up or present.heard_at is not None
         silence, quiet = reading.problem, (tx.now - (record.heard_at or 0)) / 1000
         if known and not silence and record.heard_at is None:
-            silence = f"none of its {record.lines:,} lines holds a head that a pinned registry key signed"
+            lines = counted(record.lines, "line")
+            silence = f"it has {lines}, and none holds a head that a pinned registry key signed"
         elif known and not silence and quiet > section.max_silence:
             silence = f"its newest line is {span(quiet)} old"
         details, keys = {Kind.PEER_SILENT: silence}, self._feed.lineage(tx)

@@ -12,6 +12,7 @@ from gossip.roster import Feed
 from witness import incidents
 from witness.core.encoding import printable
 from witness.core.findings import Kind
+from witness.core.wording import counted
 from witness.runtime.context import Context
 from witness.store.store import Tx
 
@@ -36,5 +37,6 @@ def review(ctx: Context, tx: Tx) -> None:
     if any(entry.optional for entry in config.feed):
         names = roster.names(config, tx, ctx.identity.public_keys)
         if names <= roster.troubles(config, tx).keys():
-            detail = f"none of its {len(names):,} peers and feeds can be compared with; see `witness peers`"
+            sources = counted(len(names), "peer or feed", "peers and feeds")
+            detail = f"it has {sources}, and none can be compared with; see `witness peers`"
     incidents.report(ctx, tx, Kind.NO_LIVE_SOURCE, detail)

@@ -15,6 +15,7 @@ from witness.core.encoding import printable
 from witness.core.errors import Invalid, UnknownLog
 from witness.core.head import Head, Note
 from witness.core.jsontext import as_object
+from witness.core.wording import counted
 from witness.evidence.pins import note_in
 from witness.runtime.context import Context
 
@@ -50,7 +51,7 @@ class Owners:
             return
         if self._counts[owner.name] >= owner.max_trails:
             raise UnknownLog(
-                f"{printable(owner.name)} has used its quota of {owner.max_trails:,} trails. "
+                f"{printable(owner.name)} has used its quota of {counted(owner.max_trails, 'trail')}. "
                 "This witness's operator can raise max_trails"
             )
         self._add(pins, owner)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from witness.core.encoding import printable
 from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
+from witness.core.wording import counted
 from witness.incidents.meanings import DRILL, FORMER_KEY, MEANINGS, OF_EVENTS, SET_ASIDE, Meaning
 from witness.incidents.text import LONGEST_FIELD
 
@@ -38,13 +39,12 @@ def summary(id: str, alerts: Sequence[Json], still_open: int) -> Json:
     shared = {key: first[key] if all(a[key] == first[key] for a in alerts) else None for key in _PLACE}
     label = first["title"].partition(" ")[0]
     rest = f", {still_open:,} still open" if first["event"] in ENDS and still_open else ""
-    counted = f"{count:,} incident{'s' * (count > 1)}{rest}"
     members = [{key: alert[key] for key in ("id", *_PLACE, "detail")} for alert in alerts[:_LISTED]]
     return (
         first
         | shared
         | {
-            "title": f"{label} {first['kind']}: {counted} (seen by {first['node']})",
+            "title": f"{label} {first['kind']}: {counted(count, 'incident')}{rest} (seen by {first['node']})",
             "detail": printable("; ".join(causes(alerts)), LONGEST_FIELD),
             "summary": {"id": id, "count": count, "still_open": still_open, "incidents": members},
         }

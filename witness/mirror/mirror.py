@@ -13,6 +13,7 @@ from pathlib import Path
 from witness.core.errors import Outage
 from witness.core.head import Head, LogId
 from witness.core.judge import Proof
+from witness.core.wording import counted
 from witness.f916.client import RegistryClient
 from witness.f916.rows import has_rows
 from witness.mirror.branch import Branch, Doubt
@@ -95,7 +96,7 @@ class Mirror:
             return Unavailable("the disk does not give back what was written to it")
         except TimeoutError:
             read = max((b.read.size for b in self._folder.branches if b.read.size <= head.size), default=0)
-            return CatchingUp(f"it is catching up: {read:,} of {head.size:,} rows read")
+            return CatchingUp(f"it is catching up: {read:,} of {counted(head.size, 'row')} read")
         except BlockingIOError:
             return Unavailable("another process is reading the rows")
         except OSError as error:
@@ -177,7 +178,9 @@ class Mirror:
         finally:
             self._progress(self._log, head.size, head.size)
         if branch.read.size < head.size and not branch.unconfirmed_flaw():
-            raise Outage(f"the rows end after {branch.read.size:,} of the head's {head.size:,} leaves")
+            raise Outage(
+                f"the rows end after {branch.read.size:,} of the head's {counted(head.size, 'leaf', 'leaves')}"
+            )
         return self._folder.holds(branch, head)
 
     def _confirm(self, branch: Branch, keep: Head | None) -> Branch:

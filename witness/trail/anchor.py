@@ -10,6 +10,7 @@ from witness.c2sp.note import Signature, SignedNote
 from witness.c2sp.submit import Ahead, Conflict, NotCosigned, submit
 from witness.core.errors import Outage
 from witness.core.tree import consistency_proof
+from witness.core.wording import counted
 from witness.system.http import Http
 from witness.trail.chain import Broken, Chain
 from witness.trail.folder import SETTINGS, Folder
@@ -72,7 +73,9 @@ async def _outcome(
     try:
         return await submit(http, signed.note, key, url, prove, signed.old_size, _HINTS)
     except Ahead as error:
-        return Conflict(f"it says that it holds size {error.held}, and this trail has {size} events")
+        return Conflict(
+            f"it says that it holds size {error.held}, and this trail has {counted(size, 'event')}"
+        )
     except NotCosigned as error:
         return Outage(f"{error}. If that is wrong, correct it in {SETTINGS}")
     except Outage as error:

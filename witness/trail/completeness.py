@@ -1,5 +1,6 @@
 """Whether the recordings in a trail are whole, from kinds and parents alone: it needs no key."""
 
+from witness.core.wording import noun_for
 from witness.trail.event import Event
 from witness.trail.runs import Runs
 
@@ -35,4 +36,4 @@ class Completeness:
 
 
 def _named(events: Runs) -> str:
-    return f"event{'s' * (len(events) > 1)} {events}"
+    return f"{noun_for(len(events), 'event')} {events}"

@@ -13,6 +13,7 @@ from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.core.errors import BadSignature, Invalid
 from witness.core.tree import Frontier
+from witness.core.wording import counted
 from witness.system.clock import iso
 from witness.trail.chain import Broken, Chain, Fault, earliest
 from witness.trail.completeness import Completeness
@@ -194,7 +195,8 @@ class _Heads:
             self._verdicts[claim.holder] = False, f"it holds another root at size {claim.size}"
 
     def _cut(self, claim: _Claim, size: int) -> None:
-        reason = f"the tail was cut off: {claim.source} has {claim.size} events, and the folder has {size}"
+        claimed = counted(claim.size, "event")
+        reason = f"the tail was cut off: {claim.source} has {claimed}, and the folder has {size}"
         if (first := self._vouched_before(claim)) < size:  # a shorter chain cannot be held against that root
             reason += f"; {events(first, size - 1)} may have been changed too"
         self._faults["cut"] = Fault(size, "cut", reason)  # the largest head says the most

@@ -15,6 +15,7 @@ from witness.core.encoding import printable
 from witness.core.findings import Level
 from witness.core.head import LogId
 from witness.core.jsontext import Json
+from witness.core.wording import noun_for
 from witness.incidents.meanings import Meaning
 from witness.runtime.context import Context
 from witness.runtime.jobs import Cue
@@ -128,7 +129,7 @@ def sum_up(ctx: Context, tx: Tx, log: LogId) -> None:
 
 
 def tell_unread(ctx: Context, tx: Tx, log: LogId, first: int, count: int) -> None:
-    detail = f"{count:,} from entry {first:,} on were not read"
+    detail = f"{count:,} from entry {first:,} on {noun_for(count, 'was', 'were')} not read"
     id, topic = id_of(UNREAD, *log, first, count), "entries that were never read"
     about = Match(id=id, kind=UNREAD, log=log, index=first, topic=topic, detail=detail, found_at=tx.now)
     _tell(ctx, tx, replace(about, count=count))

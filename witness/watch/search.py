@@ -10,6 +10,7 @@ from witness.config.schema import Config
 from witness.config.watches import Target
 from witness.core.errors import Outage
 from witness.core.head import LogId
+from witness.core.wording import counted
 from witness.mirror import Progress
 from witness.store.store import Store
 from witness.system.clock import Clock
@@ -88,6 +89,8 @@ class Search:
         if reader.nobody:
             raise Outage(reader.nobody)
         if (start and start >= size) or (self.wanted.last is not None and self.wanted.last >= size):
-            raise Outage(f"the range goes past the node's newest head, which has {size:,} entries")
+            raise Outage(
+                f"the range goes past the node's newest head, which has {counted(size, 'entry', 'entries')}"
+            )
         if self.wanted.last is None and (doubt := await self.store.read(lambda tx: head_in_doubt(tx, log))):
             raise Outage(doubt)

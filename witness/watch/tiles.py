@@ -12,6 +12,7 @@ from witness.core import tree
 from witness.core.errors import Invalid, Outage
 from witness.core.head import Head
 from witness.core.merkle import leaf_hash
+from witness.core.wording import counted
 from witness.watch import bundles
 from witness.watch.slices import LONGEST_ENTRY, Mapper
 from witness.watch.source import Paths
@@ -37,7 +38,7 @@ class Layout(NamedTuple):
     async def hashes(self, paths: Paths, tile: Tile) -> tree.MemoryTree:
         data, length = await self._fetch(paths, tile, tile.level), tile.width * 32
         if len(data) < length:
-            raise Outage(f"/{self.path(tile, tile.level)} has {len(data):,} bytes, not {length:,}")
+            raise Outage(f"/{self.path(tile, tile.level)} has {counted(len(data), 'byte')}, not {length:,}")
         return tree.MemoryTree(data[at : at + 32] for at in range(0, length, 32))
 
     async def bundle(self, paths: Paths, tile: Tile) -> bytes:
@@ -87,7 +88,7 @@ class TileSource:
     def _cut(self, bundle: Tile, data: bytes) -> list[bytes]:
         try:
             if len(entries := self._layout.cut(data, bundle.width)) < bundle.width:
-                raise Invalid(f"it has {len(entries)} entries, not {bundle.width}")
+                raise Invalid(f"it has {counted(len(entries), 'entry', 'entries')}, not {bundle.width}")
         except Invalid as error:
             raise Outage(f"/{self._layout.path(bundle, self._layout.entries)} is refused: {error}") from None
         return entries

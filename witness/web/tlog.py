@@ -10,6 +10,7 @@ from witness.c2sp.heads import BadEmptyTree
 from witness.c2sp.protocol import MAX_REQUEST, SIZE_TYPE
 from witness.core.errors import BadSignature, Invalid, UnknownLog
 from witness.core.shapes import Hash
+from witness.core.wording import counted
 from witness.intake import subtrees
 from witness.intake.pushes import Conflict, Cosigned, Inconsistent, NotSigning, OverQuota, Pushes
 from witness.intake.tlogs import Tlogs
@@ -85,7 +86,7 @@ async def _answer(pushes: Pushes, body: bytes) -> web.Response:
         case Inconsistent(reason):
             return json_answer(Error(error=reason), 422)
         case OverQuota(qpd, wait):
-            error_text = f"this log may grow {qpd:,} times a day"
+            error_text = f"this log may grow {counted(qpd, 'time')} a day"
             return json_answer(Error(error=error_text), 429, {"Retry-After": str(math.ceil(wait))})
 
 
