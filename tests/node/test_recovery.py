@@ -14,6 +14,7 @@ from tests.support.witnesses import http
 from witness.core.errors import LocalError
 from witness.f916 import lines
 from witness.runtime.jobs import Stage
+from witness.signer import journal
 from witness.signer.keys import Purpose
 from witness.sim.registry import CONSISTENCY, LEDGER, error
 from witness.store.sqlite import SqliteConnection
@@ -295,6 +296,28 @@ async def test_a_journal_grows_with_the_logs_and_not_with_time(world):
     await node.run()
     await restart_with(node, SqliteConnection(None))
     assert (await node.last(), await node.kinds()) == (head, [])
+
+
+async def test_a_snapshot_loses_no_mark_to_a_journal_whose_end_the_disk_has_spoilt(world):
+    node, registry = await world.node("alice", registry=NO_MIRROR), world.registry
+    path = node.config.node.public_dir / "journal.jsonl"
+
+    async def sign(**log):
+        head = registry.grow(**log)
+        await node.run(Stage.POLL)
+        await node.ctx.signer.release()
+        return head
+
+    while path.read_bytes().count(b"\n") < 255:
+        await sign()
+    last, before = await sign(log="ledger"), path.stat()
+    with path.open("r+b") as file:
+        file.seek(-8, os.SEEK_END)
+        file.write(bytes(8))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    await sign(), await sign()
+    marks = journal.scan(path.read_bytes(), node.ctx.identity.public_keys).read().marks
+    assert marks[last.log].head == last
 
 
 @pytest.mark.parametrize(

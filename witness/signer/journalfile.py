@@ -86,7 +86,7 @@ class JournalFile:
     def _snapshot(self, news: Journal, keys: Collection[PublicKey]) -> bytes:
         """It comes from the journal itself, so that no damage in the store can get into it."""
         found = journal.scan(self.content(), keys)
-        if not found.end:
+        if not (found.end and self.end and found.end.digest == self.end.digest):  # a spoilt end reads as torn
             self.end = self.seen = None
             raise OSError(0, "it was damaged while in use", str(self.path))
         return journal.snapshot(found, news)
