@@ -197,6 +197,15 @@ class TestReplaying:
         fresh = {"state_dir": world.folder / "fresh", "read_log": read_log}
         assert world.check(b"old", **world.witnessed, **fresh)[0] == "Stop"
 
+    @pytest.mark.parametrize("change", [{"tree_size": 99}, {"registry_sig": "A" * 86}])
+    def test_another_witness_cannot_hide_that_one_is_ahead(self, world, rolled_back, change):
+        liar, past = Feed(world.folder / "liar.jsonl"), world.registry.history(branch="past").head
+        newest = json.loads(world.feed.path.read_text().splitlines()[-1])
+        world.feed.sign(past), liar.sign(past)
+        liar.append(newest | change)
+        both = {"witnesses": [world.feed.path, liar.path], "witness_keys": [world.feed.key, liar.key]}
+        assert world.check(b"old", **both, state_dir=world.folder / "fresh")[0] == "Stop"
+
     def test_old_dossier_bridged_to_a_fresh_witnessed_head_is_refused(self, world):
         world.seal(b"old")
         serve(world, RECORD, world.citizens.dossier(world.agent))

@@ -1,12 +1,14 @@
 """One pass over the witnesses' files, which keeps only what concerns the heads of a run.
 
-No countersignature is verified here: a long feed holds far too many, and nearly all are of other heads.
+A long feed holds far too many countersignatures to verify, and nearly all are of other heads. So a file's lines
+settle among themselves where a witness stands: whoever can add one can also cut one. But any witness can put
+lines in another's name into its own file, so only what is verified changes what another file has said.
 """
 
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
@@ -119,7 +121,7 @@ class Feeds:
     tenures: Tenures = field(default_factory=Tenures)  # of the pinned keys
     rotations: set[Rotation] = field(default_factory=set)
     collected: list[Collected] = field(default_factory=list)
-    excerpted: set[Voice] = field(default_factory=set)  # in `newest` only by a collected file
+    excerpted: set[Voice] = field(default_factory=set)  # in `newest` only by a collected file, or unverified
     edited: dict[tuple[str, str | None], str] = field(default_factory=dict)  # as `chains`, in collected files
     unusable: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
@@ -148,22 +150,66 @@ def read_feeds(
             except Invalid as error:
                 reader.feeds.unusable.append(str(error))
                 reader.feeds.unread |= path.exists()
-    reader.feeds.newest = reader.newest()
     for collected in reader.feeds.collected:  # last, so that they change nothing that the others have said
         reader.read_collected(collected)
+    reader.settle()
     for chain in reader.feeds.chains.values():
         chain.finish()
     return reader.feeds
 
 
+class _Word(msgspec.Struct, gc=False):
+    """A countersignature or a refusal."""
+
+    line: WholeLine
+    size: int
+    day: str  # empty where only its turn counts
+    turn: int  # in the order of reading
+    text: str
+    name: str
+    number: int
+
+    def follows(self, other: "_Word") -> bool:
+        """Only a line that is signed whole can follow one that is, since no other has a signed time."""
+        if other.line.line_sig:
+            return bool(self.line.line_sig) and (self.line.seq or 0) > (other.line.seq or 0)
+        if self.day and other.day and self.day != other.day:  # files come in any order
+            return self.day > other.day
+        return self.turn > other.turn
+
+    def is_signed(self) -> bool:
+        line = self.line
+        if line.line_sig:
+            return is_signed(self.text, line.witness_public_key or "")
+        return (
+            not line.registry or line.signature_holds()
+        )  # the first has a voice of its own, and never counts
+
+
 @dataclass(slots=True)
 class _Track:
-    """Where a voice stands, in the lines read so far."""
+    """Where a voice stands in one file."""
 
-    newest: WholeLine | None = None  # the largest countersigned head
-    size: int = 0  # of that head
-    day: str = ""  # of its last word, which is a countersignature or a refusal
-    signed_at: str = ""  # the latest time of a countersignature
+    newest: _Word | None = None  # the last countersignature of the largest head
+    # Of heads that the registry signed. One that is later and no smaller takes the place of another.
+    refusals: list[_Word] = field(default_factory=list)
+    collected_at: str | None = None  # in a collected file: the time of its last line
+
+
+def _ends(word: _Word, refusal: _Word) -> bool:
+    """`witness.mjs` refuses a stale cache's old head. A node refuses only on evidence."""
+    return word.follows(refusal) or (not refusal.line.line_sig and refusal.size < word.size)
+
+
+def _stands(refusal: _Word, track: _Track, signed: list[_Word]) -> bool:
+    """`signed` are the voice's verified countersignatures, from any files but collected ones."""
+    largest = max((word.size for word in signed), default=0)
+    if track.newest and track.newest.size >= largest and _ends(track.newest, refusal):
+        return False
+    if (at := track.collected_at) is None:
+        return not any(_ends(word, refusal) for word in signed if word.size == largest)
+    later = (word for word in signed if "" < at < (word.line.at or ""))
+    return not any(not refusal.line.line_sig or word.follows(refusal) for word in later)
 
 
 class _Reader:
@@ -174,13 +220,15 @@ class _Reader:
         self._wanted = wanted
         self._pinned = pinned
         self._forks = forks
-        self._tracks: dict[Voice, _Track] = {}
+        self._tracks: dict[Voice, _Track] = {}  # of the file that is being read
+        self._read: dict[Voice, list[_Track]] = {}  # of those before
+        self._turn = 0
 
     def read(self, path: Path) -> None:
         name, first, used = str(path), "", False
         skipped: list[int] = []
         last_key = None  # `witness.mjs` puts no key on a refusal
-        keyless = {voice for voice in self.feeds.standing if voice.key is None}  # from earlier files
+        self._next_file()
         collected = None
         for number, text in read_lines(path):
             first = first or text or f"a line of more than {MAX_LINE:,} characters"
@@ -193,7 +241,7 @@ class _Reader:
                 used = True
             else:
                 if line.witness_public_key and not last_key:
-                    self._attribute(line.witness_public_key, keyless)
+                    self._attribute(line.witness_public_key)
                 last_key = line.witness_public_key or last_key
                 used = self._take(line, text, last_key, name, number) or used
         if not used:
@@ -213,7 +261,7 @@ class _Reader:
             self._chain(line, key, text, (name, number))
         if log and size is not None:
             self._forks.notice(log, size, line.root, line.created_at, line.registry_sig)
-            self._follow(line, Voice(speaker, line.registry, log), size, at, name, number)
+            self._follow(line, Voice(speaker, line.registry, log), size, at[:10], text, name, number)
             if (log, size) in self._wanted:
                 self._keep(line.said, bool(line.line_sig), name, number)
         if not (line.checkpoints or line.offered):
@@ -226,8 +274,26 @@ class _Reader:
             self._forks.notice_row(row.head)
         return True
 
-    def newest(self) -> dict[Voice, Line]:
-        return {voice: track.newest.said for voice, track in self._tracks.items() if track.newest}
+    def _next_file(self) -> None:
+        for voice, track in self._tracks.items():
+            if voice in self._read or self._has_room(self._read):
+                self._read.setdefault(voice, []).append(track)
+        self._tracks = {}
+
+    def settle(self) -> None:
+        """Put together what each file has said of each voice."""
+        self._next_file()
+        feeds, opens = self.feeds, self._forks.pin.signed
+        for voice, tracks in self._read.items():
+            words = [(word, word.is_signed(), track) for track in tracks if (word := track.newest)]
+            own = [word for word, signed, track in words if signed and track.collected_at is None]
+            ranked = sorted(words, key=lambda each: (each[1], each[0].size, each[0].turn), reverse=True)
+            if lines := [word.line for word, _, _ in ranked]:
+                feeds.newest[voice] = next((line for line in lines if opens(line.head)), lines[0]).said
+                feeds.excerpted.update([] if own else [voice])
+            if refusals := [each for track in tracks for each in track.refusals if _stands(each, track, own)]:
+                last = max(refusals, key=lambda each: (each.day, each.turn))
+                feeds.standing[voice] = last.line.said, f"line {last.number} of {last.name}"
 
     def read_collected(self, collected: Collected) -> None:
         """Its lines are in order, and settle among themselves which of its refusals stand."""
@@ -237,29 +303,20 @@ class _Reader:
             feeds.unread = True
             return
         feeds.rotations |= collected.rotations
-        alone = _Reader((), self._pinned, self._forks)
-        alone.feeds = replace(feeds, standing={})
+        self._next_file()
         lines = [(each, line) for each in collected.excerpts if (line := parse_line(each.text))]
         voices = [Voice(line.witness_public_key or each.key, line.registry, line.log) for each, line in lines]
         last_at = {voice: line.at or "" for voice, (_, line) in zip(voices, lines, strict=True)}
         for voice, (excerpt, line) in zip(voices, lines, strict=True):
             stale = line.countersigned and "" < last_at[voice][:10] < collected.first_day
-            alone._take_excerpt(excerpt, line, voice, name, counts=not stale)
+            self._take_excerpt(excerpt, line, voice, name, counts=not stale)
             if stale and voice.key in self._pinned:
                 feeds.unusable.append(
                     f"{name}: the lines of witness {str(voice.key)[:12]}… on {line.log} end on "
                     f"{last_at[voice][:10]}. From a URL, they must reach yesterday"
                 )
-        feeds.overflow |= alone.feeds.overflow
-        for voice, newest in alone.newest().items():
-            if voice not in feeds.newest:
-                feeds.excerpted.add(voice)
-            feeds.newest[voice] = max(
-                feeds.newest.get(voice, newest), newest, key=lambda each: each.tree_size or 0
-            )
-        for voice, refusal in alone.feeds.standing.items():
-            if not "" < last_at[voice] < self._tracks.get(voice, _Track()).signed_at:
-                feeds.standing.setdefault(voice, refusal)
+        for voice, track in self._tracks.items():
+            track.collected_at = last_at[voice]
 
     def _take_excerpt(
         self, excerpt: Excerpt, line: WholeLine, voice: Voice, name: str, *, counts: bool
@@ -272,15 +329,13 @@ class _Reader:
             self._date(line, key, line.at, excerpt.text, f"feed {excerpt.feed} of {name}")
         if line.log and line.tree_size is not None:
             self._forks.notice_row(line.head)
-            self._follow(line, voice, line.tree_size, "", name, excerpt.number)
+            self._follow(line, voice, line.tree_size, "", excerpt.text, name, excerpt.number)
             if counts:  # of any head, since the file's proofs may lead to it
                 self._keep(line.said, whole, name, excerpt.number)
 
-    def _attribute(self, key: str, others: set[Voice]) -> None:
+    def _attribute(self, key: str) -> None:
         """The refusals that a file begins with are of the first key that it names."""
-        standing = self.feeds.standing
-        for voice in [voice for voice in standing if voice.key is None and voice not in others]:
-            standing[msgspec.structs.replace(voice, key=key)] = standing.pop(voice)
+        self._tracks = {msgspec.structs.replace(voice, key=key): each for voice, each in self._tracks.items()}
 
     def _date(self, line: WholeLine, key: str, at: str, text: str, name: str) -> None:
         if line.line_sig:
@@ -289,35 +344,31 @@ class _Reader:
             self.feeds.tenures.claimed(key, at, name)
 
     def _has_room(self, kept: Collection[object]) -> bool:
-        self.feeds.overflow |= len(kept) >= MAX_DISTINCT
-        return not self.feeds.overflow
+        self.feeds.overflow |= (full := len(kept) >= MAX_DISTINCT)
+        return not full
 
     def _keep(self, line: Line, whole: bool, name: str, number: int) -> None:
         if (line, whole) not in self.feeds.lines and self._has_room(self.feeds.lines):
             self.feeds.lines[line, whole] = f"line {number} of {name}"
 
-    def _follow(self, line: WholeLine, voice: Voice, size: int, at: str, name: str, number: int) -> None:
-        feeds, day = self.feeds, at[:10]
-        track = self._tracks.get(voice) or _Track()
-        if not track.newest and not (self._has_room(self._tracks) and self._has_room(feeds.standing)):
-            return
-        if line.line_sig and size < feeds.chained_from.get(voice, size + 1):
-            feeds.chained_from[voice] = size
-        behind = track.newest is not None and size < track.size
-        current = not day or day >= track.day  # files come in any order
-        if not behind and line.countersigned:
-            if not track.newest:
-                self._tracks[voice] = track
-            track.newest, track.size = line, size
-            if current:
-                track.day = day
-                feeds.standing.pop(voice, None)
-        # `witness.mjs` refuses a stale cache's old head. A node refuses only on evidence.
-        elif current and (line.line_sig or not behind) and line.accuses:
-            self._tracks[voice], track.day = track, day
-            feeds.standing[voice] = line.said, f"line {number} of {name}"
-        if track.newest and line.witness_sig and at > track.signed_at:
-            track.signed_at = at
+    def _follow(
+        self, line: WholeLine, voice: Voice, size: int, day: str, text: str, name: str, number: int
+    ) -> None:
+        if not (track := self._tracks.get(voice)):
+            if not self._has_room(self._tracks):
+                return
+            track = self._tracks[voice] = _Track()
+        if line.line_sig and size < self.feeds.chained_from.get(voice, size + 1):
+            self.feeds.chained_from[voice] = size
+        self._turn += 1
+        word = _Word(line, size, day, self._turn, text, name, number)
+        if line.countersigned:
+            if not (last := track.newest) or size > last.size or (size == last.size and word.follows(last)):
+                track.newest = word
+        elif line.accuses and self._forks.pin.signed(line.head):
+            while track.refusals and (last := track.refusals[-1]).size <= size and not last.follows(word):
+                track.refusals.pop()
+            track.refusals.append(word)
 
     def _chain(self, line: WholeLine, key: str, text: str, place: tuple[str, int]) -> None:
         chains = self.feeds.chains

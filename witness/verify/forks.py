@@ -25,7 +25,7 @@ _MAX_CLAIM = 200  # a root, a time and a signature
 
 class ForkFinder:
     def __init__(self, pin: RegistryPin, report: Report) -> None:
-        self._pin = pin
+        self.pin = pin
         self._report = report
         self._shown: defaultdict[str, dict[int, Head | str]] = defaultdict(dict)  # text is not opened yet
         self._count = 0
@@ -96,7 +96,7 @@ class ForkFinder:
         try:
             root, created_at, sig = claim.split(" ")
             row = {"log": log, "tree_size": size, "root": root, "created_at": int(created_at), "sig": sig}
-            return self._pin.open(row)
+            return self.pin.open(row)
         except (ValueError, Invalid):
             return None
 

@@ -1,0 +1,76 @@
+"""What one witness serves cannot take back what another has said."""
+
+import json
+
+import pytest
+
+from tests.support.citizens import Feed
+from tests.support.command import witness
+from witness.core.findings import Kind
+from witness.f916 import lines
+
+
+@pytest.fixture(params=[1, -1], ids=["read last", "read first"])
+def verify(request, scene):
+    def run(head, honest, liar):
+        options = [word for each in (honest, liar)[:: request.param] for word in each.options]
+        return witness(
+            "verify", "--checkpoint", scene.checkpoint(head), "--registry-key", scene.key, *options
+        ).code
+
+    return run
+
+
+@pytest.fixture
+def liar(tmp_path):
+    return Feed(tmp_path / "liar.jsonl")
+
+
+LATER = {"at": "2999-01-01T00:00:00.000Z"}
+FORGERIES = {
+    "a countersignature": lambda signed, refused: signed | LATER | {"tree_size": 99},
+    "a refusal of no signed head": lambda signed, refused: refused | LATER | {"root": "0" * 64},
+}
+REPLAYS = {
+    "an earlier line of that day": lambda signed, refused: signed,
+    "an earlier line with another date": lambda signed, refused: signed | LATER,
+}
+
+
+@pytest.mark.parametrize("how", [*FORGERIES, *REPLAYS])
+def test_a_nodes_refusal_stands(scene, days, liar, verify, how):
+    head, later = scene.registry.grow(), scene.registry.grow()
+    days.sign(head), liar.sign(head)
+    assert verify(head, days, liar) == 0
+    path = days.append(lines.refusal(later, Kind.SPLIT_VIEW, "1"))
+    line = (FORGERIES | REPLAYS)[how](*map(json.loads, path.read_text().splitlines()))
+    liar.append(line | {"line_sig": None} if "2999" in line["at"] else line)
+    assert verify(head, days, liar) == 1
+
+
+@pytest.mark.parametrize("how", FORGERIES)
+def test_a_refusal_by_witness_mjs_stands(scene, feed, liar, verify, how):
+    head, later = scene.registry.grow(), scene.registry.grow()
+    feed.sign(head), liar.sign(head)
+    feed.append(refused := feed.line(later, status="refused-consistency-failure", at="1970-01-02"))
+    liar.append(FORGERIES[how](feed.signed(head), refused) | {"witness_public_key": feed.key})
+    assert verify(head, feed, liar) == 1
+
+
+def test_a_head_that_nobody_signed_ends_no_refusal(scene, feed, liar, verify):
+    head, later = scene.registry.grow(), scene.registry.grow()
+    feed.sign(head), liar.sign(head)
+    feed.refuse(later)
+    feed.append(feed.line(later, status="registry_signature_invalid", registry_sig="A" * 86))
+    assert verify(head, feed, liar) == 1
+
+
+def test_a_stale_head_in_a_later_file_ends_no_refusal(scene, feed, liar, verify):
+    stale, head, later = (scene.registry.grow() for _ in range(3))
+    feed.sign(head), liar.sign(head)
+    feed.path = scene.folder / "next-day.jsonl"
+    feed.options += ["--witness", feed.path]
+    feed.append(feed.line(stale, status="refused-regression", witness_public_key=feed.key))
+    assert verify(head, feed, liar) == 0
+    feed.refuse(later), feed.refuse(stale, "refused-regression")
+    assert verify(head, feed, liar) == 1
