@@ -66,6 +66,31 @@ def test_a_refusal_stands_after_its_feed_has_dropped_it(stage):
     assert stage.collect().code == 0
 
 
+def last_line_stripped(days, **change):
+    """As another witness can serve it: the countersignature holds without the `line_sig`."""
+    line = json.loads((days.folder / "latest.jsonl").read_text().splitlines()[-1])
+    return line | {"line_sig": None} | change
+
+
+@pytest.mark.parametrize("still_served", [True, False])
+def test_another_witness_cannot_end_a_nodes_refusal(stage, still_served):
+    head = stage.all_sign()
+    stage.west.append(last_line_stripped(stage.south, at="2999-01-01T00:00:00.000Z"))
+    if not still_served:
+        for path in stage.south.folder.iterdir():
+            path.unlink()
+    refuse(stage.south, stage.registry.grow())
+    assert stage.collect().code == stage.verify(head).code == 1
+
+
+def test_another_witness_cannot_claim_continuity_for_a_node(stage):
+    head = stage.registry.grow()
+    stage.west.sign(head), stage.south.sign(head, None)
+    stage.west.append(last_line_stripped(stage.south, consistency="verified from 1"))
+    stage.collect()
+    assert (stage.log["size"], "VERDICT: witnessed" in stage.verify(head).out) == (None, False)
+
+
 def test_a_feed_of_nothing_but_refusals_is_heard(stage):
     head = stage.registry.grow()
     stage.north.sign(head), stage.south.sign(head), stage.west.refuse(stage.registry.grow())

@@ -34,6 +34,7 @@ def refusals(said: Iterable[Said], signed: Iterable[Said], roster: Roster, opene
         # A smaller head that follows a refusal is no change of mind.
         ends = any(
             line.follows(each)
+            and not (line.key == each.key and each.seq and not line.seq)  # anybody can date such a line
             and not any(o.log == line.log and (o.size or 0) > (line.size or 0) for o in own)
             for line in own
         )

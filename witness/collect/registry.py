@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
+from math import inf
 from typing import Any
 
 from gossip.lineage import verified
@@ -105,7 +106,7 @@ class RegistryGatherer(Gatherer):
     def _signed(self) -> dict[Said, Head]:
         """The countersignatures that hold under today's keys."""
         found = {}
-        for said in (said for said in self._memory.said if said.signed):
+        for said in _not_stripped([said for said in self._memory.said if said.signed]):
             head = self._history.opened(line_of(said).said)
             # A former key's thief can backdate a line, but not the head that the registry signed.
             made = head.signed.created_at if head and isinstance(head.signed, Stamp) else 0
@@ -317,3 +318,13 @@ class RegistryGatherer(Gatherer):
         self._history.keep_links(heads)
         keys, kept = {"", *self._shared.roster.keys}, {*windowed(memory.said), *contents.lines}
         memory.said = [each for each in memory.said if each in kept and each.key in keys]
+
+
+def _not_stripped(signed: list[Said]) -> list[Said]:
+    """Any source can serve a node's line without its `line_sig`, with another time or claim of continuity."""
+    whole_from: dict[tuple[str, str], int] = {}
+    for said in sorted((said for said in signed if said.seq), key=lambda said: said.size or 0):
+        whole_from.setdefault((said.key, said.log), said.size or 0)
+    return [
+        said for said in signed if said.seq or (said.size or 0) < whole_from.get((said.key, said.log), inf)
+    ]
