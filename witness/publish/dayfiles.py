@@ -17,7 +17,7 @@ from witness.publish.setaside import set_aside
 from witness.runtime.context import Context
 from witness.signer.release import Proposal, Released
 from witness.signer.signedlines import is_sound
-from witness.store.lines import Day
+from witness.store.lines import HELD, Day
 from witness.store.store import Tx
 from witness.system import files
 from witness.system.files import Mark, mark_of
@@ -40,9 +40,9 @@ class DayFiles:
         self._written: set[str] = set()  # the folders that the store has lines of
 
     async def unread(self) -> list[Path]:
-        """The files that may hold lines which the store lacks."""
+        """The files that may hold lines which the store lacks, or that it holds back and may yet withdraw."""
         known = await self._ctx.store.read(
-            lambda tx: {folder_of(o): tx.lines.days(o) for o in tx.lines.origins()}
+            lambda tx: {folder_of(o): tx.lines.days_up_to(o, HELD - 1) for o in tx.lines.origins()}
         )
         due, setup = [], self._ctx.signer.setup
         for folder in registry_folders(self._root):
