@@ -89,7 +89,7 @@ class Sightings:
             self._heads.setdefault(head, False)
         if str(line.get("status")).startswith("refused"):
             self.refused.update(heads)
-            from witness.verify.feeds import Line  # it brings most of `witness verify`, and refusals are rare
+            from witness.verify.lines import Line  # refusals are rare, and every round loads this module
 
             if Line(status=str(line["status"]), consistency=str(line.get("consistency"))).accuses:
                 refusal = Refusal(moment, line.get("level") == Level.DIVERGED)

@@ -14,7 +14,7 @@ from witness.core.head import Head
 from witness.core.jsontext import Json, canonical, dumps, load_object
 from witness.f916.chain import Chain
 from witness.f916.lines import GAP, heads_in, line_signed_by
-from witness.verify.feeds import Line, WholeLine, as_origin, parse_line
+from witness.verify.lines import Line, WholeLine, as_origin, parse_line
 
 WINDOW = 32  # the countersignatures that are kept of one log under one key, and as many refusals
 

@@ -1,104 +1,26 @@
-"""One pass over the witnesses' files, which keeps only what concerns the heads of a run.
+"""One pass over the witnesses' files, which keeps only what concerns the heads of a run."""
 
-A long feed holds far too many countersignatures to verify, and nearly all are of other heads. So a file's lines
-settle among themselves where a witness stands: whoever can add one can also cut one. But any witness can put
-lines in another's name into its own file, so only what is verified changes what another file has said.
-"""
-
-import re
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
-from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import printable
 from witness.core.errors import Invalid
-from witness.core.jsontext import Json, loads
 from witness.f916.chain import Chain, is_signed
-from witness.f916.lines import COUNTERSIGNED, GAP, countersigned_by
+from witness.f916.lines import GAP
 from witness.f916.witness_rotation import Rotation
 from witness.system.files import MAX_LINE, read_lines, require_text
-from witness.system.urls import canonical_origin
 from witness.verify.collected import Collected, Excerpt
 from witness.verify.forks import ForkFinder
+from witness.verify.lines import Line, WholeLine, copied_heads, parse_line
 from witness.verify.quorum import Moment, Tenures
 from witness.verify.sources import files_in, rotations_near
+from witness.verify.tracks import Track, Word, stands
 
 MAX_DISTINCT = 10_000  # different lines about the heads of one run, and witnesses and logs in its files
-
-_MAX_ORIGIN = 300
-_CONTINUITY = re.compile(r"verified from [0-9]+")
-
-
-class Line(msgspec.Struct, frozen=True, gc=False):
-    """What a line says about a head. The repeats of an idle log are equal."""
-
-    log: str | None = None
-    tree_size: int | None = None
-    root: str | None = None
-    created_at: int | None = None
-    registry_sig: str | None = None
-    registry: str | None = None
-    status: str | None = None
-    consistency: str | None = None
-    witness_sig: str | None = None
-    witness_public_key: str | None = None
-
-    @property
-    def head(self) -> Json:
-        row = {"log": self.log, "tree_size": self.tree_size, "root": self.root}
-        return row | {"created_at": self.created_at, "sig": self.registry_sig}
-
-    @property
-    def countersigned(self) -> bool:
-        return self.status == COUNTERSIGNED and bool(self.witness_sig and self.witness_public_key)
-
-    def signature_holds(self) -> bool:
-        """Whether it is a countersignature by the key that it names."""
-        try:
-            return countersigned_by(msgspec.structs.asdict(self), PublicKey.parse(self.witness_public_key))
-        except Invalid:
-            return False
-
-    @property
-    def continuous(self) -> bool:
-        """Only a head that was proved to extend an earlier one earns the top verdict (SPEC section 6)."""
-        return bool(_CONTINUITY.fullmatch(self.consistency or ""))
-
-    @property
-    def refused(self) -> bool:
-        return (self.status or "").startswith("refused") or self.status == "registry_signature_invalid"
-
-    @property
-    def accuses(self) -> bool:
-        """A witness that could not get a proof has found nothing."""
-        outage = (self.consistency or "").startswith("unavailable (")
-        return self.refused and not outage and self.status != "refused-consistency-unavailable"
-
-
-class WholeLine(Line, frozen=True, gc=False):
-    at: str | None = None
-    seq: int | None = None
-    prev: str | None = None
-    line_sig: str | None = None
-    checkpoints: Any = None
-    offered: Any = None
-    collected: str | None = None
-
-    @property
-    def said(self) -> Line:
-        return Line(*_said(self))
-
-
-_said = attrgetter(*Line.__struct_fields__)
-_decode = msgspec.json.Decoder(WholeLine).decode
-_TYPES = {each.name: each.type for each in msgspec.structs.fields(WholeLine)}
 
 
 class Voice(msgspec.Struct, frozen=True, gc=False):
@@ -158,60 +80,6 @@ def read_feeds(
     return reader.feeds
 
 
-class _Word(msgspec.Struct, gc=False):
-    """A countersignature or a refusal."""
-
-    line: WholeLine
-    size: int
-    day: str  # empty where only its turn counts
-    turn: int  # in the order of reading
-    text: str
-    name: str
-    number: int
-
-    def follows(self, other: "_Word") -> bool:
-        """Only a line that is signed whole can follow one that is, since no other has a signed time."""
-        if other.line.line_sig:
-            return bool(self.line.line_sig) and (self.line.seq or 0) > (other.line.seq or 0)
-        if self.day and other.day and self.day != other.day:  # files come in any order
-            return self.day > other.day
-        return self.turn > other.turn
-
-    def is_signed(self) -> bool:
-        line = self.line
-        if line.line_sig:
-            return is_signed(self.text, line.witness_public_key or "")
-        return (
-            not line.registry or line.signature_holds()
-        )  # the first has a voice of its own, and never counts
-
-
-@dataclass(slots=True)
-class _Track:
-    """Where a voice stands in one file."""
-
-    newest: _Word | None = None  # the last countersignature of the largest head
-    # Of heads that the registry signed. One that is later and no smaller takes the place of another.
-    refusals: list[_Word] = field(default_factory=list)
-    collected_at: str | None = None  # in a collected file: the time of its last line
-
-
-def _ends(word: _Word, refusal: _Word) -> bool:
-    """`witness.mjs` refuses a stale cache's old head. A node refuses only on evidence."""
-    return word.follows(refusal) or (not refusal.line.line_sig and refusal.size < word.size)
-
-
-def _stands(refusal: _Word, track: _Track, signed: list[_Word]) -> bool:
-    """`signed` are the voice's verified countersignatures, from any files but collected ones."""
-    largest = max((word.size for word in signed), default=0)
-    if track.newest and track.newest.size >= largest and _ends(track.newest, refusal):
-        return False
-    if (at := track.collected_at) is None:
-        return not any(_ends(word, refusal) for word in signed if word.size == largest)
-    later = (word for word in signed if "" < at < (word.line.at or ""))
-    return not any(not refusal.line.line_sig or word.follows(refusal) for word in later)
-
-
 class _Reader:
     """Each step for one line is taken 100,000 times for a year's feed, so lines are copied only if kept."""
 
@@ -220,8 +88,8 @@ class _Reader:
         self._wanted = wanted
         self._pinned = pinned
         self._forks = forks
-        self._tracks: dict[Voice, _Track] = {}  # of the file that is being read
-        self._read: dict[Voice, list[_Track]] = {}  # of those before
+        self._tracks: dict[Voice, Track] = {}  # of the file that is being read
+        self._read: dict[Voice, list[Track]] = {}  # of those before
         self._turn = 0
 
     def read(self, path: Path) -> None:
@@ -266,11 +134,11 @@ class _Reader:
                 self._keep(line.said, bool(line.line_sig), name, number)
         if not (line.checkpoints or line.offered):
             return bool((log and size is not None) or line.line_sig)
-        for row in _rows(line.checkpoints):
+        for row in copied_heads(line.checkpoints):
             self._forks.notice_row(row.head)
             if (row.log, row.tree_size) in self._wanted:
                 self._keep(row, False, name, number)
-        for row in _rows([line.offered]):
+        for row in copied_heads([line.offered]):
             self._forks.notice_row(row.head)
         return True
 
@@ -291,7 +159,7 @@ class _Reader:
             if lines := [word.line for word, _, _ in ranked]:
                 feeds.newest[voice] = next((line for line in lines if opens(line.head)), lines[0]).said
                 feeds.excerpted.update([] if own else [voice])
-            if refusals := [each for track in tracks for each in track.refusals if _stands(each, track, own)]:
+            if refusals := [each for track in tracks for each in track.refusals if stands(each, track, own)]:
                 last = max(refusals, key=lambda each: (each.day, each.turn))
                 feeds.standing[voice] = last.line.said, f"line {last.number} of {last.name}"
 
@@ -357,11 +225,11 @@ class _Reader:
         if not (track := self._tracks.get(voice)):
             if not self._has_room(self._tracks):
                 return
-            track = self._tracks[voice] = _Track()
+            track = self._tracks[voice] = Track()
         if line.line_sig and size < self.feeds.chained_from.get(voice, size + 1):
             self.feeds.chained_from[voice] = size
         self._turn += 1
-        word = _Word(line, size, day, self._turn, text, name, number)
+        word = Word(line, size, day, self._turn, text, name, number)
         if line.countersigned:
             if not (last := track.newest) or size > last.size or (size == last.size and word.follows(last)):
                 track.newest = word
@@ -382,41 +250,3 @@ class _Reader:
         chain.add(line.seq, line.prev, line.at or "", text, place)
         if line.status == GAP:
             chain.add_note(text)
-
-
-@lru_cache(maxsize=64)
-def as_origin(registry: str) -> str:
-    """`witness.mjs` signs an origin as it was typed."""
-    try:
-        return canonical_origin(registry)
-    except Invalid:
-        return registry[:_MAX_ORIGIN]
-
-
-def parse_line(text: str) -> WholeLine | None:
-    try:
-        return _decode(text)
-    except (msgspec.DecodeError, RecursionError):
-        pass
-    with suppress(Invalid):  # a field of another type, or a lone surrogate, must not hide a refusal
-        if isinstance(fields := loads(text, "the line"), dict):
-            return WholeLine(**_well_typed(fields))
-    return None
-
-
-def _well_typed(fields: Json) -> Json:
-    # 5.0 is 5 to JavaScript and under a line_sig, so it must not be a way to hide a line.
-    fields = fields | {name: int(n) for name, n in fields.items() if type(n) is float and n.is_integer()}
-    return {
-        name: value
-        for name, value in fields.items()
-        if name in _TYPES and (_TYPES[name] is Any or type(value) in _TYPES[name].__args__)
-    }
-
-
-def _rows(listed: object) -> Iterator[Line]:
-    """Heads that a line merely copies: they carry no word of the witness."""
-    for row in listed if isinstance(listed, list) else ():
-        if isinstance(row, dict):
-            named = {name: row.get(name) for name in ("log", "tree_size", "root", "created_at")}
-            yield Line(**_well_typed(named | {"registry_sig": row.get("sig")}))

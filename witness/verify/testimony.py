@@ -7,8 +7,9 @@ from witness.core.head import Head
 from witness.core.wording import counted
 from witness.verify.collected import Collected
 from witness.verify.evidence import check_published
-from witness.verify.feeds import MAX_DISTINCT, Line, read_feeds
+from witness.verify.feeds import MAX_DISTINCT, read_feeds
 from witness.verify.heads import Heads
+from witness.verify.lines import Line
 from witness.verify.proofs import take_link
 from witness.verify.report import Mark, Report, Verdict
 from witness.verify.trust import Trust

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from witness.core.head import Head
-from witness.verify.feeds import Feeds, Line, Voice, as_origin
+from witness.verify.feeds import Feeds, Voice
 from witness.verify.heads import Heads
+from witness.verify.lines import Line, as_origin
 from witness.verify.quorum import Quorum
 from witness.verify.report import Verdict
 from witness.verify.trust import Trust
