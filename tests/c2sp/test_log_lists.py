@@ -112,3 +112,10 @@ async def test_list_carries_every_key_type_and_one_ct_key_only_once(serve, publi
             key.name: (key,) for key in keys
         }
         await node.start()
+
+
+async def test_a_listed_log_that_was_merged_from_an_older_state_is_pinned(serve, publish):
+    log, node = SimLog(), await serve(FOLLOW)
+    await node.ctx.store.write(lambda tx: tx.values.set(f"listed/{log.origin}", [log.vkey, 100], public=True))
+    publish(log)
+    assert await statuses(node, log) == [200]

@@ -32,7 +32,7 @@ MAX_LOGS = 500_000
 SUBJECT = "log list "
 
 _LISTED = "listed/"  # and an origin: its vkey and its qpd
-_ADDITIONS = "listed"  # how many there are, by which another node on this store notices new ones
+_ADDITIONS = "listed"  # it rises with them, so that every node on this store notices new ones
 _RETRY = 60.0
 _AT_ONCE = 500
 
@@ -161,9 +161,9 @@ def _stored_after(origin: str | None, tx: Tx) -> Json:
 
 
 def _store(logs: list[ListedLog], tx: Tx) -> list[ListedLog]:
-    """Gives those that no other node has stored meanwhile."""
+    """Gives those that were not stored yet. The others count too, so that `load` then pins them as they are stored."""
     new = [log for log in logs if not tx.values.get(_LISTED + log.pin.origin)]
     for log in new:
         tx.values.set(_LISTED + log.pin.origin, [str(log.pin.key), log.qpd], public=True)
-    tx.values.set(_ADDITIONS, tx.values.get(_ADDITIONS, 0) + len(new), public=True)
+    tx.values.set(_ADDITIONS, tx.values.get(_ADDITIONS, 0) + len(logs), public=True)
     return new

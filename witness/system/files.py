@@ -142,7 +142,7 @@ def sync_folder(folder: Path) -> None:
 def locked(path: Path, *, wait: bool = True, shared: bool = False, folder: bool = False) -> Iterator[None]:
     """Hold a lock that ends with the process. Without `wait`, a held lock raises `BlockingIOError`.
 
-    A file is made if it is missing. A folder's lock needs no right to write.
+    A file is made if it is missing, and opened for writing, as NFS demands. A folder's lock needs no right to write.
     """
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY if folder else os.O_WRONLY | os.O_CREAT, 0o666)
     try:
