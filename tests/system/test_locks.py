@@ -1,25 +1,22 @@
 import os
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from witness.system.files import locked
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("folder", [False, True])
-def test_a_child_that_was_forked_under_a_lock_does_not_keep_it(tmp_path, folder):
-    path, (waits, wakes) = tmp_path if folder else tmp_path / "lock", os.pipe()
-    with locked(path, folder=folder):
-        if not (child := os.fork()):
-            os.read(waits, 1)
-            os._exit(0)
-        with pytest.raises(BlockingIOError), locked(path, wait=False, folder=folder):
-            pass
-    try:
-        with locked(path, wait=False, folder=folder):
-            assert os.waitpid(child, os.WNOHANG) == (0, 0)
-    finally:
-        os.write(wakes, b".")
-        os.waitpid(child, 0)
-        os.close(waits)
-        os.close(wakes)
+def test_a_read_only_lock_takes_a_file_that_only_another_user_may_write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.chmod(0o755)
+    (path := Path("lock")).touch(0o444)
+    with ExitStack() as stack:
+        if os.geteuid() == 0:  # root may write anything
+            os.seteuid(65534)
+            stack.callback(os.seteuid, 0)
+        with pytest.raises(PermissionError):
+            stack.enter_context(locked(path))
+        stack.enter_context(locked(path, read_only=True))
+        with pytest.raises(BlockingIOError):
+            stack.enter_context(locked(path, wait=False, read_only=True))

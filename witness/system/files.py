@@ -139,12 +139,16 @@ def sync_folder(folder: Path) -> None:
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True, shared: bool = False, folder: bool = False) -> Iterator[None]:
+def locked(
+    path: Path, *, wait: bool = True, shared: bool = False, folder: bool = False, read_only: bool = False
+) -> Iterator[None]:
     """Hold a lock that ends with the process. Without `wait`, a held lock raises `BlockingIOError`.
 
-    A file is made if it is missing, and opened for writing, as NFS demands. A folder's lock needs no right to write.
+    A file is made if it is missing, and opened for writing, as NFS demands. With `read_only`, or on a folder, the
+    lock needs no right to write.
     """
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY if folder else os.O_WRONLY | os.O_CREAT, 0o666)
+    access = os.O_RDONLY if folder or read_only else os.O_WRONLY
+    descriptor = os.open(path, access | (os.O_DIRECTORY if folder else os.O_CREAT), 0o666)
     try:
         fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield

@@ -102,7 +102,7 @@ class Folder:
 
     def upkeep(self) -> AbstractContextManager[None]:
         """Held while signing, anchoring or redacting. Recording never waits for it."""
-        return locked(self.path / "lock")
+        return locked(self.path / "lock", read_only=True)  # another user may have made it
 
     def signing_file(self) -> Path:
         if (self.path / KEY).exists():
