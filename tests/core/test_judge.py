@@ -126,3 +126,22 @@ def test_evidence_accuses_a_key_whatever_registry_it_names():
     evidence = real_evidence()
     evidence["smaller"]["registry"] = "https://elsewhere.example"
     assert open_evidence(evidence, pins).smaller.log.origin == registry.origin
+
+
+def test_heads_of_two_logs_are_not_compared():
+    with pytest.raises(ValueError, match="different logs"):
+        judge(honest[5], registry.sign(LEDGER, 5, honest[5].root))
+
+
+def test_head_of_another_log_or_an_empty_one_beside_a_proof_is_no_evidence():
+    beside = (registry.sign(LEDGER, 5, honest[4].root), registry.sign(EVENTS, 0, honest[4].root))
+    assert judge(honest[0], honest[5], Proof((), None, beside)) == Extends()
+
+
+def test_fork_of_the_two_heads_comes_before_one_with_a_head_beside_them():
+    verdict = judge(honest[8], branch(3).stamps[8], Proof((), None, (branch(4).stamps[8],)))
+    assert verdict.evidence.larger == branch(3).stamps[8]
+
+
+def test_head_of_size_0_with_another_root_is_a_prefix_of_nothing():
+    assert judge(registry.sign(EVENTS, 0, honest[4].root), honest[5]) == Unproven()

@@ -1,6 +1,7 @@
 import base64
 import json
 from hashlib import sha256
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from witness.core import tree
 from witness.core.merkle import (
     EMPTY_ROOT,
     MAX_SIZE,
+    fold_consistency,
     leaf_hash,
     node_hash,
     verify_consistency,
@@ -120,3 +122,47 @@ def test_a_short_proof_does_not_pass_for_a_huge_tree(size):
 def test_a_byte_moved_between_neighbours_does_not_verify():
     left, right = leaf_hash(b"a"), leaf_hash(b"b")
     assert not verify_consistency(1, left[:-1], 2, node_hash(left, right), [left[-1:] + right])
+
+
+@pytest.mark.parametrize(("size", "fits"), [(2**63 - 1, True), (2**63, False)])
+def test_no_proof_holds_beyond_the_largest_size(size, fits):
+    root = tree.root_at(uniform, size)
+    assert verify_inclusion(LEVELS[0], 0, size, tree.inclusion_proof(uniform, 0, size), root) == fits
+    assert verify_consistency(1, LEVELS[0], size, root, tree.consistency_proof(uniform, 1, size)) == fits
+    assert verify_consistency(size, root, size, root, ()) == fits
+
+
+def test_in_a_tree_of_equal_leaves_only_the_true_proof_holds_and_only_within_the_tree():
+    """There the hashes alone cannot tell one place from another, so each check of the shape counts."""
+    sizes = range(-1, 6)
+    paths = [path for length in range(4) for path in product(LEVELS[:3], repeat=length)]
+    roots = {size: tree.root_at(uniform, size) for size in range(6)}
+    for at, size in product(sizes, sizes):
+        root = roots.get(size, LEVELS[0])
+        included = [path for path in paths if verify_inclusion(LEVELS[0], at, size, path, root)]
+        assert included == ([tree.inclusion_proof(uniform, at, size)] if 0 <= at < size else [])
+        linked = [path for path in paths if verify_consistency(at, roots.get(at, root), size, root, path)]
+        true = [tree.consistency_proof(uniform, at, size)] if 0 <= at <= size else []
+        assert linked == [path for path in true if path in paths]
+        assert 0 < at < size or not any(fold_consistency(at, size, path, root) for path in paths)
+
+
+def test_a_proof_that_goes_on_above_the_root_does_not_verify():
+    assert not verify_inclusion(LEVELS[0], 0, 1, [LEVELS[0]], LEVELS[1])
+
+
+def test_without_a_proof_only_the_empty_tree_and_the_same_tree_are_prefixes():
+    assert not verify_consistency(0, LEVELS[0], 1, LEVELS[0], ())
+    assert not verify_consistency(0, EMPTY_ROOT, 0, LEVELS[0], ())
+    assert not verify_consistency(1, LEVELS[0], 1, LEVELS[1], ())
+
+
+@pytest.mark.parametrize(("prove", "at"), [(tree.inclusion_proof, 3), (tree.consistency_proof, 4)])
+def test_no_proof_is_built_for_a_place_outside_the_tree(prove, at):
+    for outside in (-1, at):
+        with pytest.raises(ValueError, match="tree of size 3"):
+            prove(uniform, outside, 3)
+
+
+def test_hashes_are_those_of_rfc_6962():
+    assert leaf_hash(b"leaf") == sha256(b"\0leaf").digest()

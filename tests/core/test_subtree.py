@@ -49,3 +49,15 @@ def test_each_subtree_is_proved_by_its_own_proof_and_by_no_other(size):
 def test_the_proof_that_the_draft_draws():
     proof = [root_of(LEAVES[start:end]) for start, end in ((12, 13), (13, 14), (8, 12), (0, 8))]
     assert Subtree(8, 13, root_of(LEAVES[8:13])).is_in(14, root_of(LEAVES[:14]), proof)
+
+
+def test_a_subtree_lies_within_the_largest_tree():
+    assert Subtree(0, 2**63 - 1, OTHER).is_in(2**63 - 1, OTHER, ())
+    for start, end in [(-1, 0), (0, 2**63)]:
+        with pytest.raises(Invalid):
+            Subtree(start, end, OTHER)
+
+
+def test_a_byte_moved_between_neighbours_does_not_verify():
+    left, right = LEAVES[:2]
+    assert not Subtree(0, 1, left[:-1]).is_in(2, root_of(LEAVES[:2]), [left[-1:] + right])

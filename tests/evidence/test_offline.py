@@ -8,6 +8,7 @@ from tests.sim.nodes import key_of
 from witness.c2sp.checkpoint import Checkpoint
 from witness.c2sp.keys import KeyType, NoteSigner, VerifierKey
 from witness.core.errors import Invalid
+from witness.core.head import LogId
 from witness.evidence.file import evidence_json
 from witness.evidence.offline import check, read_key
 from witness.evidence.pins import head_json
@@ -117,3 +118,14 @@ def test_key_is_read_as_a_vkey_only_if_it_is_too_long_for_a_plain_one():
         with pytest.raises(Invalid) as refusal:
             read_key(text)
         assert ("a key that is not a vkey" in str(refusal.value)) == is_plain
+
+
+def test_key_that_signed_only_one_head_is_not_accused_beside_one_that_signed_both():
+    twice = noted("a").signed.text + noted("a", key="other").signed.text.rpartition("\n\n")[2]
+    evidence = document(noted("a"), noted("b")) | {"smaller": {"note": twice}}
+    assert check(evidence, [OTHER, PLAIN]).keys == [PLAIN]
+
+
+def test_one_ct_key_among_the_accused_leaves_the_origin_open():
+    evidence = document(ct_note("a"), noted("b", LogId(CT_KEY.name)))
+    assert limits(check(evidence, [CT_KEY, PLAIN], one_log=True)) == [0, 1, 4, 5]

@@ -83,3 +83,9 @@ def test_every_stop_gives_its_cause_and_the_command_that_ends_it():
             assert stop.why
             assert custody.stopped in stop.advice
             assert "`witness store adopt`" in stop.advice
+
+
+def test_signatures_leave_only_through_git_if_there_is_a_remote_and_no_push_to_answer():
+    for setup in SETUPS:
+        signing = Reach.GIT if (setup.git, setup.cosigns) == (True, False) else Reach.DIRECT
+        assert setup.reach is (signing if setup.signs else Reach.NONE)

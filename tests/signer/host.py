@@ -6,6 +6,7 @@ A history is a string, one letter a leaf: "aab" extends "aa", and forks from "ab
 import shutil
 from dataclasses import replace
 from functools import cache
+from itertools import count, pairwise
 
 from tests.exhaustive.histories import head_of, proof_in
 from tests.sim.nodes import key_of
@@ -84,12 +85,13 @@ def incident(log=LOG, id="fork", kind=Kind.SPLIT_VIEW, **fields):
 
 
 class Rotating(Identity):
-    """`KEY`, and `NEXT_KEY` from the first midnight on."""
+    """`KEY`, and from each midnight on the next of `later`."""
 
-    def __init__(self, held=(KEY, NEXT_KEY), cosign=("ed25519",)):
+    def __init__(self, held=(KEY, NEXT_KEY), cosign=("ed25519",), later=(NEXT_KEY,)):
         keyring = Keyring(KEY.public_key, {key.public_key: key for key in held}.get)
         super().__init__(keyring, "witness", cosign)
-        self._adopt(keyring, (Rotation.make(KEY, NEXT_KEY, START + 16 * HOUR * 1000, ()),))
+        steps = zip(pairwise((KEY, *later)), count(START + 16 * HOUR * 1000, DAY * 1000))
+        self._adopt(keyring, tuple(Rotation.make(*keys, midnight, ()) for keys, midnight in steps))
 
 
 class Database(SqliteConnection):

@@ -26,10 +26,12 @@ from tests.signer.host import (
     noted,
     stamped,
 )
-from witness.core.custody import Position, Provenance, Reach
+from witness.core.custody import ChainMark, Position, Provenance, Reach
 from witness.core.errors import LocalError
+from witness.signer.copies import Records
 from witness.signer.custodian import Start
 from witness.signer.fence import Open, Provisional, Stopped
+from witness.signer.journalfile import JournalFile
 from witness.signer.marker import Marker, Named
 from witness.store.heads import FEWEST_KEPT
 from witness.store.logs import LogState
@@ -67,7 +69,24 @@ async def test_very_store_takes_in_a_copied_journal(host):
     await host.sign("a")
     host.lose_markers(host.public)
     assert await host.start() == Start(host.journal, False)
-    assert host.fence == Open()
+    assert (host.fence, host.custody.shared) == (Open(), False)
+
+
+async def test_very_journal_of_an_earlier_run_is_read_again(host):
+    host.lose_store()
+    await host.start()
+    assert await host.start() == Start(host.journal, False)
+
+
+@pytest.mark.parametrize("brought", [True, False])
+async def test_journal_one_batch_ahead_shows_a_rollback_unless_it_is_a_proposal_that_was_pulled(new, brought):
+    host = await new(POLLS, GIT)
+    await host.sign("a")
+    host.path.write_bytes((await host.signer.propose()).content)
+    if brought:
+        host.lose_markers(host.public)
+    await host.open().custodian.start()
+    assert host.custody.is_original == brought
 
 
 @pytest.mark.parametrize("mishap", ["lost", "copied", "restored", "restored, marker and all"])
@@ -107,8 +126,9 @@ async def test_journal_that_may_lack_a_signature_settles_nothing(host, flaw):
         Marker(host.public).move(marker)
     elif flaw == "gone":
         host.path.unlink()
-    assert not (await host.start()).complete
-    assert (type(host.fence), host.custody.provenance) == (Stopped, COPY)
+    for _ in range(2):
+        assert not (await host.start()).complete
+        assert (type(host.fence), host.custody.provenance) == (Stopped, COPY)
 
 
 @pytest.mark.parametrize(
@@ -434,6 +454,8 @@ async def runner(new):
     host = await new(POLLS, GIT)
     await host.sign("a")
     await host.publish()
+    for table in ("marks", "chains"):  # as after an upgrade
+        host.db.change(f"UPDATE {table} SET batch = 0")
     assert not host.custodian.awaits_remote(host.tx)
     await as_copy(host)
     assert (host.custodian.awaits_remote(host.tx), host.fence) == (True, Provisional())
@@ -518,7 +540,7 @@ async def test_lost_store_waits_for_the_remote_if_a_push_was_under_way(new, part
     )
     await host.take(heads=[LogState(noted("aa"), None, 0)])
     await host.custodian.consulted(begun.journal, REMOTE, yes)
-    assert host.custody.is_original == (fence is Provisional)
+    assert (host.custody.is_original, host.custody.remote) == (fence is Provisional, "")
 
 
 async def test_copy_that_its_remote_can_settle_anyway_is_not_excused_from_the_check(new):
@@ -550,3 +572,26 @@ async def test_change_of_remote_stops_the_node_until_the_operator_has_left_the_o
     assert "Delete public/journal.jsonl" in host.custody.stopped
     await host.adopt(leaves_remote=True)
     assert (host.custody.is_original, host.custody.remote) == (True, "")
+
+
+async def test_two_hours_are_too_long_an_absence_from_a_database(new):
+    host = await new(SHARED, POLLS)
+    found = Records.read(JournalFile(host.config), [KEY.public_key])
+    assert [replace(found, idle=idle).holds_all(host.journal) for idle in (7199.9, 7200)] == [True, False]
+
+
+async def test_chain_from_before_the_first_batch_counts_as_a_signature(host):
+    await host.do(lambda tx: tx.chains.set(ChainMark(ORIGIN, 1, "ab"), 0))
+    await host.start()
+    assert host.custody.reach is Reach.DIRECT
+
+
+async def test_upgraded_store_that_another_process_finds_to_be_a_copy_stays_one(host):
+    async def meanwhile(work):
+        await host.change(provenance=COPY)
+        return work()
+
+    await host.change(provenance=Provenance.UPGRADED)
+    host.blocking = meanwhile
+    await host.open().custodian.started(None)
+    assert host.custody.provenance is COPY

@@ -145,3 +145,8 @@ def test_journal_begins_anew_once_256_records_outweigh_its_snapshot():
         False,
         False,
     ]
+
+
+def test_key_of_a_damaged_journal_is_that_of_its_last_sound_record():
+    texts, _ = written()
+    assert scan(texts[0] + texts[2], KEYS).key == NEXT_KEY.public_key

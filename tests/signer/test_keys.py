@@ -1,8 +1,11 @@
 """Which key signs, when one is given up, and signers that are bound to a purpose."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.signer.host import DAY, KEY, NEXT_KEY, POLLS, PUSHES, START, TLOG, Rotating, noted, stamped
+from tests.sim.nodes import key_of
 from witness.core.errors import LocalError
 from witness.keys import Identity
 from witness.signer import keys
@@ -67,3 +70,9 @@ async def test_key_that_was_given_up_stays_so_when_the_clock_comes_back(new):
     await host.sign(noted("aa"))
     assert (host.signer.counting_keys(host.tx), host.journal.key) == (BOTH[1:], BOTH[1])
     assert keys.for_records(Rotating(held=[KEY]), host.custody, START) is KEY
+
+
+async def test_records_are_signed_by_the_oldest_key_that_counts_and_not_by_one_to_come(host):
+    later = (NEXT_KEY, key_of("third"))
+    custody = replace(host.custody, key=str(NEXT_KEY.public_key))
+    assert keys.for_records(Rotating(held=later, later=later), custody, START) is NEXT_KEY

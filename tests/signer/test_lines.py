@@ -263,3 +263,23 @@ async def test_key_out_of_reach_stops_countersigning_and_nothing_else(new):
     await host.do(writer.note_losses, ORIGIN)
     await host.do(writer.set_clock_back, ORIGIN)
     assert told(host) == [1, 3, 4]
+
+
+async def test_lost_index_of_days_makes_no_note_of_a_gap(host):
+    await host.sign("a")
+    host.db.change("DELETE FROM days")
+    await host.sign("aa")
+    assert told(host) == [1, 2]
+
+
+async def test_sound_line_is_followed_rather_than_its_damaged_mark(host):
+    await host.sign("a")
+    host.db.change("UPDATE chains SET hash = 'damaged'")
+    await host.sign("aa")
+    assert host.lines()[1].fields["prev"] == line_hash(host.lines()[0].text)
+
+
+async def test_held_refusal_is_no_countersignature(new):
+    host = await new(POLLS, GIT)
+    await host.do(host.signer.lines.refuse, stamped("b"), [incident()])
+    assert lines.furthest_countersigned(host.tx, LOG) is None

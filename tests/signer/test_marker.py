@@ -2,11 +2,13 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
 from witness.core.custody import Position
 from witness.signer.marker import Marker, Named, Pair
+from witness.system.birth import birth_time
 
 
 def named(batch, digest="", run="1f"):
@@ -54,6 +56,7 @@ def test_copy_is_no_marker_until_it_is_renewed(tmp_path, marker, copy):
     other = Marker(tmp_path / "copy")
     assert (other.exists(), other.read(), other.noted()) == (True, None, ("key", "/store"))
     other.move(named(4))
+    assert [path.name for path in (tmp_path / "copy").iterdir()] == [".marker"]
     assert (other.read(), other.noted(), marker.read()) == (named(4), ("", ""), named(3, "ab"))
 
 
@@ -136,3 +139,16 @@ def test_former_partner_that_cannot_be_unmarked_is_remembered(tmp_path):
     Marker(tmp_path, Pair("key", str(old))).move(named(1))
     (marker := Marker(tmp_path, Pair("key", "/new"))).unmark_former_partner()
     assert marker.former_partner() == str(old)
+
+
+def test_new_marker_is_on_the_disk_before_it_takes_its_place(tmp_path, monkeypatch):
+    def note(descriptor):
+        path = Path(f"/proc/self/fd/{descriptor}").resolve()
+        synced.append((str(path.relative_to(tmp_path)), path.is_file() and path.read_text()))
+
+    synced = []
+    monkeypatch.setattr(os, "fsync", note)
+    Marker(tmp_path).renew(named(1))
+    path = tmp_path / ".marker/1f-1-"
+    identity = f"{path.stat().st_ino} {birth_time(path)} {path.parent.stat().st_ino}\n"
+    assert synced[-3:] == [(".marker.draft/1f-1-", identity), (".marker.draft", False), (".", False)]

@@ -29,12 +29,15 @@ from tests.signer.host import (
 from witness.core.custody import ChainMark, Position, Provenance, Reach
 from witness.core.findings import Kind
 from witness.core.head import LogId
-from witness.signer import merge
+from witness.f916.lines import NO_LINE, line_hash, seal_line
+from witness.signer import chain, merge
 from witness.signer.journal import Journal
 from witness.signer.merge import Taken
+from witness.signer.signedlines import signed_lines
 from witness.store.heads import Standing
 from witness.store.logs import LogState
 from witness.store.questions import Question
+from witness.system.clock import iso
 
 
 def state(history, after=None, log=LOG):
@@ -163,6 +166,7 @@ async def test_taking_back_gives_only_a_head_that_could_conflict(new):
     assert await host.do(merge.take_back, LOG) == []
     await host.sign("")
     assert (await host.do(merge.take_back, LOG), host.last()) == ([], None)
+    assert host.tx.heads.standing(stamped("")).ours
     assert (await host.take(heads=[state("")])).moved == [stamped("")]
     assert await host.take(heads=[state("a")]) == Taken([stamped("a")], [], 0, True)
     await host.sign("aa")
@@ -255,6 +259,7 @@ async def test_single_line_begins_no_days_file_unless_it_follows_ours(
 async def test_marks_of_a_watcher_give_way_once_the_key_has_signed(new, twin, record):
     host = await new(WATCH_ONLY, POLLS)
     await host.sign("bb")
+    host.db.change("UPDATE marks SET batch = 0")  # as after an upgrade
     await twin.sign("a")
     before = twin.custody
     assert await twin.take(journal=replace(host.journal, position=before.position)) == Taken()
@@ -357,3 +362,103 @@ async def test_last_lines_of_a_former_key_are_vouched_for_by_the_chain(rotated, 
     await host.take(journal=replace(twin.journal, key=None), expected=True)
     await host.take(lines=twin.signed_lines())
     assert host.lines() == twin.lines()
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+async def test_released_line_raises_the_mark_to_the_logs_own_state_or_else_to_what_the_line_says(
+    new, forgotten
+):
+    host = await new(POLLS, GIT)
+    await host.sign("a")
+    await host.publish()
+    await host.sign("aa", "aaa")
+    host.db.change("DELETE FROM logs" if forgotten else "UPDATE logs SET grown_at = 7")
+    await host.do(chain.vouch, host.identity, ORIGIN)
+    assert host.tx.marks.get(LOG) == replace(state("aaa", "aa"), grown_at=START if forgotten else 7)
+    assert host.tx.chains.get(ORIGIN).seq == 3
+
+
+async def test_line_in_the_place_of_any_released_one_is_news(host, twin):
+    await host.sign("aa", "aaa")
+    await twin.sign("b")
+    assert (await host.take(lines=twin.signed_lines())).news
+
+
+async def test_held_line_whose_text_is_sound_is_known_by_its_hash(new):
+    host = await new(POLLS, GIT)
+    await host.sign("a")
+    proposal = await host.signer.propose()
+    host.db.change("UPDATE lines SET size = 9")
+    assert (await host.take(journal=proposal.journal), host.held()) == (Taken(), [])
+
+
+@pytest.mark.parametrize("record", ["journal", "lines"])
+async def test_own_first_signature_leaves_the_marks_of_what_was_only_watched(new, record):
+    host = await new(WATCH_ONLY, POLLS)
+    await host.sign(stamped("a", LEDGER))
+    await host.start(POLLS, GIT)
+    await host.sign("a")
+    await host.take(
+        **{record: host.signed_lines() if record == "lines" else (await host.signer.propose()).journal}
+    )
+    assert host.mark(LEDGER) == stamped("a", LEDGER)
+
+
+async def test_watcher_learns_that_the_key_has_signed_from_a_journal_that_is_no_news(new):
+    host = await new(WATCH_ONLY, POLLS)
+    await host.take(journal=Journal(Position("2e", 0), Reach.DIRECT))
+    assert host.custody.reach is Reach.DIRECT
+
+
+async def test_record_that_may_not_be_public_is_still_news(host, twin):
+    await twin.sign("a")
+    await host.take(lines=twin.signed_lines(), public=False)
+    assert (host.lines(), host.mark()) == (twin.lines(), stamped("a"))
+
+
+async def test_line_that_names_no_size_gives_no_head(host):
+    fields = {"registry": ORIGIN, "status": "refused", "registry_sig": "stray"}
+    signed = signed_lines([seal_line(fields, iso(START), 1, NO_LINE, KEY).decode()], [KEY.public_key])
+    assert await host.take(lines=signed) == Taken(news=True)
+
+
+async def test_damaged_neighbour_keeps_no_line_out(host):
+    await host.sign("a", "aa")
+    signed = host.signed_lines()
+    await host.lose(2)
+    host.spoil(1)
+    await host.take(lines=signed[1:])
+    assert host.seqs() == [1, 2]
+
+
+async def test_key_that_was_given_up_does_not_go_on_with_its_chain(new, twin):
+    host = await new(identity=Rotating())
+    await host.sign("a")
+    await twin.sign("a", "aa")
+    await host.change(key=str(NEXT_KEY.public_key))
+    await host.take(lines=twin.signed_lines())
+    assert host.seqs() == [1]
+
+
+async def test_held_line_makes_no_past_for_a_key_that_was_given_up(rotated, twin):
+    host, signed = rotated
+    await host.take(lines=signed[2:], expected=True)
+    await host.do(lambda tx: tx.lines.hold(ORIGIN, 3))
+    await host.take(lines=signed[:1])
+    assert host.seqs() == [3]
+
+
+async def test_damaged_line_vouches_for_no_line_of_a_former_key(rotated, twin):
+    host, signed = rotated
+    await host.take(lines=signed[2:], expected=True)
+    twin.clock.advance(2 * DAY)
+    await twin.sign("b", "bb")
+    host.spoil(3, signed[2].fields["prev"].encode(), line_hash(twin.lines()[1].text).encode())
+    await host.take(lines=twin.signed_lines()[1:])
+    assert host.seqs() == [3]
+
+
+async def test_record_is_taken_for_whole_files_unless_it_says_otherwise(host, twin):
+    await twin.sign("a", "aa")
+    await host.take(lines=twin.signed_lines()[1:])
+    assert host.seqs() == [2]

@@ -107,3 +107,20 @@ async def test_c2sp_log_of_another_key_shares_only_the_name(new):
     await host.sign(stamped("b", key="other"))
     with pytest.raises(LocalError, match="links that head"):
         await host.offer(noted("bb", LOG, "other"))
+
+
+async def test_head_is_linked_with_a_namesake_only_by_what_is_known_under_the_other_origin(new):
+    host = await new(POLLS, registry(ELSEWHERE))
+    await host.sign(stamped("aa", TWIN))
+    await host.do(lambda tx: tx.heads.add(stamped("a"), Standing.SETTLED))
+    assert origins.unlinked_namesakes(host.tx, host.pins, stamped("a")) == [stamped("aa", TWIN)]
+    await host.do(lambda tx: tx.heads.add(stamped("a", TWIN), Standing.SETTLED))
+    assert origins.unlinked_namesakes(host.tx, host.pins, stamped("a")) == []
+
+
+async def test_log_is_neither_its_own_namesake_nor_a_former_note_of_a_registry_without_a_note_name(new):
+    host = await new(registry(key="other"), tlog("None/events"))
+    await host.sign(stamped("a", key="other"), noted("a", LogId("None/events")))
+    host.db.change("DELETE FROM heads")
+    assert origins.unlinked_namesakes(host.tx, host.pins, stamped("aa")) == []
+    assert origins.cosigned_before(host.tx, host.pins) == []

@@ -89,3 +89,8 @@ def test_remote_goes_on_record_only_while_it_sees_every_signature(recorded, befo
         REMOTE if outcome == "noted" else recorded,
         outcome == "stopped",
     )
+
+
+@pytest.mark.parametrize("known", [{"provenance": Provenance.COPY}, {"stopped": "a twin"}])
+def test_store_that_was_in_doubt_already_keeps_the_revision_at_which_that_began(known):
+    assert recovery.as_copy(replace(OURS, state_rev=4, **known), "new", 7).state_rev == 4

@@ -1,6 +1,7 @@
 """What may leave, and when: only what the journal covers, and what still verifies."""
 
 import asyncio
+import gc
 import os
 import shutil
 from contextlib import ExitStack
@@ -31,6 +32,7 @@ from tests.signer.host import (
     stamped,
 )
 from witness.core.custody import Position, Provenance, Reach
+from witness.core.errors import LocalError
 from witness.core.findings import Kind
 from witness.core.head import LogId
 from witness.signer.marker import Marker
@@ -428,10 +430,11 @@ async def test_proposal_is_the_files_as_they_will_be_and_both_records_say_so_fir
     texts = [line.text + b"\n" for line in host.lines()]
     days = host.tx.lines.days(ORIGIN)
     assert proposal.files == {(ORIGIN, days[1].day): texts[1] + texts[2], (ORIGIN, days[2].day): texts[3]}
-    assert proposal.days == {ORIGIN: days}
+    assert (proposal.days, proposal.journal.position.batch) == ({ORIGIN: days}, host.custody.batch + 1)
     assert proposal.content.startswith(host.path.read_bytes())
     assert await host.signer.propose() == proposal
     await host.do(host.signer.published, proposal)
+    assert host.custody.journaled == proposal.journal.position.batch - 1
     assert out(host, await host.signer.release()) == [1, 2, 3, 4]
     assert host.path.read_bytes() == proposal.content
 
@@ -480,3 +483,88 @@ async def test_proposal_heeds_what_another_process_commits_while_the_journal_is_
     disk.at(1, steps[meanwhile])
     proposal = await host.signer.propose()
     assert noted("a") in proposal.journal.claims if meanwhile == "pushed" else proposal is None
+
+
+async def test_day_in_which_a_damaged_index_gives_a_line_twice_does_not_leave(host):
+    released, tx = await host.sign("a"), host.tx
+    tx.lines.of_day = lambda *_: host.lines() * 2
+    with pytest.raises(Damaged):
+        released.day(tx, ORIGIN, *released.days(tx, ORIGIN))
+
+
+async def test_latest_lines_are_all_of_them_unless_a_limit_is_given(host):
+    await host.do(
+        lambda tx: [
+            host.signer.lines.countersign(tx, stamped("a", LogId(ORIGIN, str(n))), None) for n in range(64)
+        ]
+    )
+    assert len((await host.signer.release()).latest(host.tx)) == 65
+
+
+@pytest.mark.parametrize("end", ["fails", "is cancelled"])
+async def test_write_that_nobody_waits_for_any_more_ends_quietly(new, end):
+    async def step():
+        caller.cancel()
+        await asyncio.wait([caller])
+        raise LocalError("the key is away") if end == "fails" else asyncio.CancelledError
+
+    host, reported = await new(blocking=(disk := Paused())), []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: reported.append(context))
+    await host.offer(stamped("a"))
+    disk.at(1, step)
+    caller = asyncio.create_task(host.signer.release())
+    await asyncio.wait([caller])
+    await host.signer.idle()
+    await asyncio.sleep(0)
+    caller = None
+    gc.collect()
+    assert reported == []
+
+
+async def test_idle_waits_for_a_proposal(new):
+    host = await new(POLLS, GIT, blocking=(disk := Paused()))
+    await host.sign("a")
+    disk.at(1, lambda: asyncio.sleep(0.002))
+    proposing = asyncio.create_task(host.signer.propose())
+    await asyncio.sleep(0)
+    await host.signer.idle()
+    assert proposing.done()
+
+
+async def test_stopped_node_touches_no_file_for_a_proposal(new):
+    host = await new(POLLS, GIT, blocking=(disk := Paused()))
+    await host.change(stopped="a twin")
+    before = disk.calls
+    assert (await host.signer.propose(), disk.calls) == (None, before)
+
+
+@pytest.mark.parametrize("provenance", [Provenance.ORIGINAL, Provenance.COPY])
+async def test_only_the_original_puts_a_marker_back_on_doubt(new, provenance):
+    host = await new(WATCH_ONLY, POLLS)
+    await host.change(provenance=provenance)
+    Marker(host.state).remove()
+    host.signer.doubt_journal()
+    await host.signer.release()
+    assert Marker(host.state).exists() == (provenance is Provenance.ORIGINAL)
+
+
+async def test_copy_that_only_watches_leaves_the_markers_of_the_original_alone(new):
+    host = await new(WATCH_ONLY, POLLS)
+    before = markers(host)
+    await host.change(provenance=Provenance.COPY, run="2e")
+    await host.sign("a")
+    assert (host.journal.position.run, markers(host)) == ("2e", before)
+
+
+async def test_journal_of_an_earlier_run_that_was_kept_is_not_read_at_each_release(new):
+    host = await new(blocking=(disk := Paused()))
+    host.lose_store()
+    await host.start()
+    before = disk.calls
+    assert ((await host.signer.release()).is_level, disk.calls) == (True, before)
+
+
+async def test_journal_of_another_run_is_not_extended_before_it_is_taken_in(host):
+    await host.sign("a")
+    await host.change(run="2e")
+    assert "holds what the store lacks" in (await host.sign("aa")).trouble

@@ -30,6 +30,7 @@ from witness.c2sp.keys import VerifierKey
 from witness.c2sp.note import SignedNote
 from witness.core.custody import Provenance, Reach
 from witness.core.errors import LocalError
+from witness.core.findings import Kind
 from witness.core.head import LogId
 from witness.core.judge import Behind, Forks, Unproven
 from witness.keys import Identity
@@ -63,7 +64,7 @@ async def test_each_head_that_extends_the_last_gets_a_mark_and_a_line(host):
     second = LogState(stamped("aab"), start_of("a"), START)
     assert await host.offer(stamped("aab")) == Accepted(second, True, True)
     assert host.tx.marks.get(LOG) == host.tx.logs.get(LOG) == second
-    assert host.tx.heads.standing(stamped("a")) is Standing.SIGNED
+    assert host.tx.heads.standing(stamped("aab")) is Standing.SIGNED
     assert [line.fields["consistency"] for line in host.lines()] == ["first observation", "verified from 1"]
     assert (told, host.held(), host.custody.reach) == ([[1], [1, 2]], [], Reach.DIRECT)
 
@@ -305,3 +306,15 @@ async def test_publication_of_marks_alone_is_no_signature(new):
     await host.sign("aa")
     await host.publish()
     assert host.custody.reach is Reach.GIT
+
+
+async def test_polled_repeat_of_a_cosigned_head_keeps_its_note(new):
+    host = await new(NOTES)
+    await host.sign(noted("a", LOG), "a")
+    assert host.signer.cosigned(host.tx, LOG)
+
+
+async def test_line_records_how_far_the_journal_was(host):
+    released = await host.sign("a")
+    await host.do(host.signer.lines.suspect, incident(kind=Kind.ROLLBACK), None)
+    assert host.custody.journaled == released.position.batch
