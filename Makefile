@@ -7,7 +7,7 @@ BENCHMARKS := add_checkpoint many_logs once busy mirror watch watch_pushes netwo
 # Tests and benchmarks start hundreds of processes, each of which would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs package simulate bench soak fuzz
+.PHONY: demo test lint docs package simulate bench soak mutate fuzz
 
 demo: $(RUN)/.ready
 	$(RUN)/bin/witness demo
@@ -37,6 +37,9 @@ soak: $(DEV)/.ready
 	$(DEV)/bin/python -m tests.simulation.soak 100000
 	$(DEV)/bin/python -m tests.endurance.kills 1000
 	WITNESS_EXHAUSTIVE=1 $(DEV)/bin/python -m pytest -q -n 2 --timeout 0 tests/mirror/test_every_fork.py tests/exhaustive
+
+mutate: $(DEV)/.ready
+	$(DEV)/bin/python -m tests.mutation.run
 
 fuzz: $(DEV)/.ready
 	$(DEV)/bin/python -m pip install -q -c constraints.txt -e '.[fuzz]'
