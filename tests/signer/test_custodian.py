@@ -204,6 +204,13 @@ async def test_copy_keeps_a_mark_for_a_log_whose_old_heads_were_dropped(new):
     assert host.mark(TLOG) == noted("a")
 
 
+async def test_copy_holds_back_nothing_that_the_journal_beside_it_shows(host):
+    released = await host.sign("a")
+    host.lose_markers()
+    await host.open().custodian.start()
+    assert (host.held(), host.custody.journaled) == ([], released.position.batch)
+
+
 async def test_restored_store_has_journaled_no_more_than_it_holds(host):
     old = host.backup()
     await host.sign("a")
@@ -273,6 +280,7 @@ async def test_node_that_leaves_a_database_stops(new, stopped):
 
 
 async def test_store_that_moved_to_a_database_loses_its_marker(host):
+    shutil.rmtree(host.public)
     await host.start(SHARED, POLLS)
     assert not Marker(host.state).exists()
 

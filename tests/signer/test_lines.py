@@ -104,6 +104,7 @@ async def test_only_a_line_of_a_later_day_and_over_an_hour_ahead_sets_the_clock_
     host.clock.jump(line)
     await host.sign("a")
     host.clock.jump(now - line)
+    assert lines.is_dated_ahead(host.tx, ORIGIN) == ahead
     await host.do(host.signer.lines.set_clock_back, ORIGIN)
     assert told(host) == [1, *[("clock", 1, 1)] * ahead]
 

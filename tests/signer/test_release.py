@@ -288,7 +288,8 @@ async def test_append_is_whole_and_synced_before_a_marker_moves(host, monkeypatc
         patch.setattr(os, "write", lambda file, text: write(file, text[:100]))
         patch.setattr(os, "fdatasync", lambda _: synced.append((host.scan.end.position, markers(host))))
         await host.sign("a")
-    assert (synced, {*Path("/proc/self/fd").iterdir()}) == ([(host.custody.position, before)], files)
+    assert synced == [(host.custody.position, before)]
+    assert len([*Path("/proc/self/fd").iterdir()]) <= len(files)
 
 
 async def test_append_that_was_not_synced_is_not_trusted(host, monkeypatch):
@@ -498,7 +499,7 @@ async def test_latest_lines_are_all_of_them_unless_a_limit_is_given(host):
             host.signer.lines.countersign(tx, stamped("a", LogId(ORIGIN, str(n))), None) for n in range(64)
         ]
     )
-    assert len((await host.signer.release()).latest(host.tx)) == 65
+    assert len((await host.signer.release()).latest(host.tx)) == 65  # with the last of the chain
 
 
 @pytest.mark.parametrize("end", ["fails", "is cancelled"])

@@ -97,3 +97,19 @@ def test_line_that_is_not_ours_vouches_for_nothing():
     texts = chain(NEXT_KEY, NEXT_KEY)
     stored = [replace(line, text=text) for line, text in zip(LINES, texts, strict=False)]
     assert damaged(stored, KEYS) == stored
+
+
+def test_signed_line_that_lacks_a_field_is_passed_over_and_counts_as_damaged():
+    text = seal_line({}, iso(START), 1, NO_LINE, KEY)
+    stored = [replace(LINES[0], text=text)]
+    assert (read([text]), damaged(stored, KEYS)) == ([], stored)
+    assert signed_lines(["\ud800"], KEYS) == []
+
+
+def test_last_line_whose_columns_differ_from_its_text_is_damaged():
+    stored = [replace(LINES[0], size=7)]
+    assert damaged(stored, KEYS) == stored
+
+
+def test_text_that_a_later_line_vouches_for_may_leave_whatever_its_other_columns_say():
+    assert damaged([replace(LINES[0], size=7), LINES[1]], KEYS) == []
