@@ -7,7 +7,15 @@ import pytest
 from tests.evidence.samples import BROKEN, BROKEN_HEAD, BROKEN_REGISTRY, broken, split
 from tests.signer.host import LOG, noted, stamped
 from witness.core.errors import Invalid
-from witness.evidence.file import evidence_json, heads_of, open_evidence, same_pair, summary, trees_in
+from witness.evidence.file import (
+    evidence_json,
+    heads_of,
+    kind_of,
+    open_evidence,
+    same_pair,
+    summary,
+    trees_in,
+)
 from witness.evidence.pins import Pins, head_json
 from witness.f916.rows import GENESIS
 
@@ -77,3 +85,10 @@ def test_same_pair_is_the_same_two_heads_in_either_order():
 def test_trees_of_stored_evidence_are_read_without_a_key():
     document = evidence_json(split(stamped("a"), noted("bb", LOG)))
     assert trees_in(document) == ((1, stamped("a").root.hex()), (2, stamped("bb").root.hex()))
+
+
+def test_kind_is_the_one_in_the_file():
+    assert [kind_of(each) for each in (split(stamped("a"), stamped("b")), broken(1))] == [
+        "split-view",
+        "chain-broken",
+    ]
