@@ -22,7 +22,7 @@ from tests.signer.host import (
 from witness.core.custody import ChainMark, Position, Reach
 from witness.core.encoding import b64url
 from witness.core.errors import LocalError
-from witness.signer.journal import End, Journal, scan, seal
+from witness.signer.journal import End, Journal, scan, seal, snapshot
 from witness.store.logs import LogState
 
 KEYS = [KEY.public_key, NEXT_KEY.public_key]
@@ -150,3 +150,19 @@ def test_journal_begins_anew_once_256_records_outweigh_its_snapshot():
 def test_key_of_a_damaged_journal_is_that_of_its_last_sound_record():
     texts, _ = written()
     assert scan(texts[0] + texts[2], KEYS).key == NEXT_KEY.public_key
+
+
+def test_marks_come_back_with_their_signatures():
+    marks = scan(written()[0][0], KEYS).read().marks
+    assert [state.head.signed for state in marks.values()] == [stamped("aa").signed, noted("aa").signed]
+
+
+def test_new_snapshot_holds_the_marks_and_chains_of_all_records():
+    whole, _ = seal(PARTS[0].then(PARTS[1]).then(PARTS[2]), None, KEY)
+    earlier = scan(b"".join(written()[0][:2]), KEYS)
+    assert json.loads(snapshot(earlier, PARTS[2])) == json.loads(whole)["record"]
+
+
+def test_blank_first_line_is_damage_and_an_empty_file_is_not_torn():
+    assert scan(b"\n" + written()[0][0], KEYS).end is None
+    assert not scan(b"", KEYS).torn
