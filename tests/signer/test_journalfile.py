@@ -38,15 +38,23 @@ def test_marker_names_the_last_record_and_vouches_for_no_earlier_one(file):
     assert not file.scan(KEYS)[1]
 
 
-@pytest.mark.parametrize("case", ["plain", "another run", "end unknown"])
-def test_record_is_appended_only_at_a_known_end_of_its_own_run(file, case):
-    news = replace(FIRST, position=Position("2e", 2)) if case == "another run" else SECOND
-    if case == "end unknown":
-        file.marker.remove()
-        file.scan(KEYS)
+@pytest.mark.parametrize(("run", "records"), [("1f", 2), ("2e", 1)])
+def test_record_is_appended_only_to_its_own_run(file, run, records):
+    news = replace(FIRST, position=Position(run, 2))
     foreseen = file.next_content(news, KEYS, KEY)
     file.extend(news, KEYS, KEY)
-    assert (file.content(), file.end.records) == (foreseen, 2 if case == "plain" else 1)
+    assert (file.content(), file.end.records) == (foreseen, records)
+
+
+@pytest.mark.parametrize("end", ["unknown", "spoiled"])
+def test_journal_that_does_not_end_where_it_was_left_is_not_gone_on_from(file, end):
+    file.extend(SECOND, KEYS, KEY)
+    if end == "unknown":
+        file.scan(KEYS)  # its marker is behind
+    else:
+        file.path.write_bytes(file.content()[:-1] + b"?")
+    with pytest.raises(OSError, match="damaged while in use"):
+        file.extend(replace(FIRST, position=Position("2e", 3)), KEYS, KEY)
 
 
 def test_end_is_unknown_after_a_failed_append(file, monkeypatch):
