@@ -33,8 +33,8 @@ from tests.fuzz.table import target
 from tests.sim.world import SimNetwork, VirtualClock
 from tests.support.gossip import message
 from witness.cli import seal as seal_options
-from witness.cli import trail as trail_options
 from witness.cli import verify as verify_options
+from witness.cli._trail_options import read_runs
 from witness.config.load import parse
 from witness.core import jsontext
 from witness.core.ed25519 import PublicKey
@@ -162,10 +162,10 @@ def pasted_key(data):
 
 @target(lambda: ["7 10-19,15-30 0"])
 def event_numbers(data):
-    spans = trail_options._runs([text_of(data)]).spans
+    spans = read_runs([text_of(data)]).spans
     assert all(first <= last for first, last in spans)
     assert all(last + 1 < first for (_, last), (first, _) in pairwise(spans))
-    assert trail_options._runs([f"{first}-{last}" for first, last in spans]).spans == spans
+    assert read_runs([f"{first}-{last}" for first, last in spans]).spans == spans
     return spans
 
 
