@@ -81,7 +81,10 @@ def _key_file(config: Config) -> Path:
 def _snapshot(store: Path, copy: Path) -> Path:
     """One committed state of the store. Its writer is not held up."""
     try:
-        with closing(sqlite3.connect(store, 30)) as source, closing(sqlite3.connect(copy)) as snapshot:
+        with (
+            closing(sqlite3.connect(store, timeout=30)) as source,
+            closing(sqlite3.connect(copy)) as snapshot,
+        ):
             source.backup(snapshot)
             [verdict] = snapshot.execute("PRAGMA integrity_check(1)").fetchone()
     except sqlite3.Error as error:
