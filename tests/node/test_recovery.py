@@ -1,5 +1,6 @@
 """One history, whichever record of the newest signature survives."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -84,6 +85,25 @@ async def test_with_neither_store_nor_files_it_only_watches(world):
     await node.run()
     assert (await node.kinds(), (await node.last()).size) == (["signing-stopped"], 7)
     assert [path.name for path in node.config.node.public_dir.iterdir()] == ["index.html"]
+
+
+async def test_a_stop_that_has_paged_outlasts_the_store(world):
+    node, alerts = await world.node("alice", registry=NO_MIRROR, more=HOOK), []
+
+    async def hook(request):
+        alerts.append(json.loads(request.body)["kind"])
+        return Response(200)
+
+    world.hosts["https://hook.example"] = hook
+    world.registry.grow(3)
+    await node.run()
+    await node.ctx.store.write(
+        lambda tx: tx.custody.set(dataclasses.replace(tx.custody.get(), stopped="A twin"))
+    )
+    await node.run(Stage.UPKEEP, Stage.DELIVER)
+    assert alerts == ["signing-stopped"]
+    await restart_with(node, SqliteConnection(None))
+    assert await node.kinds() == ["signing-stopped"]
 
 
 async def test_files_of_another_witness_are_no_record_of_ours(world):

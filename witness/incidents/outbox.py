@@ -1,12 +1,14 @@
 """Delivering the alerts that are owed: gravest first, at least once, and for as long as it takes."""
 
+import asyncio
+from contextlib import suppress
 from functools import partial
 
 import structlog
 from msgspec.structs import replace
 
 from witness.core.errors import LocalError, Outage
-from witness.core.findings import Level
+from witness.core.findings import Kind, Level
 from witness.incidents import summaries
 from witness.incidents.summaries import Batch, Summaries
 from witness.runtime.context import AlertChannel, Context
@@ -20,6 +22,7 @@ logger = structlog.get_logger()
 _LONGEST_WAIT = 300_000
 _FAILURES_PER_ROUND = 3
 _RETRY = 10.0  # where the store cannot count the attempts
+_RECORDING = 5.0  # for which a folder that hangs may hold up the news of a stop
 _MAX_OWED = 1000  # for one channel; beyond it, the oldest outages that are over are dropped
 
 
@@ -103,6 +106,8 @@ class Courier:
         self._tried |= {owed.id for owed in batch.owed}
         if not await store.write(partial(_claim, batch)):
             return True
+        if batch.alert.get("kind") == Kind.SIGNING_STOPPED:
+            await self._record_stop()
         try:
             await self._channel.send(batch.alert)
         except Outage as outage:
@@ -112,6 +117,12 @@ class Courier:
         self._delivered.append(batch)
         await self._strike_off()
         return True
+
+    async def _record_stop(self) -> None:
+        """The alert says that only the operator can end it, so it has to outlast this process and its store."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RECORDING):
+                await self._ctx.signer.release()
 
 
 def _claim(batch: Batch, tx: Tx) -> bool:
