@@ -23,9 +23,7 @@ class Destination:
         lost = sorted(records.day_lines_in(self.files) - records.day_lines_in(files) - self._spared(node))
         self.files = files
         self.decisions |= records.decisions_in(files)
-        node.let_out(self, records.lines_in(files))
-        for head in sorted(records.marks_in(files)):
-            node.witness.exits.take_head(node, f"the journal at {self}", head)
+        node.let_out_files(self, files)
         hold(not lost, "No record is overwritten", f"{node} took {records.seqs(lost)} from {self}")
 
 
