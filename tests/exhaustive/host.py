@@ -130,11 +130,16 @@ class Node:
         if self.store.custody.provenance is Provenance.ORIGINAL:
             with self._write() as tx:
                 self._resume(tx)
-        elif complete and self.public.lines is not None and journal.pending:
-            with self._write() as tx:
-                if _is_complete(tx, journal) and self.setup.git and not self.awaits_remote:
-                    tx.set_custody(pending=True)
-        elif complete and self.public.lines is not None:
+            return
+        whole = complete and self.public.lines is not None
+        with self._write() as tx:
+            custody = tx.store.custody
+            lacks_one_push = whole and journal.pending and (custody.pending or _is_complete(tx, journal))
+            needs_it = (
+                self.setup.git and fence.fence(replace(custody, pending=False), self.setup) != Provisional()
+            )
+            tx.set_custody(pending=bool(lacks_one_push and needs_it))
+        if whole and not journal.pending:
             yield from self._become_original(lambda tx: _is_complete(tx, journal))
 
     def _is_very_store(self):

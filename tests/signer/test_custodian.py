@@ -551,6 +551,21 @@ async def test_lost_store_waits_for_the_remote_if_a_push_was_under_way(new, part
     assert (host.custody.is_original, host.custody.remote) == (fence is Provisional, "")
 
 
+@pytest.mark.parametrize(("markers", "fence"), [("kept", Provisional), ("lost", Stopped)])
+async def test_copy_that_took_in_the_push_and_crashed_waits_on_beside_the_very_journal(new, markers, fence):
+    host = await new(PUSHES, POLLS, GIT)
+    await host.sign("a")
+    proposal = await host.signer.propose()
+    host.lose_store()
+    await host.start()
+    await host.take(journal=proposal.journal)
+    if markers == "lost":
+        host.lose_markers(host.public)
+    await host.open().custodian.start()
+    await host.start()
+    assert (type(host.fence), host.mark()) == (fence, stamped("a"))
+
+
 async def test_copy_that_its_remote_can_settle_anyway_is_not_excused_from_the_check(new):
     host = await new(POLLS, GIT)
     await host.sign("a")

@@ -41,6 +41,14 @@ def test_only_a_journal_of_the_same_run_shows_what_was_journaled():
     assert recovery.surely_journaled(replace(OURS, journaled=0), None) == 0
 
 
+def test_copy_that_starts_again_goes_on_waiting_for_its_remote():
+    copy = replace(OURS, provenance=Provenance.COPY)
+    assert [recovery.as_copy(replace(copy, pending=p), "new", 7).pending for p in (False, True)] == [
+        False,
+        True,
+    ]
+
+
 def test_copy_begins_a_run_with_nothing_pending():
     assert recovery.as_copy(PENDING, "new", 7) == replace(
         OURS, provenance=Provenance.COPY, run="new", since=5, state_rev=7

@@ -92,10 +92,11 @@ async def _next_custody(config: Config, store: Store, keys: set[PublicKey]) -> C
     journal = found.scan.read()
     # A start that found a copy has already looked at the files.
     started = custody.provenance is Provenance.COPY and custody.run
-    if found.holds_all(journal) and (config.node.public_dir / "state.json").exists() and not started:
+    whole = found.holds_all(journal) and (config.node.public_dir / "state.json").exists()
+    if whole and not started:
         return replace(custody, provenance=Provenance.ORIGINAL)
     reach = max(custody.reach, journal.reach) if journal else custody.reach
-    return replace(custody, provenance=Provenance.COPY, reach=reach)
+    return replace(custody, provenance=Provenance.COPY, reach=reach, pending=whole and custody.pending)
 
 
 def damage(config: Config, tx: Tx) -> str | None:

@@ -103,16 +103,21 @@ class Custodian:
             provenance = tx.custody.get().provenance
             return provenance is Provenance.UPGRADED or bool(complete and _is_complete(tx, complete))
 
-        def await_remote(tx: Tx) -> None:
-            if settles(tx) and self._setup.git and not self.awaits_remote(tx):
-                tx.custody.set(replace(tx.custody.get(), pending=True))
-
         if custody.provenance is Provenance.ORIGINAL:
             await self._store.write(self._resume)
-        elif custody.provenance is Provenance.COPY and complete and complete.pending:
-            await self._store.write(await_remote)
-        elif custody.provenance is Provenance.UPGRADED or complete:
+            return
+        await self._store.write(partial(self._await_remote, complete))
+        if custody.provenance is Provenance.UPGRADED or (complete and not complete.pending):
             await self._become_original(settles)
+
+    def _await_remote(self, complete: Journal | None, tx: Tx) -> None:
+        """A copy that was already waiting may have taken in the push that its journal does not show."""
+        if (custody := tx.custody.get()).provenance is Provenance.COPY:
+            lacks_one_push = complete and complete.pending and (custody.pending or _is_complete(tx, complete))
+            needs_it = (
+                self._setup.git and fence(replace(custody, pending=False), self._setup) != Provisional()
+            )
+            tx.custody.set(replace(custody, pending=bool(lacks_one_push and needs_it)))
 
     async def unread_journal(self) -> Journal | None:
         """The journal in `public_dir`, if it or the store has been replaced since it was last asked for."""

@@ -16,10 +16,14 @@ from witness.signer.fence import left
 
 def as_copy(custody: Custody, run: str, rev: int) -> Custody:
     """A store that is not the very one that last signed begins a run of its own. `rev` is its revision."""
-    known = custody.provenance is Provenance.COPY or custody.stopped
-    state_rev = custody.state_rev if known else rev
+    was_copy = custody.provenance is Provenance.COPY
     return replace(
-        custody, provenance=Provenance.COPY, run=run, since=custody.batch, pending=False, state_rev=state_rev
+        custody,
+        provenance=Provenance.COPY,
+        run=run,
+        since=custody.batch,
+        pending=was_copy and custody.pending,
+        state_rev=custody.state_rev if was_copy or custody.stopped else rev,
     )
 
 
