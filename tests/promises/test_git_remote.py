@@ -262,6 +262,18 @@ def test_a_branch_from_before_the_first_signature_settles_nothing(witnesses, rem
     assert "on other branches too" in node("once", "--json").json["signing"]["why"]
 
 
+def test_status_of_a_copy_made_during_a_push_is_what_its_start_will_find(witnesses, remote):
+    node = with_git(witnesses, remote, more=f'{GIT}\n[[log]]\nvkey = "{SimLog().vkey}"')
+    witnesses.registry.grow(3)
+    assert node("once").code == 0
+    witnesses.registry.grow(2)
+    (hook := remote / "hooks" / "pre-receive").write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    node("once")
+    twin = elsewhere(witnesses, node, copy_of(node, "twin"))
+    assert twin("status", "--json").json["signing"]["fence"] == once(twin)[0] == "stopped"
+
+
 @pytest.mark.parametrize("mishap", ["store lost", "files cloned again"])
 def test_a_pending_push_does_not_stop_a_witness_that_cosigns(witnesses, remote, mishap):
     registry, node = (
