@@ -221,7 +221,7 @@ def test_one_unusable_list_entry_costs_only_itself():
         ("junk", "", 1),
     ]
     text = "".join(f" vkey {vkey}\n{origin}qpd {qpd}\r\ncontact me\n\n" for vkey, origin, qpd in entries)
-    [found] = LogList.parts(f"# list\nlogs/v0\n{text}")
+    [found] = LogList.parts(f"# list\nlogs/v0\n{text}", 500)
     assert [(log.pin.origin, log.qpd) for log in found.logs] == [("an origin", 24)]
     assert [why.partition(":")[0] for why in found.unusable] == ["line 3", "line 7", "line 16"]
 

@@ -126,7 +126,7 @@ async def tile(data):
 
 @target(lambda: [LOG_LIST])
 def log_list(data):
-    return [log for part in LogList.parts(text_of(data)) for log in part.logs]
+    return [log for part in LogList.parts(text_of(data), 3) for log in part.logs]
 
 
 _UNTILED = [

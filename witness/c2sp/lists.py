@@ -32,7 +32,7 @@ class LogList(Struct):
     unusable: list[str] = []  # why each other entry was left out
 
     @classmethod
-    def parts(cls, text: str, size: int = 500) -> Iterator[Self]:
+    def parts(cls, text: str, size: int) -> Iterator[Self]:
         """So many entries at a time, since a long list takes ten times its size once it is parsed.
 
         A bad value costs only its entry. Lines out of order raise `Invalid` before the first part: a log is

@@ -31,8 +31,7 @@ MAX_LIST = 100 << 20
 MAX_LOGS = 500_000
 SUBJECT = "log list "
 
-_LISTED = "listed/"  # and an origin: its vkey and its qpd
-_ADDITIONS = "listed"  # it rises with them, so that every node on this store notices new ones
+_LISTED = "listed/"  # and an origin: its vkey and its qpd. None is ever removed
 _RETRY = 60.0
 _AT_ONCE = 500
 
@@ -79,7 +78,7 @@ class LogLists:
     async def load(self) -> None:
         """Pin what the store holds. Nothing is pinned that is not durable."""
         ctx = self._ctx
-        if (count := await ctx.store.read(lambda tx: tx.values.get(_ADDITIONS, 0))) == self._loaded:
+        if (count := await ctx.store.read(lambda tx: tx.values.count_under(_LISTED))) == self._loaded:
             return
         after = None
         while stored := await ctx.store.read(partial(_stored_after, after)):
@@ -107,9 +106,8 @@ class LogLists:
             answer = await fetching
             if answer.status != 200:
                 raise Outage(f"it answered HTTP {answer.status}")
-            if (digest := await ctx.blocking(lambda: sha256(answer.body).digest())) != self._digests.get(
-                section.url
-            ):
+            digest = await ctx.blocking(lambda: sha256(answer.body).digest())
+            if digest != self._digests.get(section.url):
                 await self._take(LogList.parts(decode_text(answer.body, "the list"), _AT_ONCE), subject)
                 self._digests[section.url] = digest
             self._due[section.url] = started + section.refresh * 0.9  # the schedule's jitter is early
@@ -161,9 +159,8 @@ def _stored_after(origin: str | None, tx: Tx) -> Json:
 
 
 def _store(logs: list[ListedLog], tx: Tx) -> list[ListedLog]:
-    """Gives those that were not stored yet. The others count too, so that `load` then pins them as they are stored."""
+    """Gives those that were not stored yet. `load` pins the others, as they are stored."""
     new = [log for log in logs if not tx.values.get(_LISTED + log.pin.origin)]
     for log in new:
         tx.values.set(_LISTED + log.pin.origin, [str(log.pin.key), log.qpd], public=True)
-    tx.values.set(_ADDITIONS, tx.values.get(_ADDITIONS, 0) + len(logs), public=True)
     return new

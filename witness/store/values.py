@@ -15,13 +15,17 @@ class Values(Table):
     _absent: str | None = None  # a prefix that no name has, until one is set
 
     def any_under(self, prefix: str) -> bool:
-        """Asked again in one transaction, a "no" costs nothing. `prefix` ends with a slash."""
+        """Asked again in one transaction, a "no" costs nothing."""
         if prefix != self._absent:
             sql = "SELECT 1 FROM named_values WHERE name >= ? AND name < ? LIMIT 1"
-            if self._db.rows(sql, (prefix, prefix[:-1] + "0")):
+            if self._db.rows(sql, (prefix, _end_of(prefix))):
                 return True
             self._absent = prefix
         return False
+
+    def count_under(self, prefix: str) -> int:
+        sql = "SELECT count(*) FROM named_values WHERE name >= ? AND name < ?"
+        return int(self._db.rows(sql, (prefix, _end_of(prefix)))[0][0])
 
     def get(self, name: str, default: Any = None) -> Any:
         rows = self._db.rows("SELECT value FROM named_values WHERE name = ?", (name,))
@@ -55,14 +59,18 @@ class Values(Table):
     def under(self, prefix: str, after: str | None = None, limit: int = 2**31) -> dict[str, Any]:
         """By the rest of their names, in order. With `after`, only those whose rest comes after it."""
         start = "name >= ?" if after is None else "name > ?"
-        end = prefix[:-1] + chr(ord(prefix[-1]) + 1) if prefix else chr(sys.maxunicode)
         sql = f"SELECT name, value FROM named_values WHERE {start} AND name < ? ORDER BY name LIMIT ?"
-        return _decoded(self._db.rows(sql, (prefix + (after or ""), end, limit)), len(prefix))
+        return _decoded(self._db.rows(sql, (prefix + (after or ""), _end_of(prefix), limit)), len(prefix))
 
     def public(self, after: str = "", limit: int = 2**31) -> dict[str, Any]:
         """In the order of their names."""
         sql = "SELECT name, value FROM named_values WHERE public = 1 AND name > ? ORDER BY name LIMIT ?"
         return _decoded(self._db.rows(sql, (after, limit)))
+
+
+def _end_of(prefix: str) -> str:
+    """The first name after all that begin with it."""
+    return prefix[:-1] + chr(ord(prefix[-1]) + 1) if prefix else chr(sys.maxunicode)
 
 
 def _decoded(rows: list[Row], prefix: int = 0) -> dict[str, Any]:
