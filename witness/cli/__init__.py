@@ -7,6 +7,8 @@ import os
 import pkgutil
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,6 +20,14 @@ from witness.core.errors import Outage, WitnessError
 from witness.system.files import cause
 
 USAGE, OUTAGE, BUG, INTERRUPTED, PIPE_CLOSED = 2, 3, 70, 130, 141
+
+
+@contextmanager
+def _closed_pipe_exits() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # click would exit 1, which here means `diverged`
+        sys.exit(PIPE_CLOSED)
 
 
 class _Commands(click.Group):
@@ -33,12 +43,13 @@ class _Commands(click.Group):
 
         return require_text(importlib.import_module(f"{__name__}.{cmd_name}").command)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _closed_pipe_exits():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
-        try:
+        with _closed_pipe_exits():
             return super().invoke(ctx)
-        except BrokenPipeError:  # click would exit 1, which here means `diverged`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(PIPE_CLOSED)
 
 
 @click.group(
@@ -73,21 +84,35 @@ def execute(arguments: list[str]) -> int:
     """The exit code of one command. No failure gives 1, which means `diverged`."""
     try:
         code = cli.main(arguments, "witness", standalone_mode=False)
-    except click.ClickException as error:
-        error.show()
-        return USAGE
     except (click.Abort, KeyboardInterrupt):
         return INTERRUPTED
-    except (WitnessError, OSError) as error:
-        click.echo(
-            "witness: " + "\n".join(printable(line, 2000) for line in cause(error).split("\n")), err=True
-        )
-        return OUTAGE if isinstance(error, Outage) else USAGE
-    except Exception:
-        traceback.print_exc()
-        click.echo("witness: this is a bug in witness-node, and no finding about any log.", err=True)
+    except Exception as error:
+        with suppress(OSError):  # standard error may be on the full disk too
+            _show(error)
+        if isinstance(error, click.ClickException | WitnessError | OSError):
+            return OUTAGE if isinstance(error, Outage) else USAGE
         return BUG
     return code if isinstance(code, int) else 0
+
+
+def _show(error: Exception) -> None:
+    if isinstance(error, click.ClickException):
+        error.show()
+    elif isinstance(error, WitnessError | OSError):
+        lines = (printable(line, 2000) for line in cause(error).split("\n"))
+        click.echo("witness: " + "\n".join(lines), err=True)
+    else:
+        traceback.print_exception(error)
+        click.echo("witness: this is a bug in witness-node, and no finding about any log.", err=True)
+
+
+def _drop_unwritten() -> None:
+    """Python would try to write it once more as it ends, and then exit 120."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def main() -> NoReturn:
@@ -95,6 +120,9 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     # A short command would spend a tenth of its time searching its own imports for garbage, twice.
     gc.set_threshold(200_000)
-    code = execute(sys.argv[1:])
+    try:
+        code = execute(sys.argv[1:])
+    finally:
+        _drop_unwritten()
     gc.freeze()
     sys.exit(code)
