@@ -251,3 +251,4 @@ def test_a_node_that_only_takes_pushes_is_an_outage_without_its_daemon(witnesses
     result = node("status")
     assert (result.code, "No daemon is running" in result.out) == (3, True)
     assert "No daemon is running" in node("doctor").out
+    assert "No daemon is running" in node("incidents").out

@@ -230,6 +230,13 @@ def test_a_runner_that_keeps_only_its_key_resumes_from_its_git_remote(witnesses,
     assert "state.json" in history and "example.com" not in history and "my-agent" not in history
 
 
+def test_matches_and_incidents_repeat_what_status_says_of_a_copy(operator, tmp_path):
+    assert operator.node("once").code == 0
+    copy = "--config", shutil.copytree(operator.node.folder, tmp_path / "copy") / "witness.toml"
+    assert witness(*copy, "status").code == witness(*copy, "matches").code == 3
+    assert "But that says little" in witness(*copy, "incidents").out
+
+
 @pytest.mark.parametrize("kind", ["unreachable", "split-view"])
 def test_no_matches_is_not_exit_0_while_the_node_gets_no_further_in_a_watched_log(operator, kind):
     node, registry = operator.node, operator.registry

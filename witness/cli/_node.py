@@ -13,6 +13,7 @@ from witness.cli._options import config_path, load_config
 from witness.config.schema import Config
 from witness.core.encoding import printable
 from witness.core.errors import LocalError
+from witness.report.health import Process
 from witness.runtime.context import Context
 from witness.store.store import Store, Tx
 
@@ -65,3 +66,13 @@ def with_store(config: Config, work: Callable[[Store], Awaitable[T]]) -> T:
 
 def read_store(config: Config, read: Callable[[Tx], T]) -> T:
     return with_store(config, lambda store: store.read(read))
+
+
+def read_at_rest(config: Config, read: Callable[[Tx, Process], T]) -> T:
+    """For a command that speaks of the node's health, which the store alone cannot tell."""
+
+    async def work(store: Store) -> T:
+        process = await inspection.at_rest(config, store)
+        return await store.read(lambda tx: read(tx, process))
+
+    return with_store(config, work)

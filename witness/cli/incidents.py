@@ -38,7 +38,7 @@ def command(ctx: click.Context, closed_too: bool, as_json: bool) -> None:
 @json_option
 def list_incidents(closed_too: bool, as_json: bool) -> None:
     """List the open incidents, gravest first."""
-    from witness.cli._node import read_store, running_config
+    from witness.cli._node import read_at_rest, read_store, running_config
     from witness.cli._report import about
     from witness.incidents import incident_json
     from witness.report.health import Health
@@ -54,7 +54,8 @@ def list_incidents(closed_too: bool, as_json: bool) -> None:
         say_json({"incidents": found})
     elif not found:
         say("No incidents." if closed_too else "No open incidents.")
-        for concern, detail in read_store(config, lambda tx: Health(config, tx).concerns).items():
+        concerns = read_at_rest(config, lambda tx, process: Health(config, tx, process).concerns)
+        for concern, detail in concerns.items():
             if concern.level is not Level.OK:
                 say(f"But that says little. {detail}.", level=concern.level)
     else:

@@ -52,21 +52,21 @@ def list_matches(limit: int, as_json: bool) -> int:
     Exits 3 if the list may lack some: a watch is behind, the node is not doing its work, or a watched log
     has an open incident.
     """
-    from witness.cli._node import read_store
-    from witness.report.health import Concern, Health
+    from witness.cli._node import read_at_rest
+    from witness.report.health import Concern, Health, Process
     from witness.watch.alerts import compose
     from witness.watch.progress import head_in_doubt
 
     config = load_config()
 
-    def collect(tx: "Tx") -> tuple[list[Json], list[str]]:
-        concerns = Health(config, tx).concerns if config.watch else {}
+    def collect(tx: "Tx", process: Process) -> tuple[list[Json], list[str]]:
+        concerns = Health(config, tx, process).concerns if config.watch else {}
         doubts = [detail for concern, detail in concerns.items() if concern.level is Level.OUTAGE]
         doubts += filter(None, [concerns.get(Concern.WATCH_CATCHING_UP)])
         doubts += [f"In {each.log}, {why}" for each in config.targets if (why := head_in_doubt(tx, each.log))]
         return [compose(match, config.node) for match in tx.matches.newest(limit)], doubts
 
-    found, doubts = read_store(config, collect)
+    found, doubts = read_at_rest(config, collect)
     if as_json:
         say_json({"matches": found, "incomplete": doubts})
     else:

@@ -30,12 +30,12 @@ def command(ctx: click.Context, as_json: bool) -> None:
     """
     if ctx.invoked_subcommand:
         return
-    from witness.cli._node import read_store
+    from witness.cli._node import read_at_rest
     from witness.cli._report import ago
     from witness.report.status import snapshot
 
     config = load_config()
-    status = read_store(config, lambda tx: snapshot(config, tx))
+    status = read_at_rest(config, lambda tx, process: snapshot(config, tx, process=process))
     peers = status["peers"]
     if as_json:
         say_json({"peers": peers})

@@ -12,17 +12,9 @@ def command(as_json: bool) -> int:
 
     Exits 0 if all is well, 1 for diverged, 3 for an outage and 4 for suspect.
     """
-    from witness.admin.inspection import at_rest
-    from witness.cli._node import running_config, with_store
+    from witness.cli._node import read_at_rest, running_config
     from witness.cli._report import report
-    from witness.core.jsontext import Json
     from witness.report.status import snapshot
-    from witness.store.store import Store
 
     config = running_config()
-
-    async def work(store: Store) -> Json:
-        process = await at_rest(config, store)
-        return await store.read(lambda tx: snapshot(config, tx, process=process))
-
-    return report(with_store(config, work), as_json)
+    return report(read_at_rest(config, lambda tx, process: snapshot(config, tx, process=process)), as_json)
