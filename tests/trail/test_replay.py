@@ -208,6 +208,16 @@ def test_redacting_the_last_write_does_not_hide_a_rollback(run, memory, notary):
     assert (result.code, result.json["verdict"], result.json["write"]["seq"]) == (4, "unknown", 7)
 
 
+@pytest.mark.parametrize("content", ["one", "two"])
+def test_a_last_write_that_names_no_digest_neither_clears_nor_accuses(run, memory, content):
+    run.record(MemoryWrite("notes/a.md", "b8a9f715dbb64fd5c56e7783c6820a61"), actor="left")
+    result = memory("notes/a.md", content, "--json")
+    assert (result.code, result.json["verdict"]) == (4, "unknown")
+    assert memory("notes/b.md", "both").code == 0
+    run.record(MemoryWrite.of("notes/a.md", content), actor="left")
+    assert memory("notes/a.md", content).code == 0
+
+
 def test_redacting_a_files_writes_does_not_hide_a_swap(run, memory):
     run.redact([7])
     assert memory("notes/a.md", "both").code == 4

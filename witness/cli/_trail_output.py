@@ -154,7 +154,8 @@ def _say_provenance(found: Provenance, file: Path) -> None:
         return
     unknown = found.verdict == "unknown"
     if unknown:
-        say(f"Not known: the last write of {file} may be one that was redacted.", level="suspect", bold=True)
+        text = f"Not known: the last write of {file} may be one that was redacted, or names no digest."
+        say(text, level="suspect", bold=True)
     if found.write:
         text = f"{found.write.seq} wrote the bytes of {file}"
         if found.rests_on <= found.report.covered:

@@ -45,7 +45,7 @@ class Causes:
 class Provenance:
     """`superseded` means recorded bytes, but not those that the trail last wrote to this file.
 
-    `unknown` means that a redacted write may be the file's last, and could change the verdict either way.
+    `unknown` means that the file's last write may be one that is redacted, or that names no digest.
     """
 
     verdict: Literal["written", "superseded", "unrecorded", "unknown", "broken"]
@@ -82,20 +82,21 @@ class _Search:
         self._named: tuple[str, ...] = ()  # the longest recorded path that the file's own ends with
         self._last_named: int | None = None
         self.unreadable = 0
-        self.hidden = False  # a redacted write is later than any that is known to be of this file
-        self.cleared_by = 0  # the last event that was found to be later than a redacted write
+        self.hidden = False  # a write that cannot be compared is later than any of this file that can
+        self.cleared_by = 0  # the last event that was found to be later than such a write
 
     def visit(self, event: Event) -> None:
         if event.kind != kinds.MemoryWrite.kind:
             return
         payload, hidden = event.payload, event.hidden
+        path = _parts(payload.get("path")) if isinstance(payload, dict) else ()
+        names_file = bool(path) and len(path) >= len(self._named) and self._file[-len(path) :] == path
         if not (written := digest_in(payload, self._cipher)) or ("path",) in hidden:
-            self.hidden |= event.redacted or bool(hidden)
+            self.hidden |= event.redacted or bool(hidden) or names_file
             self.unreadable += 1
             return
-        path = _parts(payload.get("path"))
         self._writes.add(event.seq, "/".join(path), written, matches=written == self._sha256)
-        if path and len(path) >= len(self._named) and self._file[-len(path) :] == path:
+        if names_file:
             self._named, self._last_named = path, event.seq
         elif path or written != self._sha256:
             return
