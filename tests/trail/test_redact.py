@@ -65,6 +65,22 @@ def test_redaction_by_age_spares_newer_events_and_its_own_record(path):
     assert [event.redacted for event in trail.events()] == [True] * 5 + [False] * 2
 
 
+def test_a_reason_that_cannot_be_redacted_is_not_said_to_be_gone(trail, path, caplog):
+    trail.redact([2], reason="the card 4111")
+    result = witness("trail", "redact", path, "10")
+    assert "No payload was left" not in result.out
+    assert "reason given in event 10 stays" in result.err
+    assert trail.redact(range(11)) == 9 and "reason given in event 10 stays" in caplog.text
+
+
+def test_a_misspelt_field_is_not_said_to_be_redacted_by_age(path):
+    Trail.create(path)
+    Trail(path, clock=VirtualClock(1_000_000)).record(ToolCall("pay", {"card": 1, "pin": 2}), actor="agent")
+    fields = "--field", "arguments.card", "--field", "arguments.pni"
+    result = witness("trail", "redact", path, "--older-than", "1d", *fields)
+    assert (result.code, "pni" in result.out, "arguments.pni" in result.err) == (0, False, True)
+
+
 def test_a_payload_removed_in_silence_is_caught(either, path):
     either.redact([2])
     lines = lines_of(path)
@@ -85,7 +101,7 @@ def test_redaction_cannot_hide_an_edit(either, path):
     assert lines_of(path) == lines
 
 
-@pytest.mark.parametrize("events", [(), ("10",), ("3-2",), ("x",), ("0-999999999999",)])
+@pytest.mark.parametrize("events", [(), ("",), ("10",), ("3-2",), ("x",), ("0-999999999999",)])
 def test_redaction_of_what_is_not_there_changes_nothing(trail, path, events):
     assert witness("trail", "redact", path, *events).code == 2
     assert trail.verify().redacted == 0

@@ -164,16 +164,19 @@ def redact(
     """
     from witness.trail.redact import redact
 
-    if not events and older_than is None:
+    if not (chosen := read_runs(events)).spans and older_than is None:
         raise click.UsageError("name the events, or give --older-than")
-    removed = redact(
-        open_folder(path, identity), read_runs(events), older_than, fields, actor, reason, Clock()
-    )
+    folder = open_folder(path, identity)
+    removed, warnings = redact(folder, chosen, older_than, fields, actor, reason, Clock())
+    for warning in warnings:
+        warn(warning)
     if as_json:
         say_json({"redacted": len(removed), "events": removed.spans})
     elif removed.spans:
-        what = f"{', '.join(fields)} of " if fields else ""
+        what = f"{'fields' if warnings else ', '.join(fields)} of " if fields else ""
         say(f"Redacted {what}{noun_for(len(removed), 'event')} {removed}. A redaction event records that.")
+    elif warnings:
+        say("Nothing was removed.")
     else:
         say(f"No {'such field' if fields else 'payload'} was left to remove there.")
 

@@ -214,7 +214,10 @@ class Trail:
 
         Gives how many events that changed.
         """
-        return len(redact(self._folder, Runs.of(events), older_than, fields, actor, reason, self._clock))
+        done = redact(self._folder, Runs.of(events), older_than, fields, actor, reason, self._clock)
+        for warning in done.warnings:
+            _warn(warning)
+        return len(done.events)
 
     def rerun(self, start: int = 0, stop: int | None = None, *, types: Iterable[type] = ()) -> Rerun:
         """The recorded results of the calls among the events from `start` up to `stop`.

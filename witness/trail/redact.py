@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from typing import NamedTuple
 
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json
+from witness.core.wording import noun_for
 from witness.system.clock import Clock, iso
 from witness.system.files import sweep_drafts, write_atomic
 from witness.trail.chain import Replaced
@@ -17,6 +19,11 @@ from witness.trail.runs import Runs
 from witness.trail.verify import sound
 
 
+class Redacted(NamedTuple):
+    events: Runs  # those that lost something now
+    warnings: list[str]  # what was asked for, and is not gone
+
+
 def redact(
     folder: Folder,
     chosen: Runs,
@@ -25,20 +32,20 @@ def redact(
     actor: str,
     reason: str | None,
     clock: Clock,
-) -> Runs:
-    """Of `chosen` and of all older than that many seconds, remove the `fields`, or else the whole payloads.
-
-    Gives the events that lost something now.
-    """
+) -> Redacted:
+    """Of `chosen` and of all older than that many seconds, remove the `fields`, or else the whole payloads."""
     before = "" if older_than is None else iso(max(0, clock.now() - round(older_than * 1000)))
     choice, cipher = FieldChoice(without=fields), folder.cipher(required=True) if fields else None
-    changed = Runs()
+    changed, reasons, warnings = Runs(), Runs(), []
 
     def choose(event: Event) -> None:
         due = event.time < before or event.seq in chosen
-        if not due or event.redacted or event.kind in (REDACTION, CLOSED):
+        if not due or event.redacted:
             return
-        if not fields or ((less := choice.apply(event)) and list(less.hidden()) != event.hidden):
+        if event.kind in (REDACTION, CLOSED):
+            if event.seq in chosen and not event.locked and event.get("reason"):
+                reasons.add(event.seq, event.seq)
+        elif not fields or ((less := choice.apply(event)) and list(less.hidden()) != event.hidden):
             changed.add(event.seq, event.seq)
 
     def shortened(line: bytes) -> bytes:
@@ -49,15 +56,23 @@ def redact(
     # Removing an edited payload would hide the edit, so the trail must be sound.
     with folder.upkeep(), sound(folder, choose) as (size, lines):
         require_events(chosen, size)
-        if chosen.spans:  # by age alone, there may be none that is due
+        try:
             choice.require_found()
+        except Invalid as error:
+            if chosen.spans:
+                raise
+            if changed.spans:  # by age alone, there may be none that is due
+                warnings.append(f"{error}. Is it misspelt?")
         sweep_drafts(folder.path)  # a killed redaction leaves a copy of the payloads
         if changed.spans:
             what: Json = (
                 {"events": [], "fields": fields, "of": changed.spans} if fields else {"events": changed.spans}
             )
             _rewrite(folder.journal, lines, changed, shortened, actor, what | {"reason": reason}, clock)
-    return changed
+    if reasons.spans:
+        named = f"{noun_for(len(reasons), 'event')} {reasons}"
+        warnings.append(f"the reason given in {named} stays: the trail's own events cannot be redacted.")
+    return Redacted(changed, warnings)
 
 
 def require_events(chosen: Runs, size: int) -> None:
