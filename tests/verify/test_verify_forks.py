@@ -30,6 +30,14 @@ def proves_a_fork(folder, key, *arguments):
     return witness("evidence", "verify", saved, "--key", key).code == 0
 
 
+def test_evidence_that_cannot_be_saved_does_not_hide_the_fork(scene, feed, verify):
+    head = scene.registry.grow()
+    feed.sign(scene.registry.sign(EVENTS, head.size, bytes(32)))
+    result = verify(head, *feed.options, "--save-evidence", scene.folder / "missing" / "fork.json")
+    assert (result.code, "VERDICT: diverged" in result.out) == (1, True)
+    assert "the evidence could not be saved" in result.out
+
+
 @pytest.mark.parametrize("shape", ["countersigned", "refused", "copied", "offered"])
 @pytest.mark.parametrize("log", [EVENTS, LEDGER])
 def test_two_signed_roots_at_another_size_are_evidence(scene, feed, shape, log):

@@ -146,7 +146,7 @@ def command(
     and 5 for any other that is weaker.
     """
     from witness.evidence.file import evidence_json
-    from witness.system.files import write_atomic
+    from witness.system.files import cause, write_atomic
     from witness.verify.named import verify_named
     from witness.verify.policy import sources_of, with_witnesses
     from witness.verify.run import Files
@@ -184,7 +184,11 @@ def command(
 
     if report.evidence:
         where = f"is in {save_evidence}" if save_evidence else "is saved by --save-evidence FILE"
-        report.note(f"the evidence {where}; `witness evidence verify` checks it")
-    if report.evidence and save_evidence:
-        write_atomic(save_evidence, indented(evidence_json(report.evidence[0])))
+        try:
+            if save_evidence:
+                write_atomic(save_evidence, indented(evidence_json(report.evidence[0])))
+        except OSError as error:  # which must not take the place of the verdict
+            report.note(f"the evidence could not be saved: {cause(error)}")
+        else:
+            report.note(f"the evidence {where}; `witness evidence verify` checks it")
     return say_report(report, require, as_json)
