@@ -1,4 +1,4 @@
-"""Arguments that are not text, as a shell passes them on."""
+"""Arguments that are not text, or are empty, as a shell passes them on."""
 
 import os
 
@@ -45,3 +45,20 @@ def test_it_is_a_usage_error_that_names_the_argument(witnesses, words):
 def test_a_source_with_such_a_name_is_no_bug(port, source):
     result = witness("compare", *[source.format(port=port)] * 2)
     assert (result.code in (2, 3), "Traceback" in result.err) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["trail", "init", ""],
+        ["init", "--log", "sigsum", "--watch-only", "--alert", ""],
+        ["seal", "enrol", "--handle", "ada", "--registry", "http://127.0.0.1:{port}", "--key", ""],
+        ["seal", "enrol", "--handle", "ada", "--registry", "http://127.0.0.1:{port}", "--key", "."],
+    ],
+    ids=["folder", "url", "file", "folder for a file"],
+)
+def test_an_unset_variable_is_neither_the_current_folder_nor_no_option(words, port, tmp_path, monkeypatch):
+    (here := tmp_path / "here").mkdir()
+    monkeypatch.chdir(here)
+    result = witness(*(word.format(port=port) for word in words))
+    assert (result.code, "Invalid value" in result.err, [*here.iterdir()]) == (2, True, [])

@@ -34,20 +34,37 @@ class Parsed(click.ParamType[object]):
             self.fail(str(error), param, ctx)
 
 
+class _Path(click.Path):
+    """`Path("")` is the current folder, but an empty argument is most often a variable that is not set."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail("it is empty", param, ctx)
+        if param and (param.metavar or param.human_readable_name) == "FILE" and not Path(value).name:
+            self.fail("it is a folder, not a file", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+def _not_empty(text: str) -> str:
+    if not text:
+        raise Invalid("it is empty")
+    return text
+
+
 KEY = Parsed("key", PublicKey.pasted)
 DURATION = Parsed("duration", read_duration)
 ORIGIN = Parsed("origin", canonical_origin)
 URL = Parsed("url", base_url)
-PATH = click.Path(path_type=Path, readable=False)
+PATH = _Path(path_type=Path, readable=False)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def require_text(command: click.Command) -> click.Command:
-    """Have it refuse arguments that are not text. Only the name of a file may be any bytes."""
+    """Have it refuse an empty URL, and arguments that are not text. Only the name of a file may be any bytes."""
     for param in command.params:
         if param.type is click.STRING and "FILE" not in (param.metavar or ""):
-            param.type = Parsed("text", str)
+            param.type = Parsed("text", _not_empty if param.metavar == "URL" else str)
     for inner in command.commands.values() if isinstance(command, click.Group) else ():
         require_text(inner)
     return command
