@@ -72,3 +72,11 @@ def test_domain_command_asks_the_domains_that_the_dossier_lists(world, server):
         assert witness(*run, "ada.test").out.startswith("BOUND  ada.test")
         assert witness(*run, "nowhere.test").code == 3
         assert witness(*run, "--registry-key", world.feed.key).code == 4
+
+
+def test_domains_past_the_limit_are_not_taken_to_confirm(world, server):
+    world.agent.bindings += [{"domain": name} for name in (*["ada.test"] * 20, "bob.test")]
+    with serving_in_thread(world.registry.handle) as url:
+        run = ["seal", "domain", "--handle", "ada", "--registry", url, "--registry-key", world.key]
+        result = witness(*run, "--name-server", "{}:{}".format(*server.address), "--json")
+    assert (result.code, [row["bound"] for row in result.json["domains"]]) == (3, [True, None])

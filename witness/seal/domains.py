@@ -42,11 +42,16 @@ async def survey(domains: Sequence[str], policy: Policy, network: Network) -> di
         run.report.within(Path(folder))
     record, _ = whole_record(run, policy.handle)
     found = {}
-    for name in domains or [str(each.get("domain")) for each in record.listed("bindings")[:MAX_DOMAINS]]:
+    listed = [] if domains else [str(each.get("domain")) for each in record.listed("bindings")]
+    for name in domains or listed[:MAX_DOMAINS]:
         try:
             found[name] = await check_binding(read_domain(name), record, network)
         except (Outage, Invalid) as error:
             found[name] = Binding(None, str(error))
+    for name in listed[MAX_DOMAINS:]:
+        found.setdefault(
+            name, Binding(None, f"not asked, as over {MAX_DOMAINS} are listed. Name it to ask it")
+        )
     return found
 
 
