@@ -108,3 +108,11 @@ def test_the_manuals_policy_loads(tmp_path):
     (tmp_path / "policy.toml").write_text(text)
     policy = read_policy(tmp_path / "policy.toml")
     assert (len(policy.witnesses), policy.terms["quorum"], policy.terms["max_age"]) == (3, 2, 7 * 86400)
+
+
+@pytest.mark.parametrize(
+    "terms", [{"domain": ""}, {"digest_key": ""}, {"origin": ""}, {"max_age": "1h"}], ids=str
+)
+def test_a_term_that_cannot_be_used_is_not_dropped(world, terms):
+    with pytest.raises(seal.Stop):
+        world.policy(**terms)

@@ -60,9 +60,12 @@ class Policy:
             for name in ("witnesses", "witness_keys", "agent_keys"):
                 if isinstance(getattr(self, name), str | os.PathLike):
                     raise Invalid(f"{name} must be a list, even of one")
+            for name in ("origin", "domain", "digest_key"):
+                if getattr(self, name) == "":
+                    raise Invalid(f"{name} is empty. To do without it, give None")
             if self.read_log not in get_args(ReadLog):
                 raise Invalid(f"read_log must be seal, key or none, not {quoted(self.read_log)}")
-            if self.max_age is not None and not self.max_age >= 0:
+            if self.max_age is not None and not (isinstance(self.max_age, int | float) and self.max_age >= 0):
                 raise Invalid(f"max_age must be a number of seconds, not {quoted(self.max_age)}")
             if self.plain_digest and self.digest_key:
                 raise Invalid("a digest is either plain or keyed: give plain_digest or digest_key, not both")
