@@ -197,6 +197,14 @@ def test_the_timer_outlives_an_unexpected_error(anchored, monkeypatch, caplog):
     assert anchored.verify().anchored == 12
 
 
+def test_a_timer_that_is_never_due_still_anchors_at_the_end(anchored):
+    record_run(anchored, 1)
+    with anchored.anchoring(every=float("inf")):
+        wait_for(lambda: anchored.verify().anchored == 11)
+        record_run(anchored, 1)
+    assert anchored.verify().anchored == 12
+
+
 def test_record_anchors_what_it_recorded_even_after_a_malformed_line(anchored, path):
     assert record_input(path, [{"kind": "input", "actor": "a"}, 7], "--anchor-every", "1h").code == 2
     assert anchored.verify().anchored == 11

@@ -32,7 +32,7 @@ def anchoring(anchor: Callable[[], Anchoring], every: float) -> Iterator[None]:
 
     def run() -> None:
         attempt()
-        while not stop.wait(every):
+        while not stop.wait(min(every, threading.TIMEOUT_MAX)):
             attempt()
         attempt()
 
