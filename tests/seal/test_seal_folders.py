@@ -106,3 +106,10 @@ def test_state_inside_the_folder_and_a_folder_past_the_limits_are_refused(sealed
     sealed.file.joinpath(*"d" * (folders.MAX_DEPTH + 2)).mkdir(parents=True)
     with pytest.raises(seal.Stop, match="more than the limit"):
         seal.load_folder(sealed.file, "diary", sealed.policy())
+
+
+def test_a_link_that_leads_to_itself_raises_only_stop(enrolled):
+    enrolled.file.symlink_to(enrolled.file.name)
+    with pytest.raises(seal.Stop):
+        seal.load_folder(enrolled.file, "diary", enrolled.policy())
+    assert enrolled.create(None).code == 2

@@ -315,3 +315,9 @@ def test_redacting_a_field_never_makes_the_rest_pass_for_the_same(empty, path, w
     assert findings(path) == {("file", "prompt.md"): "its content is redacted or missing"}
     empty.redact([event], fields=["left_out", "versions"])
     assert replay(path).code == 2 and "redacted" in replay(path).err
+
+
+def test_a_link_that_leads_to_itself_is_no_bug(trail, path, tmp_path):
+    (loop := tmp_path / "loop").symlink_to("loop")
+    for words in (["init", loop], ["capture", path, "loop", "--root", tmp_path]):
+        assert witness("trail", *words).code == 2

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def read_content(source: Source, key: bytes | None, policy: Policy) -> Content:
 def require_outside(folder: Path, policy: Policy) -> None:
     """Whatever can write the memory could otherwise change the terms of its check."""
     for what, path in (("state folder", policy.state_folder), ("policy", policy.file)):
-        if path and path.resolve().is_relative_to(folder.resolve()):
+        if path and Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
             raise LocalError(f"the {what} {path} lies inside {folder}: keep it outside what is sealed")
 
 

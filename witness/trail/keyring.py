@@ -42,7 +42,7 @@ class Keyring:
     @contextmanager
     def writing(self, trail: Path) -> Iterator[None]:
         """Held around `keep`, `reading_key` and `owner_key`."""
-        if self.path.resolve().is_relative_to(trail.resolve()):
+        if Path(os.path.realpath(self.path)).is_relative_to(os.path.realpath(trail)):
             raise LocalError(
                 f"the keys in {printable(self.path)} would lie inside the trail's folder, and be copied with "
                 f"it. Use another folder for the trail, or set ${VARIABLE}"

@@ -64,7 +64,7 @@ def capture(
     A named file that seems to hold a secret is refused, and one in a named folder is left out, unless it is
     in `allow_secrets`. No environment variable is recorded. On an error, nothing is.
     """
-    trail, top = trail if isinstance(trail, Trail) else Trail(trail), Path(root).resolve(strict=True)
+    trail, top = trail if isinstance(trail, Trail) else Trail(trail), _real(root)
     chosen = _Chosen(top, {_name(top, path) for path in allow_secrets})
     try:
         for path in [files] if isinstance(files, str | os.PathLike) else files:
@@ -90,6 +90,11 @@ def capture(
     return Captured(events[-1], tuple(chosen.files), chosen.left_out)
 
 
+def _real(path: StrPath) -> Path:
+    """`Path.resolve` raises `RuntimeError` for a link that leads to itself."""
+    return Path(os.path.realpath(path, strict=True))
+
+
 def _name(root: Path, path: StrPath) -> str:
     name = os.path.relpath(root / path, root)
     if name != ".":
@@ -108,7 +113,7 @@ class _Chosen:
 
     def add(self, name: str) -> None:
         """A link that the user names is followed, but not out of the root."""
-        real = (self._root / name).resolve(strict=True)
+        real = _real(self._root / name)
         if not real.is_relative_to(self._root):
             raise Invalid(f"{printable(name)} is a link that leads out of {printable(self._root)}")
         if not real.is_dir():
