@@ -113,3 +113,14 @@ def test_a_link_that_leads_to_itself_raises_only_stop(enrolled):
     with pytest.raises(seal.Stop):
         seal.load_folder(enrolled.file, "diary", enrolled.policy())
     assert enrolled.create(None).code == 2
+
+
+def test_a_seal_is_remembered_even_if_its_manifest_cannot_be_kept(sealed, tmp_path):
+    state = "--state-dir", tmp_path / "state"
+    assert sealed.check(*state, "--key", sealed.key)[1] == 0
+    [manifest] = (tmp_path / "state").rglob("*.manifest")
+    manifest.unlink()
+    manifest.mkdir()
+    (sealed.file / "a.md").write_bytes(b"A")
+    made = sealed.create(None, *state, "--json")
+    assert made.code == 0 and made.json["hash"] in manifest.with_suffix(".json").read_text()

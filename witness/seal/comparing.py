@@ -33,8 +33,7 @@ class Found:
         report.facts["hash"] = digest = seal.digest if seal.digest in digests else digests[0]
         if digest == seal.digest and not (isinstance(content, Folder) and content.irregular):
             if isinstance(content, Folder):
-                with suppress(OSError):
-                    memory.keep_manifest(content.manifest)
+                memory.keep_manifest(content.manifest)
             return report.passed(f"hash  the {what} gives {digest}, as event {seal.event.id} sealed")
 
         changed = None

@@ -1,7 +1,7 @@
 """What this machine remembers of one label, so that an older state of the log cannot be replayed to it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import dropwhile
 from pathlib import Path
 
@@ -63,8 +63,10 @@ class Memory:
         return self.path.with_name(f"{self._handle}.{key_id}.digest-key")
 
     def keep_manifest(self, manifest: bytes) -> None:
-        if not self.manifest.exists() or self.manifest.read_bytes() != manifest:
-            write_atomic(self.manifest, manifest, mode=0o600)
+        """It only serves to name the files that differ, so a failure to keep it is no error."""
+        with suppress(OSError):
+            if not self.manifest.exists() or self.manifest.read_bytes() != manifest:
+                write_atomic(self.manifest, manifest, mode=0o600)
 
     def read(self) -> Remembered:
         if not self.path.exists():
