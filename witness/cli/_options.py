@@ -10,6 +10,7 @@ import click
 from witness.core.ed25519 import PublicKey
 from witness.core.errors import Invalid, LocalError
 from witness.system.clock import read_duration
+from witness.system.files import read_text
 from witness.system.urls import base_url, canonical_origin
 
 if TYPE_CHECKING:
@@ -56,8 +57,12 @@ DURATION = Parsed("duration", read_duration)
 ORIGIN = Parsed("origin", canonical_origin)
 URL = Parsed("url", base_url)
 PATH = _Path(path_type=Path, readable=False)
+FILE_OR_STDIN = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+registry_option = click.option(
+    "--registry", "origin", type=ORIGIN, help="Which registry, if several are configured."
+)
 
 
 def require_text(command: click.Command) -> click.Command:
@@ -68,6 +73,10 @@ def require_text(command: click.Command) -> click.Command:
     for inner in command.commands.values() if isinstance(command, click.Group) else ():
         require_text(inner)
     return command
+
+
+def read_file_or_stdin(file: Path) -> str:
+    return read_text(Path("/dev/stdin") if str(file) == "-" else file)
 
 
 def config_path() -> Path:

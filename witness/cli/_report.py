@@ -7,8 +7,7 @@ from witness.core.findings import Kind, Level
 from witness.core.jsontext import Json
 from witness.core.wording import counted
 from witness.incidents.summaries import FEWEST
-from witness.incidents.wording import about as about
-from witness.incidents.wording import causes, some
+from witness.incidents.wording import about, causes, some
 from witness.report.wording import compared
 from witness.system.clock import read_iso, span
 

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import Parsed, json_option, load_config
+from witness.cli._options import FILE_OR_STDIN, Parsed, json_option, load_config, read_file_or_stdin
 from witness.cli._output import say, say_json
 from witness.core.errors import Invalid
 from witness.core.jsontext import Json, loads
-from witness.system.files import read_text
 
 if TYPE_CHECKING:
     from witness.evidence.offline import Key
@@ -17,7 +16,12 @@ if TYPE_CHECKING:
 
 NOT_PROVED = 4
 
-_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+_file_argument = click.argument(
+    "file",
+    type=FILE_OR_STDIN,
+    help="One piece of evidence, a witness's evidence.json, a saved answer of /v1/evidence, or `-` for "
+    "standard input.",
+)
 _OUTCOMES = {
     "diverged": "Signing is halted until you resolve incident {incident}; see docs/witness/runbook.md.",
     "resolved": "The resolution of incident {incident} covers it, so nothing is halted.",
@@ -38,12 +42,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument(
-    "file",
-    type=_FILE,
-    help="One piece of evidence, a witness's evidence.json, a saved answer of /v1/evidence, or `-` for "
-    "standard input.",
-)
+@_file_argument
 @click.option(
     "--key",
     "keys",
@@ -82,12 +81,7 @@ def verify(file: Path, keys: tuple["Key", ...], one_log: bool, as_json: bool) ->
 
 
 @command.command("import")
-@click.argument(
-    "file",
-    type=_FILE,
-    help="One piece of evidence, a witness's evidence.json, a saved answer of /v1/evidence, or `-` for "
-    "standard input.",
-)
+@_file_argument
 @json_option
 def import_(file: Path, as_json: bool) -> int:
     """Hand evidence to the node, which acts on what it proves.
@@ -156,7 +150,7 @@ def _show_import(result: Json) -> None:
 def _pieces(file: Path) -> list[object]:
     from witness.evidence.published import pieces_in
 
-    document = loads(read_text(Path("/dev/stdin") if str(file) == "-" else file), "the file")
+    document = loads(read_file_or_stdin(file), "the file")
     if not (pieces := pieces_in(document)):
         raise Invalid("the file holds no evidence")
     return pieces

@@ -39,8 +39,8 @@ def command(ctx: click.Context, closed_too: bool, as_json: bool) -> None:
 def list_incidents(closed_too: bool, as_json: bool) -> None:
     """List the open incidents, gravest first."""
     from witness.cli._node import read_at_rest, read_store, running_config
-    from witness.cli._report import about
     from witness.incidents import incident_json
+    from witness.incidents.wording import about
     from witness.report.health import Health
 
     def collect(tx: "Tx") -> list[Json]:
@@ -80,9 +80,8 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
     """Show what an incident proves, and what to do."""
 
     from witness.cli._node import read_store, running_config
-    from witness.cli._report import about
     from witness.incidents import incident_json
-    from witness.incidents.wording import meaning_of
+    from witness.incidents.wording import about, meaning_of
     from witness.system.files import write_atomic
 
     incident = read_store(

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import PATH, Parsed, json_option, load_config
+from witness.cli._options import FILE_OR_STDIN, PATH, Parsed, json_option, load_config, read_file_or_stdin
 from witness.cli._output import say, say_json, say_table
 from witness.core.errors import Invalid, LocalError
 from witness.core.findings import Level
 from witness.core.jsontext import Json, indented, load_object
 from witness.evidence.offline import Key, read_key
-from witness.system.files import read_text, write_atomic
+from witness.system.files import write_atomic
 
 if TYPE_CHECKING:
     from witness.store.store import Tx
@@ -117,7 +117,7 @@ def show(id: str, save: Path | None, as_json: bool) -> None:
 @command.command()
 @click.argument(
     "file",
-    type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path),
+    type=FILE_OR_STDIN,
     help="An alert, its `proof`, or `-` for standard input.",
 )
 @click.option(
@@ -138,8 +138,7 @@ def verify(file: Path, key: Key, save_entry: Path | None, as_json: bool) -> int:
     from witness.watch.proofs import check
 
     try:
-        text = read_text(Path("/dev/stdin") if str(file) == "-" else file)
-        head, index, entry, summary = check(load_object(text, "the file"), key)
+        head, index, entry, summary = check(load_object(read_file_or_stdin(file), "the file"), key)
     except Invalid as error:
         if as_json:
             say_json({"proved": False, "reason": str(error)})

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import ORIGIN, PATH, choose_registry, json_option, load_config
+from witness.cli._options import PATH, choose_registry, json_option, load_config, registry_option
 from witness.cli._output import say, say_json
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="The file that holds your citizen's bearer secret, which is sent only over https or loopback.",
 )
-@click.option("--registry", "origin", type=ORIGIN, help="Which registry, if several are configured.")
+@registry_option
 @click.option(
     "--url", metavar="URL", help="Where your lines are published. Default: under `public_url` in [node]."
 )

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from witness.cli._options import KEY, ORIGIN, choose_registry, json_option, load_config
+from witness.cli._options import KEY, choose_registry, json_option, load_config, registry_option
 from witness.cli._output import say, say_json
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import quoted
@@ -17,10 +17,6 @@ if TYPE_CHECKING:
     from witness.f916.registry_rotation import RegistryRotation
     from witness.runtime.context import Context
     from witness.store.store import Tx
-
-registry_option = click.option(
-    "--registry", "origin", type=ORIGIN, help="Which registry, if several are configured."
-)
 
 
 @click.group("registry")
