@@ -23,7 +23,8 @@ class Destination:
         lost = sorted(records.day_lines_in(self.files) - records.day_lines_in(files) - self._spared(node))
         self.files = files
         self.decisions |= records.decisions_in(files)
-        node.let_out_files(self, files)
+        node.let_out(self, records.lines_in(files))
+        node.let_out_marks(self, records.marks_in(files))
         hold(not lost, "No record is overwritten", f"{node} took {records.seqs(lost)} from {self}")
 
 

@@ -154,14 +154,13 @@ class Machine(SimNode):
     def let_out(self, exit, texts):
         self.witness.exits.take_lines(self, exit, texts)
 
-    def let_out_files(self, exit, files):
-        self.let_out(exit, records.lines_in(files))
-        for head in sorted(records.marks_in(files)):
+    def let_out_marks(self, exit, heads):
+        for head in sorted(heads):
             self.witness.exits.take_head(self, f"the journal at {exit}", head)
 
     def look_at_files(self):
         """Anybody may be serving `public_dir`."""
-        self.let_out_files("public_dir", folders.files_in(self.public_dir))
+        self.let_out("public_dir", records.lines_in(folders.files_in(self.public_dir)))
 
     def journal(self):
         path = self.public_dir / JOURNAL

@@ -24,6 +24,8 @@ class Auditor:
             if node.up and self._checked.get(node.name) != (state := (node.db, node.db.changes)):
                 self._checked[node.name] = state
                 node.look_at_files()
+                # Only of a running node: a batch that it wrote as it died was never released.
+                node.let_out_marks("public_dir", node.journal())
                 await self._check_store(node)
                 await self._check_fence(node)
 
