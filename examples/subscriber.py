@@ -22,7 +22,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 def verify(key, signature, message):
     """Raises `InvalidSignature`. The key and the signature are base64, of either alphabet."""
-    key, signature = (base64.urlsafe_b64decode(text + "==") for text in (key, signature))
+    key, signature = (
+        base64.b64decode(text.replace("-", "+").replace("_", "/") + "==") for text in (key, signature)
+    )
     Ed25519PublicKey.from_public_bytes(key).verify(signature, message)
 
 

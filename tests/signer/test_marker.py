@@ -8,7 +8,7 @@ import pytest
 
 from witness.core.custody import Position
 from witness.signer.marker import Marker, Named, Pair
-from witness.system.birth import birth_time
+from witness.system.libc import birth_time
 
 
 def named(batch, digest="", run="1f"):

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from witness.core.custody import Position
-from witness.system.birth import birth_time
 from witness.system.files import sync_folder, write_atomic
+from witness.system.libc import birth_time
 
 FOLDER = ".marker"
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
 from witness.core.encoding import printable
 from witness.core.errors import Outage
 from witness.system.clock import span
 from witness.system.files import MAX_FILE, cause
+from witness.system.libc import memory_file
 
 _SYSTEMD = {"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"}
 _SECRET_VARIABLE = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|URL|HOOK", re.IGNORECASE)
@@ -60,7 +60,7 @@ class Launcher:
         try:
             # Files, not pipes: a program that exits at once closes a pipe before we have written to it,
             # and something that it leaves running holds one open.
-            with _memory_file(stdin) as given, _memory_file() as output, _memory_file() as errors:
+            with memory_file(stdin) as given, memory_file() as output, memory_file() as errors:
                 process = await asyncio.create_subprocess_exec(
                     *words,
                     cwd=self.folder,
@@ -93,14 +93,6 @@ class Launcher:
         """Raises `Outage` unless `run` would find that program."""
         if not shutil.which(self.folder.absolute() / name if "/" in name else name):
             raise Outage(f"{printable(name)} is not installed, or is not executable")
-
-
-def _memory_file(content: bytes = b"") -> BinaryIO:
-    """It needs no room on a disk, and leaves no secret on one."""
-    file = os.fdopen(os.memfd_create("witness"), "w+b")
-    file.write(content)
-    file.seek(0)
-    return file
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
