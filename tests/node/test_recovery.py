@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import shutil
+from contextlib import nullcontext
 
 import pytest
 from msgspec.structs import replace
@@ -87,7 +88,8 @@ async def test_with_neither_store_nor_files_it_only_watches(world):
     assert [path.name for path in node.config.node.public_dir.iterdir()] == ["index.html"]
 
 
-async def test_a_stop_that_has_paged_outlasts_the_store(world):
+@pytest.mark.parametrize("full", [False, True], ids=["with room", "on a full disk"])
+async def test_a_stop_that_has_paged_outlasts_the_store(world, full):
     node, alerts = await world.node("alice", registry=NO_MIRROR, more=HOOK), []
 
     async def hook(request):
@@ -100,7 +102,10 @@ async def test_a_stop_that_has_paged_outlasts_the_store(world):
     await node.ctx.store.write(
         lambda tx: tx.custody.set(dataclasses.replace(tx.custody.get(), stopped="A twin"))
     )
-    await node.run(Stage.UPKEEP, Stage.DELIVER)
+    await node.run(Stage.UPKEEP)
+    node.db.change(f"PRAGMA query_only = {full}")
+    with pytest.raises(LocalError) if full else nullcontext():
+        await node.run(Stage.DELIVER)
     assert alerts == ["signing-stopped"]
     await restart_with(node, SqliteConnection(None))
     assert await node.kinds() == ["signing-stopped"]

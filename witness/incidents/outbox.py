@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from witness.core.errors import LocalError, Outage
 from witness.core.findings import Kind, Level
+from witness.core.jsontext import Json
 from witness.incidents import summaries
 from witness.incidents.summaries import Batch, Summaries
 from witness.runtime.context import AlertChannel, Context
@@ -62,7 +63,7 @@ class Courier:
         """A full disk can still be read, and what it owes must not wait for room."""
         while self._backoff.due and (batch := await self._ctx.store.read(self._next)):
             try:
-                await self._channel.send(batch.alert)
+                await self._tell(batch.alert)
             except Outage as outage:
                 self._failed(outage)
                 self._backoff.record(worked=False)
@@ -106,10 +107,8 @@ class Courier:
         self._tried |= {owed.id for owed in batch.owed}
         if not await store.write(partial(_claim, batch)):
             return True
-        if batch.alert.get("kind") == Kind.SIGNING_STOPPED:
-            await self._record_stop()
         try:
-            await self._channel.send(batch.alert)
+            await self._tell(batch.alert)
         except Outage as outage:
             self._failed(outage)
             await store.write(partial(_record_failure, batch, str(outage)))
@@ -118,11 +117,13 @@ class Courier:
         await self._strike_off()
         return True
 
-    async def _record_stop(self) -> None:
-        """The alert says that only the operator can end it, so it has to outlast this process and its store."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_RECORDING):
-                await self._ctx.signer.release()
+    async def _tell(self, alert: Json) -> None:
+        """A stop's alert says that only the operator can end it, so first it has to be in both records."""
+        if alert.get("kind") == Kind.SIGNING_STOPPED:
+            with suppress(TimeoutError, LocalError):
+                async with asyncio.timeout(_RECORDING):
+                    await self._ctx.signer.release()
+        await self._channel.send(alert)
 
 
 def _claim(batch: Batch, tx: Tx) -> bool:
