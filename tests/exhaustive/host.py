@@ -169,9 +169,14 @@ class Node:
         yield
 
     def _consulted(self, journal):
+        def lacks_only_its_push(tx):
+            very, claims = self.public.journal, tx.store.journal_after(-1).claims
+            is_very = very and _vouches(self.journal_marker, very.position)
+            return is_very and recovery.lacks_only_its_push(very, journal, claims)
+
         def settles(tx):
             ours = journal and recovery.is_its_branch(journal.remote, REMOTE, True)
-            if ours and (tx.store.custody.pending or _is_complete(tx, journal)):
+            if ours and (lacks_only_its_push(tx) if tx.store.custody.pending else _is_complete(tx, journal)):
                 tx.set_custody(remote=journal.remote and REMOTE)
                 return True
             tx.set_custody(stopped="the remote lacks signatures")

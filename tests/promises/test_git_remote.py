@@ -262,6 +262,28 @@ def test_a_branch_from_before_the_first_signature_settles_nothing(witnesses, rem
     assert "on other branches too" in node("once", "--json").json["signing"]["why"]
 
 
+def test_a_host_that_was_left_during_a_push_cosigns_nothing_when_it_comes_back(witnesses, remote):
+    log, hook = SimLog(), remote / "hooks" / "pre-receive"
+    old = with_git(witnesses, remote, more=f'{GIT}\n[[log]]\nvkey = "{log.vkey}"')
+    witnesses.registry.grow(3)
+    assert old("once").code == 0
+    witnesses.registry.grow(2)
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    old("once")
+    hook.unlink()
+    new = elsewhere(witnesses, old, copy_of(old, "twin"))
+    (old.state / "witness.db").unlink()
+    away = old.folder.rename(old.folder.with_name("off"))  # as on another host
+    assert new("store", "adopt").code == 0
+    assert new.start().post("/add-checkpoint", bytes(log.request(0, log.grow(3)))).status == 200
+    new.stop()
+    new("once")
+
+    away.rename(old.folder)
+    assert once(old)[0] == "stopped"
+
+
 def test_status_of_a_copy_made_during_a_push_is_what_its_start_will_find(witnesses, remote):
     node = with_git(witnesses, remote, more=f'{GIT}\n[[log]]\nvkey = "{SimLog().vkey}"')
     witnesses.registry.grow(3)

@@ -535,7 +535,7 @@ async def test_copy_that_is_stopped_while_its_remote_is_asked_stays_so(runner):
 async def test_lost_store_waits_for_the_remote_if_a_push_was_under_way(new, parts, whole, fence):
     host = await new(PUSHES, POLLS, GIT)
     await host.sign("a")
-    await host.signer.propose()
+    proposal = await host.signer.propose()
     host.lose_store()
     begun = await host.open(*parts).custodian.start()
     await host.take(journal=begun.journal)
@@ -546,9 +546,27 @@ async def test_lost_store_waits_for_the_remote_if_a_push_was_under_way(new, part
         COPY,
         fence is Provisional,
     )
-    await host.take(heads=[LogState(noted("aa"), None, 0)])
-    await host.custodian.consulted(begun.journal, REMOTE, yes)
+    await host.take(journal=proposal.journal)
+    await host.custodian.consulted(proposal.journal, REMOTE, yes)
     assert (host.custody.is_original, host.custody.remote) == (fence is Provisional, "")
+
+
+@pytest.mark.parametrize("news", ["a cosignature at a peer", "a twin's journal", "a copied journal"])
+async def test_copy_that_waits_for_its_push_is_stopped_by_any_other_news(new, news):
+    host = await new(PUSHES, POLLS, GIT)
+    await host.sign("a")
+    remote = (await host.signer.propose()).journal
+    host.lose_store()
+    await host.start()
+    if news == "a cosignature at a peer":
+        await host.take(heads=[LogState(noted("aa"), None, 0)])
+    elif news == "a twin's journal":
+        remote = replace(remote, position=Position("2e", remote.position.batch))
+    else:
+        host.lose_markers(host.public)
+    await host.take(journal=remote)
+    await host.custodian.consulted(remote, REMOTE, yes)
+    assert "may have signed elsewhere" in host.fence.why
 
 
 @pytest.mark.parametrize(("markers", "fence"), [("kept", Provisional), ("lost", Stopped)])

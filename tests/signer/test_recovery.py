@@ -1,6 +1,7 @@
 """The cases of `recovery`, against tables that are written out here."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -39,6 +40,19 @@ def test_only_a_journal_of_the_same_run_shows_what_was_journaled():
     journals = [None, Position("other", 4), Position("ours", 2), Position("ours", 4)]
     assert [recovery.surely_journaled(OURS, each) for each in journals] == [3, 3, 3, 4]
     assert recovery.surely_journaled(replace(OURS, journaled=0), None) == 0
+
+
+def test_very_journal_may_lack_its_own_next_batch_and_nothing_else():
+    very = SimpleNamespace(position=Position("ours", 5), claims=["old"])
+
+    def settles(ours):
+        return lambda at: recovery.lacks_only_its_push(
+            very, SimpleNamespace(position=at, claims=["new"]), ours
+        )
+
+    assert batches(settles(["old", "new"])) == [*range(7)]
+    assert batches(settles(["old"]), "other") == [*range(6)]
+    assert batches(settles(["old", "new"]), "other") == batches(settles(["a third"])) == []
 
 
 def test_copy_that_starts_again_goes_on_waiting_for_its_remote():

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from witness.core.custody import Custody, Provenance, Reach
+from witness.core.custody import ChainMark, Custody, Provenance, Reach
 from witness.core.errors import LocalError
+from witness.core.head import Head
 from witness.keys import Identity
 from witness.signer import chain, keys, recovery
 from witness.signer.copies import Records, confirm, new_run, note_copy
@@ -140,7 +141,7 @@ class Custodian:
     ) -> None:
         """The git remote that comes first holds that journal, and all of its files have been taken in."""
 
-        def settles(default: bool, tx: Tx) -> bool:
+        def settles(default: bool, very: Journal | None, tx: Tx) -> bool:
             if not self.awaits_remote(tx):
                 return False
             if not journal:
@@ -151,9 +152,7 @@ class Custodian:
                     if journal.remote
                     else "has records of this key on other branches too. If this is the one, set `branch`"
                 )
-            elif not (tx.custody.get().pending or _is_complete(tx, journal)):
-                flaw = "lacks signatures that this key has released"
-            else:
+            elif not (flaw := _shortfall(tx, journal, very)):
                 tx.custody.set(replace(tx.custody.get(), remote=journal.remote and remote))
                 return True
             why = f"The store is missing or is a copy, and the git remote {remote.split()[0]} {flaw}"
@@ -162,8 +161,18 @@ class Custodian:
 
         if await self._store.read(self.awaits_remote):
             default = bool(journal and not journal.remote and is_default and await is_default())
-            await self._become_original(partial(settles, default))
+            await self._become_original(partial(settles, default, await self._pending_journal()))
         await self._store.write(partial(self._note_remote, remote))
+
+    async def _pending_journal(self) -> Journal | None:
+        """The very journal, if the copy rests on that."""
+        if not (custody := await self._store.read(lambda tx: tx.custody.get())).pending:
+            return None
+        async with self._file.lock():
+            scan, is_very = await self._blocking(
+                partial(self._file.scan, keys.counting(self._identity, custody))
+            )
+        return await self._blocking(scan.read) if is_very else None
 
     def _note_remote(self, remote: str, tx: Tx) -> None:
         if (custody := tx.custody.get()).is_original:
@@ -227,6 +236,18 @@ def _change(tx: Tx, custody: Custody) -> None:
         tx.custody.batch()
 
 
+def _shortfall(tx: Tx, remote: Journal, very: Journal | None) -> str:
+    """Why a remote's journal cannot settle a copy, if it cannot."""
+    if not tx.custody.get().pending:
+        return "" if _is_complete(tx, remote) else "lacks signatures that this key has released"
+    if very and recovery.lacks_only_its_push(very, remote, _claims(tx)):
+        return ""
+    return "does not see every signature of this key, which may have signed elsewhere"
+
+
+def _claims(tx: Tx) -> list[Head | ChainMark]:
+    return Journal.of(tx.custody.get(), tx.marks.after(-1), tx.chains.after(-1)).claims
+
+
 def _is_complete(tx: Tx, journal: Journal) -> bool:
-    ours = Journal.of(tx.custody.get(), tx.marks.after(-1), tx.chains.after(-1))
-    return recovery.is_complete(journal.claims, ours.claims)
+    return recovery.is_complete(journal.claims, _claims(tx))

@@ -8,10 +8,19 @@ or a git remote that took every signature first.
 from collections.abc import Collection
 from dataclasses import replace
 from enum import Enum, auto
+from typing import Protocol
 
 from witness.core.custody import ChainMark, Custody, Position, Provenance, Reach
 from witness.core.head import Head
 from witness.signer.fence import left
+
+
+class Journaled(Protocol):
+    @property
+    def position(self) -> Position: ...
+
+    @property
+    def claims(self) -> Collection[Head | ChainMark]: ...
 
 
 def as_copy(custody: Custody, run: str, rev: int) -> Custody:
@@ -84,6 +93,14 @@ def after_news(custody: Custody, source: str, rev: int) -> Custody:
 def is_complete(record: Collection[Head | ChainMark], ours: Collection[Head | ChainMark]) -> bool:
     """After a record has been taken in. One that lacks a mark of ours has missed signatures."""
     return set(ours) <= set(record)
+
+
+def lacks_only_its_push(very: Journaled, remote: Journaled, ours: Collection[Head | ChainMark]) -> bool:
+    """Of the very journal, with a push pending. Whatever else the remote or the store has is a twin's."""
+    (run, batch), (its_run, its_batch) = very.position, remote.position
+    if its_batch > batch + (its_run == run):
+        return False
+    return is_complete([*very.claims, *(remote.claims if its_run == run else ())], ours)
 
 
 def is_its_branch(named: str, remote: str, default: bool) -> bool:
