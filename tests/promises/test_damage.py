@@ -173,6 +173,15 @@ def test_a_command_does_not_overwrite_the_only_sound_copy_of_a_line(witnesses, t
     assert (node("store", "adopt").code, once(node), latest.read_bytes()) == (0, ("open", []), sound)
 
 
+def test_one_adoption_ends_a_stop_although_a_line_is_sound_nowhere(witnesses, tmp_path):
+    node = with_site(witnesses, site := tmp_path / "site", read_back=True)
+    flip_a_bit(node, 2)
+    shell("rm -r $0/state/.marker $0/public $1/registry.example", node.folder, site)
+    assert once(node)[0] == "stopped"
+    assert (node("store", "adopt").code, once(node)[0]) == (0, "open")
+    assert [line["missing"] for line in node.lines() if "missing" in line] == [[2, 2]]
+
+
 @pytest.mark.parametrize(
     ("damage", "read_back"),
     [("bit", True), ("zeros", True), ("empty", True), ("zeros", False), ("empty", False)],

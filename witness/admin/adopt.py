@@ -14,7 +14,7 @@ from witness.compare.peers import Peers
 from witness.core.custody import Reach, Remote
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.findings import NO_LOG, Kind
-from witness.publish import copies
+from witness.publish import copies, records
 from witness.publish.destination import Fetched
 from witness.publish.publishers import Publisher
 from witness.publish.publishing import Publishing
@@ -141,6 +141,7 @@ async def adopt(ctx: Context, asked: Sequence[Asked]) -> None:
             ctx.signer.lines.note_losses(tx, origin)
         return any(lost_lines(tx, origin) for origin in ctx.pins.registries)
 
+    await records.repair_all(ctx)
     await ctx.signer.custodian.adopt(end_incident, leaves_remote=any(each.left for each in asked))
     if await ctx.store.write(note_losses):
         await _ask_peers(ctx)  # the note has begun today's file, in which their single lines now have a place

@@ -213,10 +213,25 @@ async def repair(ctx: Context) -> bool:
     return changed
 
 
+async def repair_all(ctx: Context) -> None:
+    """Before an adoption, which has asked the publisher. Damage found just after it would stop the node again."""
+    if _only_a_command_publishes(ctx):
+        days = await ctx.store.read(
+            lambda tx: [(origin, day.day) for origin in tx.lines.origins() for day in tx.lines.days(origin)]
+        )
+        async with ctx.part(PublicFiles).exclusive():
+            ctx.signer.damage.update(days)
+            await repair(ctx)
+
+
+def _only_a_command_publishes(ctx: Context) -> bool:
+    return ctx.signer.setup.commands and not ctx.signer.setup.git
+
+
 def _stop_if_a_command_has_more(ctx: Context, origin: str, dropped: list[int], tx: Tx) -> None:
     custody, end = tx.custody.get(), tx.chains.get(origin)
     lost = end and any(seq <= end.seq and not tx.lines.at(origin, seq) for seq in dropped)
-    if lost and ctx.signer.setup.commands and custody.is_original and not ctx.signer.setup.git:
+    if lost and _only_a_command_publishes(ctx) and custody.is_original:
         why = "Lines in the store were damaged, and only the publisher's copy may have them"
         tx.custody.set(replace(custody, stopped=why, state_rev=tx.revisions.current))
         incidents.report_fence(ctx, tx)
