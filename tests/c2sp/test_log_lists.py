@@ -1,3 +1,4 @@
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +8,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from tests.sim.nodes import key_of
 from tests.sim.tlog import SimLog
+from tests.support.restores import backup_of, restart_with, roll_back_files
+from witness.admin import adopt
 from witness.c2sp.keys import KeyType, VerifierKey
 from witness.runtime.jobs import Stage
 from witness.store.sqlite import SqliteConnection
@@ -34,6 +37,27 @@ def publish(world):
 async def statuses(node, *logs):
     await node.run()
     return [(await node.push(log.request(0))).status for log in logs]
+
+
+async def test_first_listed_key_stays_through_a_restore_and_an_adoption(serve, publish, tmp_path):
+    real, impostor, node = SimLog("first"), SimLog("first"), await serve(FOLLOW)
+    publish()
+    await node.run()
+    store, files = (
+        backup_of(node),
+        shutil.copytree(public := node.config.node.public_dir, tmp_path / "backup"),
+    )
+    publish(real)
+    assert await statuses(node, real) == [200]
+    await node.run()
+    published = shutil.copytree(public, tmp_path / "published")
+
+    publish(impostor)
+    roll_back_files(node, files)
+    await restart_with(node, store)
+    await node.run()
+    await adopt.adopt(node.ctx, await adopt.ask_outside(node.ctx, [published]))
+    assert await statuses(node, real, impostor) == [200, 403]
 
 
 async def test_list_adds_logs_but_never_changes_or_removes_one(serve, publish):

@@ -25,6 +25,7 @@ from tests.support.mishaps import (
 from tests.support.witnesses import http
 from witness.c2sp.checkpoint import origin_hash
 from witness.sim.registry import CHECKPOINT, EVENTS, error
+from witness.system.http import Response
 
 
 @pytest.mark.parametrize("how", ["replaced", "without dot files"])
@@ -282,6 +283,24 @@ def test_a_host_that_was_left_during_a_push_cosigns_nothing_when_it_comes_back(w
 
     away.rename(old.folder)
     assert once(old)[0] == "stopped"
+
+
+def test_a_runner_follows_its_log_list_in_the_round_that_settles_it(witnesses, remote):
+    logs = []
+
+    async def serve(request):
+        return Response(
+            200, "".join(["logs/v0\n", *(f"vkey {v}\nqpd 9\ncontact me\n" for v in logs)]).encode()
+        )
+
+    more = f'{GIT}\n[[log_list]]\nurl = "{witnesses.serve(serve)}"'
+    node = with_git(witnesses, remote, node="publish_first = true", more=more)
+    witnesses.registry.grow(3)
+    node("once")
+    logs.append(SimLog().vkey)
+    shell("cd $0; rm -r state/witness.db* public; git fetch -q; git reset -q --hard origin/main", node.folder)
+    assert once(node)[0] == "provisional"
+    assert logs[0] in git(remote, "show", "main:public/state.json")
 
 
 def test_status_of_a_copy_made_during_a_push_is_what_its_start_will_find(witnesses, remote):

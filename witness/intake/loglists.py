@@ -19,7 +19,9 @@ from witness.core.findings import Kind
 from witness.core.jsontext import Json
 from witness.evidence.pins import Pins
 from witness.runtime.context import Context
-from witness.runtime.jobs import Job, Stage
+from witness.runtime.jobs import RECOVER, Job, Stage
+from witness.signer.fence import writes_records
+from witness.signer.release import custody_of
 from witness.store.store import Tx
 from witness.system.files import decode_text
 from witness.system.http import Request, Response
@@ -63,6 +65,8 @@ class LogLists:
         starting, self._starting = self._starting, False
         if starting and self._loaded and self._ctx.daemon:
             return  # a daemon runs this again at once; a slow list must not keep the known logs waiting
+        if not await self._knows_what_it_has_pinned():
+            return
         ctx, now = self._ctx, self._ctx.clock.monotonic()
         due = [section for section in ctx.config.log_list if now >= self._due.get(section.url, 0)]
         # Fetched together, so that lists which hang cannot use up the budget of those after them.
@@ -74,6 +78,13 @@ class LogLists:
             for answer in answers:
                 answer.cancel()
             await asyncio.gather(*answers, return_exceptions=True)
+
+    async def _knows_what_it_has_pinned(self) -> bool:
+        """A copy may yet learn of an earlier key for an origin."""
+        ctx = self._ctx
+        if await ctx.store.read(ctx.signer.custodian.awaits_remote):
+            await ctx.workers.wait([RECOVER])
+        return await ctx.store.read(lambda tx: writes_records(custody_of(tx), ctx.signer.setup))
 
     async def load(self) -> None:
         """Pin what the store holds. Nothing is pinned that is not durable."""

@@ -14,7 +14,7 @@ from witness.publish.failures import FILES, report_delivery
 from witness.publish.folder import PublicFiles
 from witness.publish.publishers import Publisher, publishers
 from witness.runtime.context import Context
-from witness.runtime.jobs import Cue, Job, Stage
+from witness.runtime.jobs import RECOVER, Cue, Job, Stage
 from witness.signer.fence import Stopped
 from witness.signer.journal import Journal
 from witness.signer.release import Damaged, Proposal, holds_back
@@ -31,7 +31,7 @@ _ATTEMPTS = 3  # against others who publish to the same place
 def jobs(ctx: Context) -> list[Job]:
     publishing = ctx.part(Publishing)
     return [
-        Job("recover", Stage.PREPARE, 60, publishing.settle),
+        Job(RECOVER, Stage.PREPARE, 60, publishing.settle),
         Job("publish", Stage.PUBLISH, beat(ctx), publishing.run, (Cue.LINES, Cue.INCIDENTS)),
     ]
 

@@ -16,6 +16,7 @@ from witness.core.errors import WitnessError
 logger = structlog.get_logger()
 
 BUDGET = 60.0
+RECOVER = "recover"  # the job in which a git remote settles a copy
 
 Work = Callable[[], Awaitable[object]]
 
