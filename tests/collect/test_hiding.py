@@ -1,6 +1,7 @@
 """What the collected file must not hide, or excuse."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -80,6 +81,25 @@ def test_another_witness_cannot_end_a_nodes_refusal(stage, still_served):
         for path in stage.south.folder.iterdir():
             path.unlink()
     refuse(stage.south, stage.registry.grow())
+    assert stage.collect().code == stage.verify(head).code == 1
+
+
+def test_another_witness_cannot_end_a_refusal_by_witness_mjs(stage):
+    head = stage.all_sign()
+    stage.west.refuse(stage.registry.grow())
+    assert stage.collect().code == 1
+    for path in stage.north.folder.glob("*.jsonl"):
+        with path.open("a") as file:
+            print(json.dumps(stage.west.signed(head) | {"at": "2999-01-01T00:00:00.000Z"}), file=file)
+    assert stage.collect().code == stage.verify(head).code == 1
+
+
+def test_a_nodes_line_under_a_former_origin_ends_no_refusal(stage):
+    head, signer = stage.all_sign(), stage.south.signer
+    moved = replace(head, log=head.log._replace(origin="https://former.example"))
+    fields = lines.countersignature(moved, (1, bytes(32)), signer)
+    refuse(stage.south, stage.registry.grow())
+    stage.west.append(json.loads(lines.seal_line(fields, "2020-01-01T00:00:00.000Z", 900, "0" * 64, signer)))
     assert stage.collect().code == stage.verify(head).code == 1
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.citizens import Feed
+from tests.support.citizens import DayFiles, Feed
 from tests.support.command import witness
 from witness.core.findings import Kind
 from witness.f916 import lines
@@ -48,12 +48,12 @@ def test_a_nodes_refusal_stands(scene, days, liar, verify, how):
     assert verify(head, days, liar) == 1
 
 
-@pytest.mark.parametrize("how", FORGERIES)
+@pytest.mark.parametrize("how", [*FORGERIES, *REPLAYS])
 def test_a_refusal_by_witness_mjs_stands(scene, feed, liar, verify, how):
     head, later = scene.registry.grow(), scene.registry.grow()
     feed.sign(head), liar.sign(head)
     feed.append(refused := feed.line(later, status="refused-consistency-failure", at="1970-01-02"))
-    liar.append(FORGERIES[how](feed.signed(head), refused) | {"witness_public_key": feed.key})
+    liar.append((FORGERIES | REPLAYS)[how](feed.signed(head), refused) | {"witness_public_key": feed.key})
     assert verify(head, feed, liar) == 1
 
 
@@ -74,3 +74,37 @@ def test_a_stale_head_in_a_later_file_ends_no_refusal(scene, feed, liar, verify)
     assert verify(head, feed, liar) == 0
     feed.refuse(later), feed.refuse(stale, "refused-regression")
     assert verify(head, feed, liar) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "grown", "code"),
+    [("2999-01-01.jsonl", False, 0), ("copy.jsonl", False, 1), ("copy.jsonl", True, 0)],
+)
+def test_the_same_head_ends_a_refusal_by_witness_mjs_only_in_its_own_day_files(
+    scene, feed, liar, verify, name, grown, code
+):
+    head, next_head = scene.registry.grow(), scene.registry.grow()
+    feed.path = scene.folder / "2026-01-01.jsonl"
+    feed.options = ["--witness", feed.path, "--witness-key", feed.key]
+    feed.sign(head), liar.sign(head)
+    feed.refuse(scene.registry.grow())
+    feed.path = scene.folder / name
+    feed.options += ["--witness", feed.path]
+    feed.append(feed.signed(next_head if grown else head) | LATER)
+    assert verify(head, feed, liar) == code
+
+
+def test_a_former_keys_line_without_its_line_sig_ends_no_refusal(scene, days, liar, verify, tmp_path):
+    first, head, later = (scene.registry.grow() for _ in range(3))
+    former = DayFiles(tmp_path / "former")
+    old = json.loads(former.sign(first).read_text())
+    days.sign(head, day=50), liar.sign(head)
+    days.append(lines.refusal(later, Kind.SPLIT_VIEW, "1"), day=50)
+    days.options = [
+        "--witness",
+        days.folder,
+        "--witness-key",
+        f"{former.signer.public_key},{days.signer.public_key}",
+    ]
+    liar.append(old | LATER | {"line_sig": None})
+    assert verify(head, days, liar) == 1

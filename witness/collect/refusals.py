@@ -8,6 +8,8 @@ from witness.collect.roster import Member, Roster
 from witness.collect.state import Said
 from witness.core.encoding import printable
 from witness.core.jsontext import load_object
+from witness.system.clock import iso
+from witness.verify.tracks import Word, is_ended
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,15 @@ class Refusal:
         return printable(f"it refuses {what} ({line.status}){detail}", 400)
 
 
+def has_ended(refusal: Said, signed: Iterable[Said]) -> bool:
+    """As a verifier judges it."""
+    return is_ended(_word(refusal), [*map(_word, signed)])
+
+
+def _word(said: Said) -> Word:
+    return Word(line_of(said), said.size or 0, said.seq, said.source, iso(said.at), said.number, said.text)
+
+
 def refusals(said: Iterable[Said], signed: Iterable[Said], roster: Roster, opened: Open) -> list[Refusal]:
     found, signed = [], list(signed)
     for each in (
@@ -31,15 +42,12 @@ def refusals(said: Iterable[Said], signed: Iterable[Said], roster: Roster, opene
     ):
         member = roster.member(each.key)
         own = [line for line in signed if member and line.key in member.keys and each.log in ("", line.log)]
-        # A smaller head that follows a refusal is no change of mind.
-        ends = any(
+        standing = bool(opened(line_of(each).said)) and not has_ended(each, own)
+        has_gone_on = any(
             line.follows(each)
             and not (line.key == each.key and each.seq and not line.seq)  # anybody can date such a line
             and not any(o.log == line.log and (o.size or 0) > (line.size or 0) for o in own)
             for line in own
         )
-        # `witness.mjs` refuses a stale cache's old head. A node refuses only on evidence.
-        stale = not each.seq and any((line.size or 0) > (each.size or 0) for line in own)
-        standing = not ends and not stale and bool(opened(line_of(each).said))
-        found.append(Refusal(each, member, not ends, standing))
+        found.append(Refusal(each, member, standing or not has_gone_on, standing))
     return found

@@ -6,14 +6,14 @@ from math import inf
 from typing import Any
 
 from gossip.lineage import verified
-from witness.collect.checking import line_of, windowed
+from witness.collect.checking import in_order, line_of, windowed
 from witness.collect.cover import Cover, cover, newest_of
 from witness.collect.following import Follower, Shared
 from witness.collect.gatherer import Gatherer
 from witness.collect.history import History
 from witness.collect.lag import behind_since, thinned
 from witness.collect.output import Contents
-from witness.collect.refusals import Refusal, refusals
+from witness.collect.refusals import Refusal, has_ended, refusals
 from witness.collect.roster import Member, Roster
 from witness.collect.sources import reader_of, source_id
 from witness.collect.standing import Standing, Timing, standing
@@ -294,8 +294,8 @@ class RegistryGatherer(Gatherer):
             # Without the line that ended it, a verifier would take a past refusal for one that stands.
             said = refusal.said
             own = [each for each in lines if each.signed and (each.key, each.log) == (said.key, said.log)]
-            outgrown = refusal.open and any((each.size or 0) > (said.size or 0) for each in own)
-            if refusal.standing or outgrown or any(each.follows(said) for each in own):
+            newest = sorted(in_order(own), key=lambda each: each.size or 0)[-1:]
+            if refusal.standing or has_ended(said, newest):
                 lines.add(said)
         history, rotations = self._history, self._shared.roster.rotations
         heads = [found.head for found in covers.values() if found.head and not diverged]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 import msgspec
@@ -36,14 +37,13 @@ class Feeds:
     # Lines about the wanted heads, with whether each was signed whole, and where it first stands.
     lines: dict[tuple[Line, bool], str] = field(default_factory=dict)
     newest: dict[Voice, Line] = field(default_factory=dict)  # the largest countersigned head
-    # A refusal with no countersignature since, and its place.
-    standing: dict[Voice, tuple[Line, str]] = field(default_factory=dict)
+    signed: dict[Voice, list[Word]] = field(default_factory=dict)  # each own file's newest, if it verifies
+    standing: dict[Voice, list[Word]] = field(default_factory=dict)  # refusals that no line of the voice ends
     chained_from: dict[Voice, int] = field(default_factory=dict)  # the smallest size signed whole
     chains: dict[tuple[str, str | None], Chain] = field(default_factory=dict)  # by key and registry
     tenures: Tenures = field(default_factory=Tenures)  # of the pinned keys
     rotations: set[Rotation] = field(default_factory=set)
     collected: list[Collected] = field(default_factory=list)
-    excerpted: set[Voice] = field(default_factory=set)  # in `newest` only by a collected file, or unverified
     edited: dict[tuple[str, str | None], str] = field(default_factory=dict)  # as `chains`, in collected files
     unusable: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
@@ -91,12 +91,14 @@ class _Reader:
         self._tracks: dict[Voice, Track] = {}  # of the file that is being read
         self._read: dict[Voice, list[Track]] = {}  # of those before
         self._turn = 0
+        self._feed = ""  # that is being read: a file, or the day files of one folder
 
     def read(self, path: Path) -> None:
         name, first, used = str(path), "", False
         skipped: list[int] = []
         last_key = None  # `witness.mjs` puts no key on a refusal
         self._next_file()
+        self._feed = str(path.parent) if fnmatch(path.name, "????-??-??.jsonl") else name
         collected = None
         for number, text in read_lines(path):
             first = first or text or f"a line of more than {MAX_LINE:,} characters"
@@ -154,14 +156,15 @@ class _Reader:
         feeds, opens = self.feeds, self._forks.pin.signed
         for voice, tracks in self._read.items():
             words = [(word, word.is_signed(), track) for track in tracks if (word := track.newest)]
-            own = [word for word, signed, track in words if signed and track.collected_at is None]
+            feeds.signed[voice] = own = [
+                word for word, signed, track in words if signed and not track.collected
+            ]
             ranked = sorted(words, key=lambda each: (each[1], each[0].size, each[0].turn), reverse=True)
             if lines := [word.line for word, _, _ in ranked]:
                 feeds.newest[voice] = next((line for line in lines if opens(line.head)), lines[0]).said
-                feeds.excerpted.update([] if own else [voice])
-            if refusals := [each for track in tracks for each in track.refusals if stands(each, track, own)]:
-                last = max(refusals, key=lambda each: (each.day, each.turn))
-                feeds.standing[voice] = last.line.said, f"line {last.number} of {last.name}"
+            feeds.standing[voice] = [
+                each for track in tracks for each in track.refusals if stands(each, track, own)
+            ]
 
     def read_collected(self, collected: Collected) -> None:
         """Its lines are in order, and settle among themselves which of its refusals stand."""
@@ -183,18 +186,19 @@ class _Reader:
                     f"{name}: the lines of witness {str(voice.key)[:12]}… on {line.log} end on "
                     f"{last_at[voice][:10]}. From a URL, they must reach yesterday"
                 )
-        for voice, track in self._tracks.items():
-            track.collected_at = last_at[voice]
+        for track in self._tracks.values():
+            track.collected = True
 
     def _take_excerpt(
         self, excerpt: Excerpt, line: WholeLine, voice: Voice, name: str, *, counts: bool
     ) -> None:
         key, whole = line.witness_public_key, bool(line.line_sig)
+        self._feed = f"feed {excerpt.feed} of {name}"
         if key and whole and (key in self._pinned or not self._pinned) and not is_signed(excerpt.text, key):
             fault = f"line {excerpt.number} of {name} was edited: its line_sig does not verify"
             self.feeds.edited.setdefault((key, line.registry), fault)
         if key and line.at and key in self._pinned:
-            self._date(line, key, line.at, excerpt.text, f"feed {excerpt.feed} of {name}")
+            self._date(line, key, line.at, excerpt.text, self._feed)
         if line.log and line.tree_size is not None:
             self._forks.notice_row(line.head)
             self._follow(line, voice, line.tree_size, "", excerpt.text, name, excerpt.number)
@@ -229,7 +233,9 @@ class _Reader:
         if line.line_sig and size < self.feeds.chained_from.get(voice, size + 1):
             self.feeds.chained_from[voice] = size
         self._turn += 1
-        word = Word(line, size, day, self._turn, text, name, number)
+        word = Word(
+            line, size, (line.line_sig and line.seq) or 0, self._feed, day, self._turn, text, name, number
+        )
         if line.countersigned:
             if not (last := track.newest) or size > last.size or (size == last.size and word.follows(last)):
                 track.newest = word

@@ -5,6 +5,7 @@ can add one can also cut one. But any witness can put lines in another's name in
 verified changes what another file has said.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import msgspec
@@ -18,16 +19,18 @@ class Word(msgspec.Struct, gc=False):
 
     line: WholeLine
     size: int
+    seq: int  # 0 unless it is signed whole
+    feed: str  # those who can write it could also have cut a refusal from it
     day: str  # empty where only its turn counts
     turn: int  # in the order of reading
     text: str
-    name: str
-    number: int
+    name: str = ""
+    number: int = 0
 
     def follows(self, other: "Word") -> bool:
         """Only a line that is signed whole can follow one that is, since no other has a signed time."""
-        if other.line.line_sig:
-            return bool(self.line.line_sig) and (self.line.seq or 0) > (other.line.seq or 0)
+        if other.seq:
+            return self.seq > other.seq
         if self.day and other.day and self.day != other.day:  # files come in any order
             return self.day > other.day
         return self.turn > other.turn
@@ -47,20 +50,30 @@ class Track:
     newest: Word | None = None  # the last countersignature of the largest head
     # Of heads that the registry signed. One that is later and no smaller takes the place of another.
     refusals: list[Word] = field(default_factory=list)
-    collected_at: str | None = None  # in a collected file: the time of its last line
+    collected: bool = False
 
 
-def _ends(word: Word, refusal: Word) -> bool:
-    """`witness.mjs` refuses a stale cache's old head. A node refuses only on evidence."""
-    return word.follows(refusal) or (not refusal.line.line_sig and refusal.size < word.size)
+def is_ended(refusal: Word, signed: Collection[Word]) -> bool:
+    """By one of its witness's countersignatures that no other feed could have replayed.
+
+    A smaller head that follows a refusal is no change of mind.
+    """
+    largest = max((word.size for word in signed), default=0)
+    words = [word for word in signed if word.size == largest]
+    if refusal.seq:  # a node refuses only on evidence
+        return any(word.line.registry == refusal.line.registry and word.follows(refusal) for word in words)
+    # `witness.mjs` signs no time, and refuses a stale cache's old head too.
+    in_its_feed = max((word.size for word in signed if word.feed == refusal.feed), default=refusal.size)
+    return largest > min(refusal.size, in_its_feed) or any(
+        word.follows(refusal) if word.feed == refusal.feed else word.seq and _is_dated_after(word, refusal)
+        for word in words
+    )
+
+
+def _is_dated_after(word: Word, other: Word) -> bool:
+    return "" < (other.line.at or "") < (word.line.at or "")
 
 
 def stands(refusal: Word, track: Track, signed: list[Word]) -> bool:
     """`signed` are the voice's verified countersignatures, from any files but collected ones."""
-    largest = max((word.size for word in signed), default=0)
-    if track.newest and track.newest.size >= largest and _ends(track.newest, refusal):
-        return False
-    if (at := track.collected_at) is None:
-        return not any(_ends(word, refusal) for word in signed if word.size == largest)
-    later = (word for word in signed if "" < at < (word.line.at or ""))
-    return not any(not refusal.line.line_sig or word.follows(refusal) for word in later)
+    return not (is_ended(refusal, signed) or (track.newest and is_ended(refusal, [track.newest, *signed])))

@@ -13,6 +13,7 @@ from witness.verify.heads import Heads
 from witness.verify.lines import Line, as_origin
 from witness.verify.quorum import Quorum
 from witness.verify.report import Verdict
+from witness.verify.tracks import Word, is_ended
 from witness.verify.trust import Trust
 
 
@@ -151,21 +152,23 @@ class Weighing:
         return found
 
     def standing_refusals(self, log: str | None) -> list[tuple[Voice, Line, str]]:
-        """Registry-signed heads that a witness refused, and has countersigned nothing since."""
-        return [
-            (voice, line, place)
-            for voice, (line, place) in self._feeds.standing.items()
-            if log in (None, voice.log) and (voice.key is None or self._heard(voice))
-            if self._signed(line) and not self._signs_under_a_later_key(voice)
-        ]
+        """Of each voice, the last registry-signed head that it refused and has not got past."""
+        found = []
+        for voice, refusals in self._feeds.standing.items():
+            if refusals and log in (None, voice.log) and (voice.key is None or self._heard(voice)):
+                signed = [*self._feeds.signed[voice], *self._signed_under_later_keys(voice)]
+                if left := [each for each in refusals if not is_ended(each, signed)]:
+                    last = max(left, key=lambda each: (each.day, each.turn))
+                    found.append((voice, last.line.said, f"line {last.number} of {last.name}"))
+        return found
 
-    def _signs_under_a_later_key(self, voice: Voice) -> bool:
-        return voice.key is not None and any(
-            (later := replace(voice, key=key)) in self._feeds.newest
-            and later not in self._feeds.excerpted
-            and self._feeds.tenures.may_precede([voice.key], [key])
-            for key in self.quorum.keys_of(voice.key)
-        )
+    def _signed_under_later_keys(self, voice: Voice) -> list[Word]:
+        return [
+            word
+            for key in (self.quorum.keys_of(voice.key) if voice.key else ())
+            if self._feeds.tenures.may_precede([voice.key or ""], [key])
+            for word in self._feeds.signed.get(replace(voice, key=key), ())
+        ]
 
     def _heard(self, voice: Voice) -> bool:
         return self._ours(voice.registry) and (not self.pinned or voice.key in self.pinned)
