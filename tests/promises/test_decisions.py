@@ -55,10 +55,14 @@ def test_a_decision_survives_a_round_before_the_newer_files_are_back(witnesses, 
     assert [line["tree_size"] for line in node.lines() if line.get("log") == EVENTS][-1] == size
 
 
-def test_a_decision_makes_a_copy_from_before_it_an_old_one(witnesses):
+@pytest.mark.parametrize("rebuilt", [False, True], ids=["its own store", "a rebuilt store"])
+def test_a_decision_makes_a_copy_from_before_it_an_old_one(witnesses, rebuilt):
     node = witnesses.add(registry=NO_MIRROR)
     witnesses.registry.grow(3)
     node("once")
+    if rebuilt:
+        shell("rm $0/witness.db*", node.state)
+        assert once(node) == ("open", [])
     old = copy_of(node)
     assert node("registry", "retire", EVENTS).code == 0
     shell(RESTORES["cp"], old, node.folder)

@@ -32,11 +32,13 @@ def test_the_promises_hold(first):
     assert {seed: found for seed in range(first, first + BATCH) if (found := failure(seed))} == {}
 
 
-@pytest.mark.parametrize("seed", [1348, 1987, 2216, 2610, 3006, 3110, 3789, 4450, 11488, 17148, 17573, 22735])
+@pytest.mark.parametrize(
+    "seed", [1348, 1987, 2216, 2610, 3006, 3110, 3789, 4450, 11488, 17148, 17573, 22735, 23471]
+)
 def test_the_promises_hold_in_rare_schedules(seed):
     """A line that only a peer has; an old journal under an idle node; an alert or a retirement in a lost store;
     yesterday's line that a restored store still holds back; a crash while a copy reads its remote;
-    two adoptions; a batch that was written but not released.
+    two adoptions; a batch that was written but not released; a decision in a rebuilt store.
     """
     assert failure(seed) is None
 

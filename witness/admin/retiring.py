@@ -11,7 +11,7 @@ from witness.store.store import Tx
 
 def retire(ctx: Context, tx: Tx, log: LogId) -> None:
     """Nothing more is expected of the log. Evidence against it still stands, and is still taken in."""
-    tx.custody.batch()  # so that a copy from before it is seen to be old
+    tx.outdate_copies()
     tx.logs.set_retired(log, True)
     tx.questions.close_log(log)
     for incident in tx.incidents.open_of(log):
@@ -20,5 +20,5 @@ def retire(ctx: Context, tx: Tx, log: LogId) -> None:
 
 
 def undo(tx: Tx, log: LogId) -> None:
-    tx.custody.batch()
+    tx.outdate_copies()
     tx.logs.set_retired(log, False)

@@ -134,7 +134,7 @@ def _keep(ctx: Context, tx: Tx, incident: Incident, evidence: Evidence, limit: i
     kept, document = tx.incidents.evidence_of(incident.id), evidence_json(evidence)
     if len(kept) >= limit or any(same_pair(document, other) for other in kept):
         return False
-    tx.custody.batch()  # so that a copy from before it is seen to be old
+    tx.outdate_copies()
     tx.incidents.add_evidence(incident.id, document)
     ctx.cue(Cue.NEWS, tx)
     return True

@@ -26,7 +26,7 @@ def accepted(tx: Tx, origin: str) -> list[RegistryRotation]:
 
 def accept(tx: Tx, origin: str, rotations: Iterable[RegistryRotation]) -> None:
     entries = [rotation.to_json() | {"old_key": str(rotation.old)} for rotation in rotations]
-    tx.custody.batch()  # so that a copy from before it is seen to be old
+    tx.outdate_copies()
     tx.values.set(ROTATIONS + origin, entries, public=True)
 
 

@@ -40,7 +40,7 @@ def resolve(ctx: Context, tx: Tx, id: str, words: str) -> Incident:
         ours = _our_size(tx, incident.log)
         incident = _scoped(tx, incident, ours, max(ours, tx.heads.largest(incident.log, _reach(ours))))
         tx.questions.close_log(incident.log)
-    tx.custody.batch()  # so that a copy from before it is seen to be old
+    tx.outdate_copies()
     incidents.close(ctx, tx, replace(incident, resolution=printable(words, 1000)), "resolved")
     return tx.incidents.get(id) or incident
 

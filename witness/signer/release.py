@@ -217,19 +217,21 @@ class Releaser:
         scan, _ = await self._blocking(partial(file.scan, ours))
         found = await self._blocking(scan.read)
 
-        def compare(tx: Tx) -> tuple[Custody, Journal, int] | None:
+        def compare(tx: Tx) -> tuple[Custody, Journal, bool, int] | None:
             custody = custody_of(tx)
             if not writes_records(custody, self._setup) or (found and merge.has_news(tx, identity, found)):
                 return None
-            return custody, Journal.of(custody, tx.marks.after(-1), tx.chains.after(-1)), tx.now
+            whole = Journal.of(custody, tx.marks.after(-1), tx.chains.after(-1))
+            same = found and _says(found) == _says(whole) and not tx.is_outdated(found.position.batch)
+            return custody, whole, bool(same), tx.now
 
         if not (compared := await self._store.read(compare)):
             return None
-        custody, whole, now = compared
+        custody, whole, same, now = compared
 
         def write() -> None:
             # A runner that has signed nothing changes no file. On PostgreSQL, only its run shows whose it is.
-            if file.store_marker and scan.end and not scan.torn and found and _says(found) == _says(whole):
+            if file.store_marker and scan.end and not scan.torn and same:
                 file.keep(scan.end)
             else:
                 if custody.is_original:

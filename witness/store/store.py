@@ -37,6 +37,7 @@ T = TypeVar("T")
 Effect = Callable[[], object]
 
 _MAX_BATCH = 256
+_OUTDATED = "outdated-before"
 
 
 class Tx:
@@ -70,6 +71,13 @@ class Tx:
     def after_commit(self, effect: Effect) -> None:
         """Run this on the event loop once the transaction is durable."""
         self.effects.append(effect)
+
+    def outdate_copies(self) -> None:
+        """For a decision or for evidence. They move no mark, yet a journal from before them must be seen to be old."""
+        self.values.set(_OUTDATED, self.custody.batch())
+
+    def is_outdated(self, batch: int) -> bool:
+        return bool(batch < self.values.get(_OUTDATED, 0))
 
 
 Work = Callable[[Tx], Any]
