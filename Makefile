@@ -13,7 +13,7 @@ demo: $(RUN)/.ready
 	$(RUN)/bin/witness demo
 
 test: $(DEV)/.ready
-	$(DEV)/bin/python -m pytest -q -n 3 --dist worksteal
+	$(DEV)/bin/python -m pytest -q -n 3 --dist worksteal $(TESTS)
 
 lint: $(DEV)/.ready
 	$(DEV)/bin/ruff check .

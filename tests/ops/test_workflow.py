@@ -199,6 +199,7 @@ def test_the_runner_installs_the_commit_that_was_installed_here(tmp_path, monkey
     git(source, "remote", "set-url", "origin", "https://git.example/w")
     commit = git(source, "rev-parse", "HEAD").strip()
     (about := tmp_path / "site" / "witness_node-1.dist-info").mkdir(parents=True)
+    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: witness-node\nVersion: 1\n")
     monkeypatch.syspath_prepend(about.parent)
     for record in (
         {"url": "https://git.example/w", "vcs_info": {"vcs": "git", "commit_id": commit}},
