@@ -201,8 +201,8 @@ def memory(
 
     Exits 0 only if the write is anchored under the key and the witnesses that you bring. Exits 1 if no
     recorded event wrote the bytes or the trail is broken, and 3 if a witness could not be compared. Exits 4
-    if the write is not so anchored, if the trail last wrote other bytes to that file, if a redacted write
-    leaves it open, or if a recording is incomplete.
+    if the write is not so anchored, if the trail last wrote other bytes to that file, if a write that is
+    redacted or names no digest leaves it open, or if a recording is incomplete.
     """
     from witness.cli._trail_output import exit_code, show_provenance
     from witness.trail.memory import trace

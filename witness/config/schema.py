@@ -166,7 +166,8 @@ class Config(Section, frozen=True, kw_only=True, dict=True):
     """A list of C2SP logs that may push to this node.
 
     A list only adds logs. The first key and `qpd` that any list gives for an origin stay in force for as
-    long as any list is configured. A `[[log]]` or a `note_name` overrides them.
+    long as any list is configured. A `[[log]]` or a `note_name` overrides them. A node that has stopped
+    signing reads no list.
     """
     trail_owner: tuple[TrailOwnerSection, ...] = ()
     """A key that may start any number of trails under its name.
