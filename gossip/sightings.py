@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from hashlib import sha256
 from typing import NamedTuple
 
-from gossip.lineage import Lineage
+from gossip.lineage import SKEW, Lineage
 from witness.core.ed25519 import PublicKey
 from witness.core.encoding import MAX_SAFE_INTEGER
 from witness.core.errors import Invalid
@@ -14,7 +14,7 @@ from witness.core.findings import Level
 from witness.core.head import Head, LogId, Stamp
 from witness.core.jsontext import Json, load_object
 from witness.evidence.pins import Pins
-from witness.f916.lines import COUNTERSIGNED, HEAD_FIELDS, countersigned_by, heads_in
+from witness.f916.lines import COUNTERSIGNED, HEAD_FIELDS, countersigned_by, heads_in, line_signed_by
 from witness.system.clock import read_iso
 from witness.system.urls import canonical_origin
 
@@ -26,8 +26,21 @@ Moment = tuple[int, int]  # a line's time and its seq. Files are not read in the
 
 
 class Refusal(NamedTuple):
-    moment: Moment
+    moment: Moment  # with a seq only if it is signed whole
     diverged: bool  # its witness says that it has evidence
+
+    def joined(self, other: "Refusal") -> "Refusal":
+        """One that stands for as long as either does."""
+        later = max(self, other)
+        return later._replace(moment=(later.moment[0], max(self.moment[1], other.moment[1])))
+
+
+class Furthest(NamedTuple):
+    """A log's last countersignature of its largest head. It is verified only if a refusal depends on it."""
+
+    head: Head
+    moment: Moment
+    line: Json
 
 
 class Sightings:
@@ -46,7 +59,7 @@ class Sightings:
         self.earlier: list[Head] = []  # of lines that were read before, or should have been
         self.refused: set[Head] = set()  # those that its witness, at its last word, would not sign
         self.refusals: dict[Head, Refusal] = {}  # the latest of each head, short of mere outages
-        self.countersigned_at: dict[LogId, Moment] = {}
+        self.furthest: dict[LogId, Furthest] = {}
         self.lines = 0
         self.unused = 0  # lines without a head that verifies
         self.objects = 0  # lines that are JSON objects
@@ -92,19 +105,46 @@ class Sightings:
             from witness.verify.lines import Line  # refusals are rare, and every round loads this module
 
             if Line(status=str(line["status"]), consistency=str(line.get("consistency"))).accuses:
-                refusal = Refusal(moment, line.get("level") == Level.DIVERGED)
+                seq = moment[1] if self.is_signed_whole(line) else 0
+                refusal = Refusal((moment[0], seq), line.get("level") == Level.DIVERGED)
                 self.refusals[heads[0]] = max(refusal, self.refusals.get(heads[0], refusal))
-        else:
-            self.refused.difference_update(heads)
-            if line.get("witness_sig"):
-                self.countersigned_at[heads[0].log] = max(
-                    moment, self.countersigned_at.get(heads[0].log, moment)
-                )
+        elif line.get("witness_sig"):
+            self._take_countersignature(heads[0], moment, line)
         if self.keys_held and "witness_sig" in line:
             self._unchecked[heads[0].log].append(
                 (self.lines, heads[0], {name: line.get(name) for name in _COUNTERSIGNATURE})
             )
         return line
+
+    def _take_countersignature(self, head: Head, moment: Moment, line: Json) -> None:
+        if not (refusal := self.refusals.get(head)) or not _is_before(moment, refusal.moment):
+            self.refused.discard(head)
+        if not (last := self.furthest.get(head.log)) or (head.size, moment) >= (last.head.size, last.moment):
+            self.furthest[head.log] = Furthest(head, moment, line)
+
+    def ends(self, log: LogId, refusal: Refusal, signed_size: int, now: int) -> bool:
+        """Whether its witness has countersigned the log since. It had reached `signed_size` before.
+
+        Whoever serves the feed can append an old line again, and only a line that is signed whole has a signed time.
+        """
+        if not (last := self.furthest.get(log)) or last.moment <= refusal.moment:
+            return False
+        if seq := refusal.moment[1]:
+            # A lower seq is of a new chain, unless a clock that was ahead has dated it.
+            return (last.moment[1] > seq or last.moment[0] <= now + SKEW) and self.is_signed_whole(last.line)
+        key = self.key_of(last.line)
+        return last.head.size >= signed_size and (
+            not key or countersigned_by(last.line | {"status": COUNTERSIGNED}, key)
+        )
+
+    def is_signed_whole(self, line: Json) -> bool:
+        """By the pinned witness, or else by the key that it names."""
+        try:
+            return "line_sig" in line and line_signed_by(
+                line, self.key_of(line) or PublicKey.parse(line.get("witness_public_key"))
+            )
+        except Invalid:
+            return False
 
     def take_again(self, line: Json) -> None:
         """A line of an older copy. Its heads count, but it says nothing of where its witness stands now."""
@@ -150,6 +190,10 @@ class Sightings:
             self._heads[head] |= held
             if at >= self._signed_at or not at:
                 self._last_signer, self._signed_at = counts_as, at
+
+
+def _is_before(one: Moment, other: Moment) -> bool:
+    return one < other and one[1] <= other[1]
 
 
 def time_of(line: Json) -> int:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from gossip import lineage, roster
@@ -213,14 +212,22 @@ class Follower:
 
     def _refusals(self, record: FeedRecord, seen: Sightings, tx: Tx) -> dict[str, Refusal]:
         """Those that take back its witness's word: of a whole log, or of the last head that it signed."""
-        standing, last = dict(record.refusals), {head.log: head for head in self._newest(seen)}
-        for head, refusal in seen.refusals.items():
-            view, name = tx.views.get(self._feed.asker, head.log), _name(head.log)
-            if refusal.diverged or head in (last.get(head.log), view and view.head):
-                standing[name] = max(refusal, standing.get(name, refusal))
-        for log, moment in seen.countersigned_at.items():
-            if _name(log) in standing and moment > standing[_name(log)].moment:
+        standing = dict(record.refusals)
+        last = {*self._newest(seen), *(each.head for each in seen.furthest.values())}
+
+        def held(log: LogId) -> Head | None:
+            return view.head if (view := tx.views.get(self._feed.asker, log)) else None
+
+        def is_ended(log: LogId, refusal: Refusal) -> bool:
+            return seen.ends(log, refusal, head.size if (head := held(log)) else 0, tx.now)
+
+        for log in seen.furthest:
+            if _name(log) in standing and is_ended(log, standing[_name(log)]):
                 del standing[_name(log)]
+        for head, refusal in seen.refusals.items():
+            takes_back = refusal.diverged or head in last or head == held(head.log)
+            if takes_back and not is_ended(head.log, refusal):
+                standing[_name(head.log)] = refusal.joined(standing.get(_name(head.log), refusal))
         # Dated no later than now, so that a wrong clock does not make one stand for good.
         return {
             name: each._replace(moment=(min(each.moment[0], tx.now + SKEW), each.moment[1]))
@@ -230,7 +237,7 @@ class Follower:
     def _save(self, record: FeedRecord, tx: Tx) -> None:
         stored = roster.feed_record(tx, self._feed)
         record = replace(record, trouble=stored.trouble, evidence_page=stored.evidence_page)
-        tx.values.set(roster.FEED + self._feed.id, msgspec.to_builtins(record), public=True)
+        roster.keep_feed_record(tx, self._feed, record)
 
     def _report(self, record: FeedRecord, reading: Reading, behind: bool, tx: Tx) -> None:
         ctx, section = self._ctx, self._feed.section
