@@ -2,21 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from gossip.sightings import Sightings
-from witness.core.ed25519 import PublicKey
+from gossip.sightings import Sightings, seq_of
 from witness.core.encoding import printable
-from witness.core.errors import Invalid
 from witness.core.findings import Level
 from witness.core.head import Head, LogId
 from witness.core.jsontext import Json
 from witness.evidence.file import Evidence
 from witness.evidence.pins import Pins
-from witness.f916.lines import COUNTERSIGNED, heads_in, line_signed_by
+from witness.f916.lines import COUNTERSIGNED, heads_in
 from witness.system.files import read_lines, require_text
 from witness.verify.evidence import check_published
 from witness.verify.sources import downloaded, files_in, is_url, shown
@@ -34,35 +32,45 @@ class Account(Sightings):
 
     def __init__(self, pins: Pins) -> None:
         super().__init__(pins)
-        self.keys: set[str] = set()  # that its countersignatures name
+        self.keys: set[str] = set()  # that its lines name, or the digests of those that name none
         self.accusations: dict[Head, Accusation] = {}  # signed whole, by a node that says it has evidence
         self._countersigned: set[Head] = set()
         self._signed_until: dict[LogId, int] = {}  # the `seq` of its last countersignature
 
     def take(self, text: bytes | str | None) -> Json:
         line = super().take(text)
+        if "checkpoints" in line and "witness_public_key" not in line:
+            self.keys.add(_digest(line))
         if "registry_sig" not in line or not (head := self._open(next(heads_in(line)), line)):
             return line
-        seq = line["seq"] if isinstance(line.get("seq"), int) else 0
+        seq = seq_of(line)
         if line.get("status") == COUNTERSIGNED:
             self._countersigned.add(head)
             self._signed_until[head.log] = max(seq, self._signed_until.get(head.log, 0))
-            self.keys.update(key for key in [line.get("witness_public_key")] if isinstance(key, str))
-        elif line.get("level") == Level.DIVERGED:
-            with suppress(Invalid):
-                if line_signed_by(line, PublicKey.parse(line.get("witness_public_key"))):
-                    accusation = Accusation(seq, printable(line.get("kind"), 40))
-                    self.accusations[head] = max(accusation, self.accusations.get(head, accusation))
+            key = line.get("witness_public_key")
+            self.keys.add(key if isinstance(key, str) else _digest(line))
+        elif line.get("level") == Level.DIVERGED and self.is_signed_whole(line):
+            accusation = Accusation(seq, printable(line.get("kind"), 40))
+            self.accusations[head] = max(accusation, self.accusations.get(head, accusation))
         return line
 
     def accepted(self, head: Head) -> bool:
         """At any time. A node that finds a fork goes on to refuse the heads that it signed that day."""
         return head in self._countersigned or (head in self.heads and head not in self.refused)
 
+    def disputes(self, head: Head) -> bool:
+        """Whether it still refuses the head for more than an outage, and has countersigned none that is larger."""
+        last = self.furthest.get(head.log)
+        return head in self.refusals and head in self.refused and (not last or last.head.size <= head.size)
+
     def is_halted(self, log: LogId) -> bool:
         """Whether it has accused the log, and countersigned none of it since."""
         since = self._signed_until.get(log, -1)
         return any(head.log == log and each.seq > since for head, each in self.accusations.items())
+
+
+def _digest(line: Json) -> str:
+    return sha256(ascii(line).encode()).hexdigest()
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """Comparing what witnesses were shown, from their published heads alone."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations, pairwise
@@ -91,21 +91,31 @@ async def _compare_log(
         for account in source
         if (kept := [head for head in heads if head in account.heads and head not in account.refused])
     }
-    linked = await _link_all(heads, list(held.values()), prover)
+    disputed = {
+        head: label(index)
+        for head in heads
+        for index, source in enumerate(sources)
+        if any(account.disputes(head) for account in source)
+    }
+    linked = await _link_all(heads, list(held.values()), disputed, prover)
     if linked[0] is Agreement.DIFFERS:
         return linked
     if accusations := _accusations(heads, sources):
         return Agreement.DIFFERS, "; ".join(accusations), None
     for index, source in enumerate(sources):
-        if not any(account in held for account in source):
-            what = (
-                "has accepted no head" if sizes[index] is None else "now refuses every head that it accepted"
-            )
-            return Agreement.NOT_COMPARED, f"{label(index)} {what} of this log", None
+        shown = [account for account in source if not account.heads.keys().isdisjoint(heads)]
+        if not shown or not all(account in held for account in shown):
+            did = any(account.accepted(head) for account in shown if account not in held for head in heads)
+            who = label(index) if len(shown) < 2 else f"a witness in {label(index)}"
+            what = "now refuses every head that it accepted" if did else "has accepted no head"
+            return Agreement.NOT_COMPARED, f"{who} {what} of this log", None
     if any(sizes) and not all(sizes):
         return Agreement.NOT_COMPARED, f"{label(sizes.index(0))} has seen only the empty log", None
     if not any(one.keys.isdisjoint(other.keys) for one, other in combinations(held, 2)):
         return Agreement.NOT_COMPARED, "all the lines are one witness's", None
+    if disputed and not prover and linked[0] is Agreement.AGREES:
+        head, who = disputed.popitem()
+        return Agreement.NOT_COMPARED, f"nothing links size {head.size}, which {who} refuses", None
     return linked
 
 
@@ -127,10 +137,12 @@ def _accusations(heads: list[Head], sources: Sequence[Sequence[Account]]) -> lis
     return found
 
 
-async def _link_all(heads: list[Head], histories: list[list[Head]], prover: Prover | None) -> Result:
-    """Link each witness's last head, and each head that none holds, to the largest."""
+async def _link_all(
+    heads: list[Head], histories: list[list[Head]], disputed: Collection[Head], prover: Prover | None
+) -> Result:
+    """Link each witness's last head, and each head that is disputed or that none holds, to the largest."""
     largest, lasts = heads[-1], {history[-1] for history in histories}
-    loose = lasts | set(heads).difference(*histories)
+    loose = lasts.union(disputed, set(heads).difference(*histories))
     if not prover:
         # A head in common says nothing of a fork after it, unless it is the last that a witness has.
         prefixes = {largest}

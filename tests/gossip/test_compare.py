@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.citizens import DayFiles
+from tests.support.citizens import DayFiles, Feed
 from tests.support.command import witness
 from tests.support.feeds import FileHost, feed_line
 from tests.support.gossip import chain, rounds
@@ -13,6 +13,7 @@ from witness.core.findings import Kind
 from witness.evidence.file import open_evidence
 from witness.evidence.pins import Pins
 from witness.f916 import lines
+from witness.f916.heads import head_row
 from witness.sim.registry import LEDGER, SimRegistry
 from witness.sim.server import serving_in_thread
 
@@ -172,6 +173,80 @@ def test_a_witness_that_signs_again_no_longer_differs(registry, tmp_path):
     assert compare_files(registry, a.folder, b.folder).code == 1
     a.sign(head, day=2)
     assert compare_files(registry, a.folder, b.folder).code == 0
+
+
+def test_no_other_source_ends_a_witnesses_refusal(registry, tmp_path):
+    a, b, old_copy = Feed(tmp_path / "a.jsonl"), Feed(tmp_path / "b.jsonl"), tmp_path / "old.jsonl"
+    first, second = registry.grow(), registry.grow()
+    for feed, head in ((a, first), (b, first), (a, second)):
+        feed.sign(head)
+    old_copy.write_bytes(a.path.read_bytes())
+    a.refuse(second)
+    assert compare_files(registry, a.path, b.path).code == 3
+    assert compare_files(registry, a.path, b.path, old_copy).code == 3
+    b.sign(second)
+    result = compare_files(registry, a.path, b.path)
+    assert (result.code, "which A refuses" in result.out, "add --registry" in result.out) == (3, True, True)
+    with serving_in_thread(registry.handle) as url:
+        assert compare_files(registry, a.path, b.path, "--registry", url).code == 0
+    a.sign(second)
+    assert compare_files(registry, a.path, b.path).code == 0
+
+
+def test_a_refused_head_needs_its_own_proof_whoever_else_accepts_it(registry, tmp_path):
+    a, b = Feed(tmp_path / "a.jsonl"), Feed(tmp_path / "b.jsonl")
+    common = registry.grow(2)
+    registry.fork("other")
+    astray, last = registry.grow(branch="other"), registry.grow(3)
+    a.sign(common)
+    a.refuse(astray)
+    for head in (common, astray, last):
+        b.sign(head)
+    with serving_in_thread(registry.handle) as url:
+        assert compare_files(registry, a.path, b.path, "--registry", url).code == 1
+
+
+def test_a_refusal_that_its_witness_has_got_past_or_an_outage_prevents_no_agreement(registry, compare):
+    first, second, third = registry.grow(), registry.grow(), registry.grow()
+    refusal = {"status": "refused-consistency-failure", "witness_sig": None}
+    outage = line(third, consistency="unavailable (HTTP 503)", **refusal)
+    assert compare([first, line(second, **refusal), third], [first, second, third]).code == 0
+    assert compare([first, second, outage], [first, second, third]).code == 0
+
+
+def test_a_line_that_only_records_a_head_ends_no_refusal(registry, compare):
+    first, second = registry.grow(), registry.grow()
+    refused = line(second, status="refused-consistency-failure", witness_sig=None)
+    recorded = json.dumps({"status": "verified", "checkpoints": [head_row(second)]}).encode() + b"\n"
+    assert compare([first, refused, recorded], [first]).code == 3
+
+
+def test_a_stale_latest_file_ends_no_refusal(registry, tmp_path):
+    a, b = DayFiles(tmp_path / "a"), DayFiles(tmp_path / "b")
+    head = registry.grow()
+    b.sign(head)
+    stale = a.sign(head).read_bytes()
+    a.append(lines.suspicion(head.log, Kind.PROOF_INVALID, "", head_row(head), "1"))
+    assert compare_files(registry, a.folder, b.folder).code == 3
+    (a.folder / "latest.jsonl").write_bytes(stale)
+    assert compare_files(registry, a.folder, b.folder).code == 3
+
+
+def test_a_witness_that_accepts_nothing_is_not_hidden_by_the_others_in_its_folder(registry, tmp_path):
+    (folder := tmp_path / "all").mkdir()
+    a, b, c = (Feed(folder / f"{name}.jsonl") for name in "abc")
+    a.sign(head := registry.grow())
+    b.sign(head)
+    c.refuse(head, consistency="unavailable (HTTP 503)")
+    assert compare_files(registry, *folder.iterdir()).code == compare_files(registry, folder).code == 3
+
+
+def test_lines_without_a_key_are_not_compared_with_themselves(registry, tmp_path):
+    head, paths = registry.grow(), [tmp_path / "a.jsonl", tmp_path / "b.jsonl"]
+    for hour, path in enumerate(paths):
+        path.write_text(json.dumps({"at": f"2027-01-15T0{hour}:00:00Z", "checkpoints": [head_row(head)]}))
+    assert compare_files(registry, paths[0], paths[0]).code == 3
+    assert compare_files(registry, *paths).code == 0
 
 
 def test_any_number_of_witnesses_agree_only_if_all_are_linked(registry, tmp_path):
