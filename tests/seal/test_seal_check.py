@@ -445,3 +445,11 @@ def test_bundle_gives_the_same_result_offline_and_cannot_replay_an_old_seal(worl
     world.seal(b"4")
     assert world.check(b"4") == MATCH
     assert world.check(b"3", **offline) == ("Stop", "replayed")
+
+
+def test_a_bundle_that_cannot_be_saved_does_not_hide_a_failed_check(world):
+    world.seal(b"memory")
+    (file := world.folder / "file").touch()
+    assert world.check(b"tampered", save_bundle=file / "bundle") == MISMATCH
+    assert "the bundle was not saved" in world.said
+    assert world.check(b"memory", save_bundle=file / "bundle") == ("Stop", "local")

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from witness.core.errors import Invalid, Outage
+from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.wording import counted
 from witness.seal.network import Network
-from witness.seal.outcomes import Reason, Stop
+from witness.seal.outcomes import AskAPerson, Quarantine, Reason, SealError, Stop
 from witness.seal.pages import KeptPages
 from witness.seal.policy import Policy
 from witness.seal.record import whole_record
+from witness.system.files import cause
 from witness.verify.bundle import Bundle, require_room
 from witness.verify.fetch import Fetcher
 from witness.verify.remote import Remote, is_final
@@ -62,12 +63,17 @@ async def fetched(
         run.report.within(Path(folder), given_names(bundle.witnesses, sources))
         try:
             yield Material(run, bundle, bundle.files().witnesses, fetcher.problems, origin, remote)
-        except (Stop, Outage, Invalid):  # what a stopped check has must not replace a bundle that works
-            save_as = None if save_as and Bundle(save_as).files().dossiers else save_as
+        except (SealError, Outage, Invalid) as failure:
+            # What a stopped check has must not replace a bundle that works.
+            is_whole = isinstance(failure, Quarantine | AskAPerson)
+            try:
+                if save_as and (is_whole or not Bundle(save_as).files().dossiers):
+                    bundle.save_as(save_as)
+            except (LocalError, OSError) as error:  # the check's own failure decides what the caller does
+                failure.args = (f"{failure}; the bundle was not saved: {cause(error)}",)
             raise
-        finally:
-            if save_as:
-                bundle.save_as(save_as)
+        if save_as:
+            bundle.save_as(save_as)
 
 
 async def _fetch_dossier(fetcher: Fetcher, policy: Policy, kept: KeptPages) -> Examined:
