@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.collect.conftest import Days
 from tests.ops.support import static
 from witness.core.ed25519 import PrivateKey
 from witness.core.findings import Kind
@@ -84,13 +85,34 @@ def test_another_witness_cannot_end_a_nodes_refusal(stage, still_served):
     assert stage.collect().code == stage.verify(head).code == 1
 
 
-def test_another_witness_cannot_end_a_refusal_by_witness_mjs(stage):
+@pytest.mark.parametrize("with_a_refusal", [False, True])
+def test_another_witness_cannot_end_a_refusal_by_witness_mjs(stage, with_a_refusal):
     head = stage.all_sign()
-    stage.west.refuse(stage.registry.grow())
+    stage.west.refuse(later := stage.registry.grow())
     assert stage.collect().code == 1
+    refusal = stage.west.line(later, status="refused-regression", witness_public_key=stage.west.key)
+    refusal["at"] = "2998-01-01T00:00:00.000Z"
     for path in stage.north.folder.glob("*.jsonl"):
         with path.open("a") as file:
+            file.write(f"{json.dumps(refusal)}\n" * with_a_refusal)
             print(json.dumps(stage.west.signed(head) | {"at": "2999-01-01T00:00:00.000Z"}), file=file)
+    assert stage.collect().code == stage.verify(head).code == 1
+
+
+def test_a_forged_refusal_takes_no_real_one_out_of_the_file(stage):
+    head, later = stage.all_sign(), stage.registry.grow()
+    refuse(stage.south, later)
+    forged = stage.west.line(later, status="refused-consistency-failure")
+    stage.west.append(forged | {"witness_public_key": stage.south.key, "at": "0"})
+    assert stage.collect().code == stage.verify(head).code == 1
+
+
+def test_a_line_of_a_lost_key_ends_no_refusal_by_the_key_that_began_anew(stage):
+    head, former = stage.all_sign(), Days(stage.folder / "former")
+    *_, path = (former.sign(head, ago=3) for _ in range(5))
+    stage.south.key = f"{former.key},{stage.south.key}"
+    refuse(stage.south, stage.registry.grow())
+    stage.west.append(json.loads(path.read_text().splitlines()[-1]))
     assert stage.collect().code == stage.verify(head).code == 1
 
 

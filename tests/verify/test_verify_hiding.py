@@ -108,3 +108,16 @@ def test_a_former_keys_line_without_its_line_sig_ends_no_refusal(scene, days, li
     ]
     liar.append(old | LATER | {"line_sig": None})
     assert verify(head, days, liar) == 1
+
+
+@pytest.mark.parametrize("days", [(0, 1, 2), (1, 2), (2, 1, 0)])
+def test_a_day_of_refusals_that_name_no_key_ends_with_the_next_days_head(scene, feed, liar, verify, days):
+    signed, refused, head = (scene.registry.grow() for _ in range(3))
+    said = [feed.signed(signed), feed.line(refused, status="refused-consistency-failure"), feed.signed(head)]
+    feed.options = ["--witness-key", feed.key]
+    for day in days:
+        feed.path = scene.folder / f"2026-01-0{day + 1}.jsonl"
+        feed.append(said[day] | {"at": f"{feed.path.stem}T12:00:00.000Z"})
+        feed.options += ["--witness", feed.path]
+    liar.sign(head)
+    assert verify(head, feed, liar) == 0

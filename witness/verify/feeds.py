@@ -37,7 +37,7 @@ class Feeds:
     # Lines about the wanted heads, with whether each was signed whole, and where it first stands.
     lines: dict[tuple[Line, bool], str] = field(default_factory=dict)
     newest: dict[Voice, Line] = field(default_factory=dict)  # the largest countersigned head
-    signed: dict[Voice, list[Word]] = field(default_factory=dict)  # each own file's newest, if it verifies
+    signed: dict[Voice, list[Word]] = field(default_factory=dict)  # each feed's newest, if it verifies
     standing: dict[Voice, list[Word]] = field(default_factory=dict)  # refusals that no line of the voice ends
     chained_from: dict[Voice, int] = field(default_factory=dict)  # the smallest size signed whole
     chains: dict[tuple[str, str | None], Chain] = field(default_factory=dict)  # by key and registry
@@ -88,17 +88,18 @@ class _Reader:
         self._wanted = wanted
         self._pinned = pinned
         self._forks = forks
-        self._tracks: dict[Voice, Track] = {}  # of the file that is being read
+        self._tracks: dict[Voice, Track] = {}  # of the feed that is being read
         self._read: dict[Voice, list[Track]] = {}  # of those before
         self._turn = 0
         self._feed = ""  # that is being read: a file, or the day files of one folder
+        self._last_key: str | None = None  # in it. `witness.mjs` puts no key on a refusal
 
     def read(self, path: Path) -> None:
         name, first, used = str(path), "", False
         skipped: list[int] = []
-        last_key = None  # `witness.mjs` puts no key on a refusal
-        self._next_file()
-        self._feed = str(path.parent) if fnmatch(path.name, "????-??-??.jsonl") else name
+        feed = str(path.parent) if fnmatch(path.name, "????-??-??.jsonl") else name
+        if feed != self._feed:
+            self._next_feed(feed)
         collected = None
         for number, text in read_lines(path):
             first = first or text or f"a line of more than {MAX_LINE:,} characters"
@@ -110,10 +111,10 @@ class _Reader:
                 collected.add(number, text)
                 used = True
             else:
-                if line.witness_public_key and not last_key:
+                if line.witness_public_key and not self._last_key:
                     self._attribute(line.witness_public_key)
-                last_key = line.witness_public_key or last_key
-                used = self._take(line, text, last_key, name, number) or used
+                self._last_key = line.witness_public_key or self._last_key
+                used = self._take(line, text, self._last_key, name, number) or used
         if not used:
             require_text(first, name)
             found = f"it begins {printable(first, 100)!r}" if first else "it is empty"
@@ -144,15 +145,15 @@ class _Reader:
             self._forks.notice_row(row.head)
         return True
 
-    def _next_file(self) -> None:
+    def _next_feed(self, feed: str = "") -> None:
         for voice, track in self._tracks.items():
             if voice in self._read or self._has_room(self._read):
                 self._read.setdefault(voice, []).append(track)
-        self._tracks = {}
+        self._tracks, self._feed, self._last_key = {}, feed, None
 
     def settle(self) -> None:
-        """Put together what each file has said of each voice."""
-        self._next_file()
+        """Put together what each feed has said of each voice."""
+        self._next_feed()
         feeds, opens = self.feeds, self._forks.pin.signed
         for voice, tracks in self._read.items():
             words = [(word, word.is_signed(), track) for track in tracks if (word := track.newest)]
@@ -174,7 +175,7 @@ class _Reader:
             feeds.unread = True
             return
         feeds.rotations |= collected.rotations
-        self._next_file()
+        self._next_feed()
         lines = [(each, line) for each in collected.excerpts if (line := parse_line(each.text))]
         voices = [Voice(line.witness_public_key or each.key, line.registry, line.log) for each, line in lines]
         last_at = {voice: line.at or "" for voice, (_, line) in zip(voices, lines, strict=True)}
@@ -206,7 +207,7 @@ class _Reader:
                 self._keep(line.said, whole, name, excerpt.number)
 
     def _attribute(self, key: str) -> None:
-        """The refusals that a file begins with are of the first key that it names."""
+        """The refusals that a feed begins with are of the first key that it names."""
         self._tracks = {msgspec.structs.replace(voice, key=key): each for voice, each in self._tracks.items()}
 
     def _date(self, line: WholeLine, key: str, at: str, text: str, name: str) -> None:
@@ -240,7 +241,7 @@ class _Reader:
             if not (last := track.newest) or size > last.size or (size == last.size and word.follows(last)):
                 track.newest = word
         elif line.accuses and self._forks.pin.signed(line.head):
-            while track.refusals and (last := track.refusals[-1]).size <= size and not last.follows(word):
+            while track.refusals and word.replaces(track.refusals[-1]):
                 track.refusals.pop()
             track.refusals.append(word)
 

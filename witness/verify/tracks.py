@@ -1,8 +1,8 @@
 """Where a witness stands on one log: its newest head, and whether a refusal of its has ended.
 
-A long feed holds far too many countersignatures to verify. So a file's lines settle that among themselves: whoever
-can add one can also cut one. But any witness can put lines in another's name into its own file, so only what is
-verified changes what another file has said.
+A long feed holds far too many countersignatures to verify. So a feed's lines settle that among themselves: whoever
+can add one can also cut one. But any witness can put lines in another's name into its own feed, so only what is
+verified changes what another feed has said.
 """
 
 from collections.abc import Collection
@@ -35,6 +35,10 @@ class Word(msgspec.Struct, gc=False):
             return self.day > other.day
         return self.turn > other.turn
 
+    def replaces(self, refusal: "Word") -> bool:
+        """For a refusal: whether it stands for at least as long as the other."""
+        return self.feed == refusal.feed and self.size >= refusal.size and not refusal.follows(self)
+
     def is_signed(self) -> bool:
         line = self.line
         if line.line_sig:
@@ -45,11 +49,10 @@ class Word(msgspec.Struct, gc=False):
 
 @dataclass(slots=True)
 class Track:
-    """Where a voice stands in one file."""
+    """Where a voice stands in one feed, or in one collected file."""
 
     newest: Word | None = None  # the last countersignature of the largest head
-    # Of heads that the registry signed. One that is later and no smaller takes the place of another.
-    refusals: list[Word] = field(default_factory=list)
+    refusals: list[Word] = field(default_factory=list)  # of heads that the registry signed
     collected: bool = False
 
 
@@ -61,13 +64,19 @@ def is_ended(refusal: Word, signed: Collection[Word]) -> bool:
     largest = max((word.size for word in signed), default=0)
     words = [word for word in signed if word.size == largest]
     if refusal.seq:  # a node refuses only on evidence
-        return any(word.line.registry == refusal.line.registry and word.follows(refusal) for word in words)
+        return any(_is_in_its_chain(word, refusal) and word.follows(refusal) for word in words)
     # `witness.mjs` signs no time, and refuses a stale cache's old head too.
     in_its_feed = max((word.size for word in signed if word.feed == refusal.feed), default=refusal.size)
     return largest > min(refusal.size, in_its_feed) or any(
         word.follows(refusal) if word.feed == refusal.feed else word.seq and _is_dated_after(word, refusal)
         for word in words
     )
+
+
+def _is_in_its_chain(word: Word, other: Word) -> bool:
+    """A chain goes on under the next key. An earlier key's may have been another, with a higher seq."""
+    same_key = word.line.witness_public_key == other.line.witness_public_key
+    return word.line.registry == other.line.registry and (same_key or _is_dated_after(word, other))
 
 
 def _is_dated_after(word: Word, other: Word) -> bool:
