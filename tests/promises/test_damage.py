@@ -173,6 +173,15 @@ def test_a_command_does_not_overwrite_the_only_sound_copy_of_a_line(witnesses, t
     assert (node("store", "adopt").code, once(node), latest.read_bytes()) == (0, ("open", []), sound)
 
 
+def test_an_adoption_that_could_not_ask_the_publisher_gives_up_no_line(witnesses, tmp_path):
+    node = with_site(witnesses, site := tmp_path / "site", read_back=False)
+    sound = (latest := site / "registry.example/latest.jsonl").read_bytes()
+    flip_a_bit(node, 2)
+    shell("rm -r $0/state/.marker $0/public", node.folder)
+    node("store", "adopt")
+    assert (once(node)[0], latest.read_bytes()) == ("stopped", sound)
+
+
 def test_one_adoption_ends_a_stop_although_a_line_is_sound_nowhere(witnesses, tmp_path):
     node = with_site(witnesses, site := tmp_path / "site", read_back=True)
     flip_a_bit(node, 2)

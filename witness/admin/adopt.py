@@ -141,7 +141,8 @@ async def adopt(ctx: Context, asked: Sequence[Asked]) -> None:
             ctx.signer.lines.note_losses(tx, origin)
         return any(lost_lines(tx, origin) for origin in ctx.pins.registries)
 
-    await records.repair_all(ctx)
+    if not any(each.trouble for each in asked if each.record.startswith(PUBLISHER)):
+        await records.repair_all(ctx)
     await ctx.signer.custodian.adopt(end_incident, leaves_remote=any(each.left for each in asked))
     if await ctx.store.write(note_losses):
         await _ask_peers(ctx)  # the note has begun today's file, in which their single lines now have a place

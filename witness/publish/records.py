@@ -214,7 +214,7 @@ async def repair(ctx: Context) -> bool:
 
 
 async def repair_all(ctx: Context) -> None:
-    """Before an adoption, which has asked the publisher. Damage found just after it would stop the node again."""
+    """For an adoption that has asked every publisher: damage found just after it would stop the node again."""
     if _only_a_command_publishes(ctx):
         days = await ctx.store.read(
             lambda tx: [(origin, day.day) for origin in tx.lines.origins() for day in tx.lines.days(origin)]
