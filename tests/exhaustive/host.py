@@ -308,7 +308,9 @@ class Node:
         found, whole = self._scan(), self.store.journal_after(-1)
         if found and merging.has_news(self.store, found):
             return False
-        yield from self._write_journal(found if found and found.says == whole.says else whole)
+        yield from self._write_journal(
+            found if found and found.says == whole.says and not whole.pending else whole
+        )
         return True
 
     def _write_journal(self, journal):

@@ -223,7 +223,7 @@ class Releaser:
                 return None
             whole = Journal.of(custody, tx.marks.after(-1), tx.chains.after(-1))
             same = found and _says(found) == _says(whole) and not tx.is_outdated(found.position.batch)
-            return custody, whole, bool(same), tx.now
+            return custody, whole, bool(same) and not custody.pending, tx.now  # a push is known by its run
 
         if not (compared := await self._store.read(compare)):
             return None
