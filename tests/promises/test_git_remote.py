@@ -303,6 +303,43 @@ def test_a_runner_follows_its_log_list_in_the_round_that_settles_it(witnesses, r
     assert logs[0] in git(remote, "show", "main:public/state.json")
 
 
+def test_a_store_that_is_lost_during_two_pushes_goes_on(witnesses, remote):
+    node = with_git(witnesses, remote, more=f'{GIT}\n[[log]]\nvkey = "{SimLog().vkey}"')
+    witnesses.registry.grow(3)
+    assert node("once").code == 0
+    witnesses.registry.grow(2)
+    for name, script in (("pre", "exit 1"), ("post", "mv ../remote.git ../away; kill -9 $PPID")):
+        (hook := remote / "hooks" / f"{name}-receive").write_text(f"#!/bin/sh\n{script}\n")
+        hook.chmod(0o755)
+        assert once(node) == ("provisional", ["publish-failed"])
+        shell(
+            "cd $0; [ ! -d away ] || mv away remote.git; rm $1 $2/witness.db", remote.parent, hook, node.state
+        )
+    assert (once(node)[0], sizes(published(remote))) == ("provisional", [3, 5])
+
+
+@pytest.mark.parametrize("fork", ["open", "resolved", "resolved and still shown"])
+def test_an_idle_runner_commits_nothing_after_a_fork(witnesses, remote, fork):
+    registry, node = witnesses.registry, with_git(witnesses, remote, node="publish_first = true")
+
+    def run():
+        shell(
+            "cd $0; rm -r state/witness.db* public; git fetch -q; git reset -q --hard origin/main",
+            node.folder,
+        )
+        return node("once", "--json").json["incidents"], git(remote, "rev-parse", "main")
+
+    registry.grow(3)
+    node("once")
+    registry.fork("other", at=2), registry.grow(branch="other"), registry.show("other")
+    [incident] = [each for each in run()[0] if each["level"] == "diverged"]
+    if fork != "open":
+        assert node("incidents", "resolve", incident["id"]).code == 0
+    registry.show("main" if fork == "resolved" else "other")
+    node("once")
+    assert run()[1] == run()[1]
+
+
 def test_status_of_a_copy_made_during_a_push_is_what_its_start_will_find(witnesses, remote):
     node = with_git(witnesses, remote, more=f'{GIT}\n[[log]]\nvkey = "{SimLog().vkey}"')
     witnesses.registry.grow(3)

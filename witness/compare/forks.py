@@ -73,7 +73,7 @@ def record(ctx: Context, tx: Tx, evidence: Evidence) -> bool | None:
         if (covered := resolutions.covers(tx, resolution, evidence)) is None:
             return None
         if covered:
-            if news:
+            if news and not _is_kept(tx, resolution, evidence):  # a rebuilt store remembers only the evidence
                 _report_repeat(ctx, tx, resolution, evidence)
             return False
     _raise(ctx, tx, evidence)
@@ -87,13 +87,17 @@ def is_set_aside(ctx: Context, tx: Tx, evidence: Evidence) -> bool:
 
 def _holding(tx: Tx, evidence: Evidence) -> list[Incident]:
     """The incidents that took in this very evidence while its key counted."""
-    log, document = heads_of(evidence)[0].log, evidence_json(evidence)
+    log = heads_of(evidence)[0].log
     return [
         incident
         for incident in tx.incidents.diverged(log.origin)
-        if incident.log == log and not incident.former_key
-        if any(same_pair(document, other) for other in tx.incidents.evidence_of(incident.id))
+        if incident.log == log and not incident.former_key and _is_kept(tx, incident, evidence)
     ]
+
+
+def _is_kept(tx: Tx, incident: Incident, evidence: Evidence) -> bool:
+    document = evidence_json(evidence)
+    return any(same_pair(document, other) for other in tx.incidents.evidence_of(incident.id))
 
 
 def _set_aside(ctx: Context, tx: Tx, evidence: Evidence) -> None:

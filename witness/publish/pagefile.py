@@ -87,6 +87,7 @@ def _edition(found: Json, *, runner: bool) -> str:
     # A runner that read nothing new of a feed has compared nothing, which is no news either.
     of_a_peer = ("name", "key") if runner else ("name", "key", "agreement")
     concerns = [c["kind"] for c in found["health"]["concerns"] if c["level"] != "ok" or not runner]
+    incidents = found["incidents"] + found["past_incidents"]
     news = [
         [found["level"], concerns, [] if runner else [log["compared"] for log in found["logs"]]],
         [found["at"][:10], found["has_about"]],
@@ -95,12 +96,11 @@ def _edition(found: Json, *, runner: bool) -> str:
         [[log[name] for name in _OF_A_LOG] for log in found["logs"]],
         found["watches"],
         [[peer[name] for name in of_a_peer] for peer in found["peers"]],
-        [
-            [i["id"], i["closed_at"], len(i["evidence"]), (i["explanation"] or {}).get("summary")]
-            for i in found["incidents"] + found["past_incidents"]
-        ],
+        [[i["id"], i["closed_at"], len(i["evidence"])] for i in incidents],
     ]
-    return sha256(dumps(news)).hexdigest()[:32]
+    explained = [[i["id"], i["explanation"]["summary"]] for i in incidents if i["explanation"]]
+    # Without explanations it is a prefix, so a store that has yet to work them out again leaves the page alone.
+    return "".join(sha256(dumps(part)).hexdigest()[:32] for part in (news, explained) if part)
 
 
 def _save(path: Path, snapshot: Json, compiled: Path) -> None:
