@@ -35,6 +35,7 @@ from witness.signer.journalfile import JournalFile
 from witness.signer.marker import Marker, Named
 from witness.store.heads import FEWEST_KEPT
 from witness.store.logs import LogState
+from witness.system.files import locked
 
 ORIGINAL, COPY = Provenance.ORIGINAL, Provenance.COPY
 
@@ -636,3 +637,58 @@ async def test_upgraded_store_that_another_process_finds_to_be_a_copy_stays_one(
     host.blocking = meanwhile
     await host.open().custodian.started(None)
     assert host.custody.provenance is COPY
+
+
+async def test_copy_that_another_process_settles_meanwhile_keeps_its_pending_push(new, monkeypatch):
+    host = await new(POLLS, GIT)
+    await as_copy(host)
+    read = host.store.read
+
+    async def then_settled(work):
+        found = await read(work)
+        await host.change(provenance=ORIGINAL, pending=True)
+        return found
+
+    monkeypatch.setattr(host.store, "read", then_settled)
+    await host.custodian.started(None)
+    assert host.custody.pending
+
+
+async def test_lost_store_with_no_push_under_way_has_none_pending(new):
+    host = await new(PUSHES, POLLS, GIT)
+    host.lose_store()
+    await host.start()
+    assert (host.custody.is_original, host.custody.pending) == (True, False)
+
+
+async def test_waiting_copy_is_settled_under_the_journals_lock_and_then_names_its_own_run(new):
+    host, held = await new(PUSHES, POLLS, GIT), []
+
+    async def blocking(work):
+        try:
+            with locked(host.state / "journal.lock", wait=False):
+                held.append(False)
+        except BlockingIOError:
+            held.append(True)
+        return work()
+
+    remote = host.journal
+    await host.sign("a")
+    await host.signer.propose()
+    host.lose_store()
+    host.blocking = blocking
+    await host.start()
+    held.clear()
+    await host.custodian.consulted(remote, REMOTE, yes)
+    await host.signer.release()
+    assert (held[0], host.custody.is_original, host.journal.position) == (True, True, host.custody.position)
+
+
+async def test_rebuilt_store_keeps_the_journal_until_something_outdates_it(host):
+    before = host.journal.position
+    host.lose_store()
+    await host.start()
+    assert host.journal.position == before
+    await host.do(lambda tx: tx.outdate_copies())
+    await host.signer.release()
+    assert host.journal.position == host.custody.position != before
