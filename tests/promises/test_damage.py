@@ -178,8 +178,11 @@ def test_an_adoption_that_could_not_ask_the_publisher_gives_up_no_line(witnesses
     sound = (latest := site / "registry.example/latest.jsonl").read_bytes()
     flip_a_bit(node, 2)
     shell("rm -r $0/state/.marker $0/public", node.folder)
-    node("store", "adopt")
+    adopted = node("store", "adopt")
+    assert adopted.code == 3 and "stopped again. Lines in the store were damaged" in adopted.out
     assert (once(node)[0], latest.read_bytes()) == ("stopped", sound)
+    assert (node("store", "adopt", "--from", site).code, once(node)[0]) == (0, "open")
+    assert latest.read_bytes() == sound
 
 
 def test_one_adoption_ends_a_stop_although_a_line_is_sound_nowhere(witnesses, tmp_path):

@@ -9,6 +9,7 @@ import click
 from witness.admin import adopt
 from witness.cli._output import say, say_json, say_table
 from witness.cli._report import seqs
+from witness.core.findings import Level
 from witness.core.jsontext import Json
 from witness.report.status import snapshot
 from witness.runtime.context import Context
@@ -44,9 +45,16 @@ async def ask_and_adopt(ctx: Context, folders: Sequence[Path], *, dry_run: bool,
     }
 
 
-def report(outcome: Json, as_json: bool) -> None:
+def report(outcome: Json, as_json: bool) -> int:
+    """The exit code."""
     if as_json:
-        return say_json(outcome)
+        say_json(outcome)
+    else:
+        _say(outcome)
+    return Level.OUTAGE.exit_code if outcome["adopted"] and outcome["signing"]["why"] else 0
+
+
+def _say(outcome: Json) -> None:
     if outcome["logs"]:
         say("Each log's next head must extend:")
         rows = [
@@ -61,6 +69,8 @@ def report(outcome: Json, as_json: bool) -> None:
             say(
                 f"Lines of {registry['origin']} are lost, and a signed note says so: {seqs(registry['lost_lines'])}"
             )
+    if outcome["adopted"] and (why := outcome["signing"]["why"]):
+        return say(f"Adopted the store, but the node has stopped again. {why}.", level="outage", bold=True)
     if outcome["adopted"]:
         return say("Adopted the store. The node signs again from its next poll.", bold=True)
     if outcome["signing"]["why"]:

@@ -9,7 +9,7 @@ from witness.cli._output import say
 @click.command("restore")
 @click.argument("file", type=PATH, help="An archive from `witness backup`.")
 @json_option
-def command(file: Path, as_json: bool) -> None:
+def command(file: Path, as_json: bool) -> int:
     """Bring a witness back from a backup.
 
     Stop every node with this key first. It puts back what is missing or damaged, and replaces nothing
@@ -36,4 +36,4 @@ def command(file: Path, as_json: bool) -> None:
         for line in () if as_json else done:
             say(line)
         outcome = with_node(config, work, expected=Kind.SIGNING_STOPPED)
-    report({"restored": done} | outcome, as_json)
+    return report({"restored": done} | outcome, as_json)

@@ -63,12 +63,12 @@ def show(as_json: bool) -> None:
     help="Ask the publishers and the peers, and take in what they say, but stay stopped.",
 )
 @json_option
-def adopt(folders: tuple[Path, ...], dry_run: bool, as_json: bool) -> None:
+def adopt(folders: tuple[Path, ...], dry_run: bool, as_json: bool) -> int:
     """Let a node that has stopped signing go on.
 
     Stop every other node with this key first. It asks the publishers and the peers what the key has signed,
     goes on from the furthest, and says whom it could not ask. They may all be behind, so it rests on your
-    word that the key has signed nothing else.
+    word that the key has signed nothing else. Exits 3 if the node then stops for another reason.
     """
     from witness.cli._adopting import ask_and_adopt, report
     from witness.cli._node import with_node
@@ -76,7 +76,7 @@ def adopt(folders: tuple[Path, ...], dry_run: bool, as_json: bool) -> None:
     outcome = with_node(
         load_config(), lambda ctx: ask_and_adopt(ctx, folders, dry_run=dry_run, as_json=as_json)
     )
-    report(outcome, as_json)
+    return report(outcome, as_json)
 
 
 @command.command("migrate")
