@@ -186,6 +186,9 @@ class Machine(SimNode):
     def lines_in_store(self):
         return {text for (text,) in self.db.rows("SELECT text FROM lines")} - self.witness.exits.damaged
 
+    def has_damaged_line(self):
+        return any(text in self.witness.exits.damaged for (text,) in self.db.rows("SELECT text FROM lines"))
+
     def remembered_of(self, peer):
         rows = self.db.rows("SELECT text FROM latest_lines WHERE peer = ?", [str(peer.key.public_key)])
         return {text for (text,) in rows}

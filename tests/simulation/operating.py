@@ -57,9 +57,14 @@ async def adopt(scene, node):
     witness.may_hear_of_itself |= any(
         place.down and witness.can_read(place) for place in witness.destinations
     )
+    was_damaged = node.has_damaged_line()
     await adopting.adopt(node.ctx, answers)
-    hold(not node.is_stopped(), "Liveness", f"{node} is stopped although it was adopted")
-    node.may_stop, node.has_own_store = False, True
+    # Its word covers no damage that comes to light only now, in a line that an unasked host may have whole.
+    unasked = witness.site and f"the publisher {witness.site.name}" not in asked
+    node.may_stop = node.is_stopped() and bool(unasked and was_damaged)
+    hold(node.may_stop or not node.is_stopped(), "Liveness", f"{node} is stopped although it was adopted")
+    node.has_own_store = True
+    scene.auditor.forget_stop(node)
     return sorted(asked)
 
 

@@ -29,9 +29,12 @@ class Auditor:
                 await self._check_store(node)
                 await self._check_fence(node)
 
+    def forget_stop(self, node):
+        self._at_stop.pop(node.db, None)
+
     async def _check_fence(self, node):
         if not node.is_stopped():
-            self._at_stop.pop(node.db, None)
+            self.forget_stop(node)
             return
         why = (await node.ctx.store.read(node.ctx.signer.fence)).why
         node.may_stop |= _only_a_command_has_a_damaged_line(node)
