@@ -39,6 +39,7 @@ from witness.signer.rule import Halted, Unlinked
 from witness.signer.signer import Accepted, Raced
 from witness.store.heads import Standing
 from witness.store.logs import LogState
+from witness.store.questions import REGISTRY, Question
 
 
 @pytest.mark.parametrize(
@@ -318,3 +319,13 @@ async def test_line_records_how_far_the_journal_was(host):
     released = await host.sign("a")
     await host.do(host.signer.lines.suspect, incident(kind=Kind.ROLLBACK), None)
     assert host.custody.journaled == released.position.batch
+
+
+@pytest.mark.parametrize("answer", [Standing.SETTLED, Standing.CONFLICTS])
+async def test_no_line_follows_one_whose_head_is_not_linked_to_ours(host, answer):
+    await host.sign("a")
+    await host.take(heads=[LogState(stamped("aaa"), None, 0)], expected=True)
+    await host.do(lambda tx: tx.questions.add(Question(stamped("a"), REGISTRY, False, 0)))
+    assert ((await host.offer(stamped("aaaa"))).signed, host.seqs()) == (False, [1])
+    await host.do(lambda tx: tx.heads.add(stamped("a"), answer))
+    assert ((await host.offer(stamped("aaaa"))).signed, host.seqs()) == (True, [1, 2])

@@ -182,6 +182,14 @@ def furthest_countersigned(tx: Tx, log: LogId) -> tuple[int, int] | None:
     return (held[-1].size or 0, held[-1].at) if held else tx.latest_lines.countersigned(OURSELVES, log)
 
 
+def awaits_link(tx: Tx, log: LogId) -> bool:
+    """Whether the furthest head in the day files is an open question, as after an adoption that had missed it."""
+    if not (furthest := furthest_countersigned(tx, log)):
+        return False
+    placed = tx.heads.known_at(log, [size := furthest[0]]).get(size)
+    return placed is not None and not any(placed.values())
+
+
 def _line_time(tx: Tx, origin: str) -> int:
     """`at` does not go backwards with the clock. Only `set_clock_back` takes it there."""
     last = tx.lines.last(origin)

@@ -21,7 +21,7 @@ from witness.signer import chain, copies, keys, merge, origins, subtrees
 from witness.signer.custodian import Custodian
 from witness.signer.fence import Fence, Open, Setup, Stopped, answers_pushes, fence
 from witness.signer.journalfile import JournalFile
-from witness.signer.lines import LineWriter
+from witness.signer.lines import LineWriter, awaits_link
 from witness.signer.release import Proposal, Released, Releaser, Unreleased, custody_of
 from witness.signer.rule import Refusal, Repeat, Sign, rule
 from witness.signer.signedlines import damaged
@@ -128,6 +128,8 @@ class Signer:
         elif cosigned:
             tx.marks.set_cosigned(head, cosigned)
         if isinstance(head.signed, Stamp):
+            if awaits_link(tx, head.log):
+                return Accepted(state, grew, False)
             self.lines.countersign(tx, head, state.proved_from)
         return Accepted(
             state, grew, self.setup.signs, Unreleased(lines, tx.custody.get().position) if lines else None
