@@ -3,7 +3,8 @@
 They must be of one history. The only excuse is the operator's word, given by adopting a store: see `_is_excused`.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from hashlib import sha256
 from math import inf
 
 from tests.simulation import records
@@ -79,9 +80,12 @@ class Exits:
 
     def rival_lines(self, unpublished=()):
         """Those from the first place in the chain for which the key has signed two."""
-        others = filter(None, map(records.sound, set(unpublished) - self.lines.keys()))
-        counts = Counter(line["seq"] for line in (*self.lines.values(), *others))
-        first = min((seq for seq, count in counts.items() if count > 1), default=inf)
+        others = [(text, line) for text in unpublished if (line := records.sound(text))]
+        hashes = defaultdict(set)  # by seq: as the lines are, and as the next ones say
+        for text, line in (*self.lines.items(), *others):
+            hashes[line["seq"]].add(sha256(text).hexdigest())
+            hashes[line["seq"] - 1].add(line["prev"])
+        first = min((seq for seq, found in hashes.items() if len(found) > 1), default=inf)
         return {text for text, line in self.lines.items() if line["seq"] >= first}
 
     def waive_beyond(self, covered):
