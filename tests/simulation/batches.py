@@ -14,9 +14,9 @@ _FORK = multiprocessing.get_context("fork")
 
 
 def _work(check, seeds, folder, limit, results):
-    gc.freeze()
     gc.disable()
     for seed in seeds:
+        gc.freeze()  # so that each collection looks at one seed's objects only
         faulthandler.dump_traceback_later(limit, exit=True, file=sys.__stderr__)
         results.send(check(seed, folder))
         gc.collect()
