@@ -42,6 +42,8 @@ class Network(SimNetwork):
 
     def stream(self, request):
         self._node.fuse.burn(0)
+        if request.url.endswith(JOURNAL):  # the answer may move the store to a twin's history
+            self._node.look_at_files()
         return super().stream(request)
 
     async def fetch(self, request, *arguments, **options):
