@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.ops.support import Receiver
+from tests.ops.support import Receiver, static
 from tests.sim.directory import SimKeyHistory
 from tests.support.mishaps import (
     GIT,
@@ -150,3 +150,19 @@ def test_a_clock_that_jumps_over_a_rotation_costs_no_line_and_no_decision(witnes
     registry.grow(1)
     node("once")
     assert sizes(published(remote)) == [3, 5, 6, 7]
+
+
+def test_a_rebuilt_store_does_not_publish_over_a_decision_that_only_a_command_has(witnesses, tmp_path):
+    registry, site = witnesses.registry, tmp_path / "site"
+    more = f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"\nread_back = "{witnesses.serve(static(site))}"'
+    node = witnesses.add(registry=NO_MIRROR, more=more)
+    registry.grow(1, LEDGER)
+    registry.grow(3)
+    node("once")
+    old = copy_of(node)
+    assert node("registry", "retire", LEDGER).code == 0
+    node("once")
+    shell("rm $1/state/witness.db*; cp $0/public/state.json $1/public", old, node.folder)
+    assert once(node) == ("open", [])
+    assert [log["log"] for log in node("status", "--json").json["logs"] if log["retired"]] == [LEDGER]
+    assert LEDGER in (site / "state.json").read_text()

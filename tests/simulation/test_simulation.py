@@ -34,13 +34,17 @@ def test_the_promises_hold(first):
 
 @pytest.mark.parametrize(
     "seed",
-    [1348, 1987, 2216, 2610, 3006, 3110, 3789, 4450, 11488, 17148, 17573, 22735, 23471, 30979, 33342, 33849],
+    [
+        *(1348, 1987, 2216, 2610, 3006, 3110, 3789, 4450, 11488, 17148, 17573, 22735, 23471, 30979, 33342),
+        *(33849, 40542, 40685),
+    ],
 )
 def test_the_promises_hold_in_rare_schedules(seed):
     """A line that only a peer has; an old journal under an idle node; an alert or a retirement in a lost store;
     yesterday's line that a restored store still holds back; a crash while a copy reads its remote;
     two adoptions; a batch that was written but not released; a decision in a rebuilt store; damage that an
-    adoption comes upon; a second chain whose start is lost; a line that an adoption had missed.
+    adoption comes upon; a second chain whose start is lost; a line that an adoption had missed; a decision that
+    only the web host has; a twin's history that is read just after a line is written.
     """
     assert failure(seed) is None
 

@@ -78,6 +78,11 @@ class Publisher:
             return Fetched()
         return found
 
+    async def fetch_state(self, into: Path) -> None:
+        """The `state.json` that `fetch` leaves out of a command's copy."""
+        if self._read_back:
+            await self._read_back.download_state(into)
+
     async def send(self, overrides: Mapping[str, bytes]) -> None:
         """Returns once all that was in the folder at the call is at the destination."""
         listing = await self._blocking(partial(_list, self._folder))

@@ -246,5 +246,15 @@ class Publishing:
                 )
             if publisher is self.decider:
                 await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)
+        if found.journal and not publisher.is_git:
+            await self._take_decisions(publisher, found.journal)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
         return found.marks
+
+    async def _take_decisions(self, publisher: Publisher, journal: Journal) -> None:
+        """Where another store published last. Ours may have been rebuilt from an older `state.json`."""
+        ctx = self._ctx
+        if journal.position.run != await ctx.store.read(lambda tx: tx.custody.get().run):
+            with _blaming(publisher), copies.scratch_folder(ctx.config) as folder, suppress(Outage):
+                await publisher.fetch_state(folder)
+                await copies.take_in(ctx, folder, f"the publisher {publisher.name}")

@@ -50,7 +50,7 @@ class ReadBack:
         await self._copy(journal.FILE, into)
         if not whole:
             return
-        await self._copy("state.json", into)
+        await self.download_state(into)
         await self._copy(ROTATIONS_FILE, into)
         for folder in sorted(
             {*self._registries, *(path.name for path in dayfiles.registry_folders(self._folder))}
@@ -58,6 +58,9 @@ class ReadBack:
             await self._copy(f"{folder}/{dayfiles.LATEST}", into)
             for name in dayfiles.listed_in(await self._copy(f"{folder}/{dayfiles.INDEX}", into)):
                 await self._copy(f"{folder}/{name}", into)
+
+    async def download_state(self, into: Path) -> None:
+        await self._copy("state.json", into)
 
     async def _copy(self, name: str, into: Path) -> bytes:
         answer = await self._http.fetch(self._request(name), _MAX_FILE)
