@@ -1,9 +1,9 @@
 """Comparing what witnesses were shown, from their published heads alone."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import chain, combinations, pairwise
 from string import ascii_uppercase
 
 from gossip.accounts import Account
@@ -42,7 +42,7 @@ async def compare(
 ) -> list[Comparison]:
     """One result for each log that any source shows.
 
-    Each witness is trusted to have linked the heads that it accepted, so only its last needs a proof.
+    Each witness is trusted for the proofs that its lines claim, so only the heads at which those end need one.
     """
     proved = {heads_of(evidence)[0].log: evidence for evidence in reversed(published)}
     shown: dict[LogId, list[Head]] = {log: [] for log in proved}
@@ -97,7 +97,7 @@ async def _compare_log(
         for index, source in enumerate(sources)
         if any(account.disputes(head) for account in source)
     }
-    linked = await _link_all(heads, list(held.values()), disputed, prover)
+    linked = await _link_all(heads, held, disputed, prover)
     if linked[0] is Agreement.DIFFERS:
         return linked
     if accusations := _accusations(heads, sources):
@@ -138,16 +138,19 @@ def _accusations(heads: list[Head], sources: Sequence[Sequence[Account]]) -> lis
 
 
 async def _link_all(
-    heads: list[Head], histories: list[list[Head]], disputed: Collection[Head], prover: Prover | None
+    heads: list[Head], held: Mapping[Account, list[Head]], disputed: Collection[Head], prover: Prover | None
 ) -> Result:
-    """Link each witness's last head, and each head that is disputed or that none holds, to the largest."""
-    largest, lasts = heads[-1], {history[-1] for history in histories}
-    loose = lasts.union(disputed, set(heads).difference(*histories))
+    """Link to the largest each head that a witness has not gone on from, that is disputed, or that none holds."""
+    largest, lasts = heads[-1], {kept[-1] for kept in held.values()}
+    links = {account: account.links(kept) for account, kept in held.items()}
+    loose = set(heads).difference(*held.values()).union(disputed)
+    for account, kept in held.items():
+        loose |= set(kept).difference(smaller for smaller, _ in links[account])
     if not prover:
-        # A head in common says nothing of a fork after it, unless it is the last that a witness has.
+        # A head in common says nothing of a fork after it.
         prefixes = {largest}
-        for history in sorted(histories, key=lambda history: -history[-1].size):
-            prefixes.update(history if history[-1] in prefixes else ())
+        for smaller, larger in sorted(chain(*links.values()), key=lambda link: -link[1].size):
+            prefixes.update([smaller] if larger in prefixes else ())
         if largest in lasts and loose <= prefixes:
             return Agreement.AGREES, f"all are on one history up to size {min(h.size for h in lasts)}", None
         loose -= prefixes

@@ -28,8 +28,7 @@ def registry(tmp_path, monkeypatch):
 def compare(registry, tmp_path):
     def run(a, b, *options):
         for name, items in (("a.jsonl", a), ("b.jsonl", b)):
-            texts = (item if isinstance(item, bytes) else line(item) for item in items)
-            (tmp_path / name).write_bytes(b"".join(texts))
+            (tmp_path / name).write_bytes(feed_of(items))
         return witness("compare", "a.jsonl", "b.jsonl", "--registry-key", registry.key.public_key, *options)
 
     return run
@@ -37,6 +36,18 @@ def compare(registry, tmp_path):
 
 def line(head, **changes):
     return feed_line(head, PrivateKey(), head.signed.created_at, **changes)
+
+
+def feed_of(items):
+    """Heads, each proved from the one before as `witness.mjs` does, and finished lines."""
+    texts, claims = [], {}
+    for item in items:
+        if isinstance(item, bytes):
+            texts.append(item)
+        else:
+            texts.append(line(item, consistency=claims.get(item.log, lines.FIRST_OBSERVATION)))
+            claims[item.log] = f"verified from {item.size}"
+    return b"".join(texts)
 
 
 def outcome(result):
@@ -72,6 +83,32 @@ def test_a_fork_after_a_common_head_is_never_agreement_and_the_rows_prove_it(reg
         assert open_evidence(result.json["logs"][0]["evidence"], Pins([registry.pin])).larger.size == 7
         registry.show("other")
         assert outcome(compare(a, b, "--json", "--registry", url)) == (3, "not compared")
+
+
+@pytest.mark.parametrize("claim", ["first observation", "verified from 2", "verified from 7", None])
+def test_a_witness_links_only_what_it_says_that_it_proved(registry, compare, claim):
+    """As after it has lost its state, or has gone on from a backup, and was shown another history."""
+    common = registry.grow(2)
+    registry.fork("other")
+    astray, last = registry.grow(2, branch="other"), registry.grow(5)
+    a = [common, astray, line(last, consistency=claim)]
+    for b in ([common, astray], [last], [common, last]):
+        assert outcome(compare(a, b, "--json")) == (3, "not compared")
+    with serving_in_thread(registry.handle) as url:
+        assert outcome(compare(a, [last], "--json", "--registry", url)) == (1, "differs")
+
+
+def test_another_witness_or_a_proof_links_what_one_has_not(registry, compare):
+    first, second = registry.grow(), registry.grow()
+    assert compare([first, line(second)], [first, second]).code == 0
+    assert compare([first, line(second)], [second]).code == 3
+    with serving_in_thread(registry.handle) as url:
+        assert compare([first, line(second)], [second], "--registry", url).code == 0
+
+
+def test_a_claim_may_start_at_a_head_that_has_no_line(registry, compare):
+    first, pushed, last = registry.grow(), registry.grow(), registry.grow()
+    assert compare([first, line(last, consistency=f"verified from {pushed.size}")], [first]).code == 0
 
 
 def test_a_proof_links_different_sizes(registry, compare):
@@ -255,9 +292,9 @@ def test_any_number_of_witnesses_agree_only_if_all_are_linked(registry, tmp_path
     middle, last, astray = registry.grow(), registry.grow(2), registry.grow(2, branch="other")
     (folder := tmp_path / "all").mkdir()
     for name, heads in {"a": [common], "b": [common, middle], "c": [middle, last]}.items():
-        (folder / f"{name}.jsonl").write_bytes(b"".join(map(line, heads)))
+        (folder / f"{name}.jsonl").write_bytes(feed_of(heads))
     assert compare_files(registry, *folder.iterdir()).code == compare_files(registry, folder).code == 0
-    (folder / "d.jsonl").write_bytes(line(common) + line(astray))
+    (folder / "d.jsonl").write_bytes(feed_of([common, astray]))
     assert compare_files(registry, *folder.iterdir()).code == compare_files(registry, folder).code == 3
     with serving_in_thread(registry.handle) as url:
         result = compare_files(registry, *folder.iterdir(), "--registry", url, "--json")

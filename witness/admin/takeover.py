@@ -1,6 +1,5 @@
 """Reading a `witness.mjs` state folder, so that its witness goes on here with its identity and its history."""
 
-import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from witness.core.head import Head
 from witness.core.jsontext import Json, as_object, load_object
 from witness.core.judge import Unproven
 from witness.f916.heads import RegistryPin
-from witness.f916.lines import COUNTERSIGNED, countersigned_by, heads_in
+from witness.f916.lines import COUNTERSIGNED, claimed_from, countersigned_by, heads_in
 from witness.runtime.context import Context
 from witness.signer.merge import Record
 from witness.store.heads import Standing
@@ -139,8 +138,8 @@ def _by_log(lines: list[Json], pin: RegistryPin) -> dict[str, list[_Signed]]:
         size, root, head = line["tree_size"], bytes.fromhex(line["root"]), None
         with suppress(Invalid, StopIteration):
             head = pin.open(next(heads_in(line)))
-        claim = re.fullmatch(r"verified from ([0-9]{1,16})", str(line.get("consistency")))
-        from_size = int(claim[1]) if claim and int(claim[1]) <= size else None
+        claim = claimed_from(line)
+        from_size = claim if claim is not None and claim <= size else None
         if earlier := logs[line["log"]].get((size, root)):  # the original's claim is the one that counts
             head, from_size = earlier.head or head, earlier.from_size or from_size
         logs[line["log"]][size, root] = _Signed(size, root, head, from_size)

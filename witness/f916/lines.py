@@ -5,6 +5,7 @@ Ours hold every field that `witness.mjs` writes, and are signed whole and chaine
 - `line_sig` signs `witness-node.line.v1:` and the canonical JSON of all the other fields.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
@@ -24,6 +25,7 @@ LOST, CLOCK = "lost", "clock"  # a gap's reasons: its lines are gone for good, o
 NO_LINE = "0" * 64  # the first line's `prev`
 
 _LINE_PREFIX = b"witness-node.line.v1:"
+_CLAIM = re.compile(r"verified from ([0-9]{1,16})")
 HEAD_FIELDS = ("log", "tree_size", "root", "created_at", "sig")
 _STATUS = {
     Kind.BAD_SIGNATURE: "registry_signature_invalid",
@@ -61,6 +63,12 @@ def proved_from(line: Json) -> tuple[int, bytes] | None:
     """What `countersignature` was given for a line of ours."""
     root = line["from_root"]
     return (int(line["consistency"].split()[-1]), bytes.fromhex(root)) if root else None
+
+
+def claimed_from(line: Json) -> int | None:
+    """The size from which any witness's line says that it proved its head."""
+    claim = _CLAIM.fullmatch(str(line.get("consistency")))
+    return int(claim[1]) if claim else None
 
 
 def refusal(head: Head, kind: Kind, incident: str) -> Json:
