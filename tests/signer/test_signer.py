@@ -329,3 +329,16 @@ async def test_no_line_follows_one_whose_head_is_not_linked_to_ours(host, answer
     assert ((await host.offer(stamped("aaaa"))).signed, host.seqs()) == (False, [1])
     await host.do(lambda tx: tx.heads.add(stamped("a"), answer))
     assert ((await host.offer(stamped("aaaa"))).signed, host.seqs()) == (True, [1, 2])
+
+
+async def test_a_line_follows_one_whose_head_is_no_longer_kept(host):
+    await host.sign("a")
+    await host.take(heads=[LogState(stamped("aaa"), None, 0)], expected=True)
+    assert host.tx.heads.at_size(LOG, 1) == []
+    assert ((await host.offer(stamped("aaaa"))).signed, host.seqs()) == (True, [1, 2])
+
+
+async def test_a_question_about_another_head_of_its_size_holds_no_line_back(host):
+    await host.sign("a")
+    await host.do(lambda tx: tx.questions.add(Question(stamped("b"), REGISTRY, False, 0)))
+    assert ((await host.offer(stamped("aa"))).signed, host.seqs()) == (True, [1, 2])
