@@ -1,7 +1,6 @@
 """Each witness's account of what it accepted and refused, read from the files that a user names."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -36,7 +35,7 @@ class Account(Sightings):
         self.keys: set[str] = set()  # that its lines name, or the digests of those that name none
         self.accusations: dict[Head, Accusation] = {}  # signed whole, by a node that says it has evidence
         self._countersigned: set[Head] = set()
-        self._proved_from: dict[Head, int] = {}
+        self._proved_from: dict[Head, set[int]] = {}
         self._signed_until: dict[LogId, int] = {}  # the `seq` of its last countersignature
 
     def take(self, text: bytes | str | None) -> Json:
@@ -49,7 +48,7 @@ class Account(Sightings):
         if line.get("status") == COUNTERSIGNED:
             self._countersigned.add(head)
             if (size := claimed_from(line)) is not None and size < head.size:
-                self._proved_from[head] = max(size, self._proved_from.get(head, 0))
+                self._proved_from.setdefault(head, set()).add(size)
             self._signed_until[head.log] = max(seq, self._signed_until.get(head.log, 0))
             key = line.get("witness_public_key")
             self.keys.add(key if isinstance(key, str) else _digest(line))
@@ -63,13 +62,10 @@ class Account(Sightings):
         return head in self._countersigned or (head in self.heads and head not in self.refused)
 
     def links(self, held: Sequence[Head]) -> list[tuple[Head, Head]]:
-        """Pairs of these heads of one log, sorted by size, of which it says that the second extends the first.
-
-        A claim may start at a head that has no line, such as a pushed one. Then the one before stands for it.
-        """
-        sizes = [head.size for head in held]
-        ends = ((bisect_right(sizes, self._proved_from.get(head, -1)), head) for head in held)
-        return [(held[end - 1], head) for end, head in ends if end]
+        """Pairs of these heads of one log, of which it says that the second extends the first."""
+        by_size = {head.size: head for head in held}
+        claims = ((size, head) for head in held for size in self._proved_from.get(head, ()))
+        return [(by_size[size], head) for size, head in claims if size in by_size]
 
     def disputes(self, head: Head) -> bool:
         """Whether it still refuses the head for more than an outage, and has countersigned none that is larger."""

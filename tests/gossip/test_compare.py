@@ -85,7 +85,9 @@ def test_a_fork_after_a_common_head_is_never_agreement_and_the_rows_prove_it(reg
         assert outcome(compare(a, b, "--json", "--registry", url)) == (3, "not compared")
 
 
-@pytest.mark.parametrize("claim", ["first observation", "verified from 2", "verified from 7", None])
+@pytest.mark.parametrize(
+    "claim", ["first observation", "verified from 2", "verified from 5", "verified from 7", None]
+)
 def test_a_witness_links_only_what_it_says_that_it_proved(registry, compare, claim):
     """As after it has lost its state, or has gone on from a backup, and was shown another history."""
     common = registry.grow(2)
@@ -104,11 +106,6 @@ def test_another_witness_or_a_proof_links_what_one_has_not(registry, compare):
     assert compare([first, line(second)], [second]).code == 3
     with serving_in_thread(registry.handle) as url:
         assert compare([first, line(second)], [second], "--registry", url).code == 0
-
-
-def test_a_claim_may_start_at_a_head_that_has_no_line(registry, compare):
-    first, pushed, last = registry.grow(), registry.grow(), registry.grow()
-    assert compare([first, line(last, consistency=f"verified from {pushed.size}")], [first]).code == 0
 
 
 def test_a_proof_links_different_sizes(registry, compare):
