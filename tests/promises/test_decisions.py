@@ -19,6 +19,7 @@ from tests.support.mishaps import (
 from tests.support.witnesses import http
 from witness.sim.registry import CHECKPOINT, EVENTS, LEDGER
 from witness.system.clock import DAY, Clock
+from witness.system.http import Response
 
 
 @pytest.mark.parametrize("decision", ["retire", "follow", "resolve"])
@@ -152,9 +153,18 @@ def test_a_clock_that_jumps_over_a_rotation_costs_no_line_and_no_decision(witnes
     assert sizes(published(remote)) == [3, 5, 6, 7]
 
 
-def test_a_rebuilt_store_does_not_publish_over_a_decision_that_only_a_command_has(witnesses, tmp_path):
-    registry, site = witnesses.registry, tmp_path / "site"
-    more = f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"\nread_back = "{witnesses.serve(static(site))}"'
+@pytest.mark.parametrize("failures", [0, 1])
+def test_a_rebuilt_store_does_not_publish_over_a_decision_that_only_a_command_has(
+    witnesses, tmp_path, failures
+):
+    registry, site, refusals = witnesses.registry, tmp_path / "site", []
+
+    async def host(request):
+        return (
+            refusals.pop() if refusals and request.url.endswith("state.json") else await static(site)(request)
+        )
+
+    more = f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"\nread_back = "{witnesses.serve(host)}"'
     node = witnesses.add(registry=NO_MIRROR, more=more)
     registry.grow(1, LEDGER)
     registry.grow(3)
@@ -163,6 +173,8 @@ def test_a_rebuilt_store_does_not_publish_over_a_decision_that_only_a_command_ha
     assert node("registry", "retire", LEDGER).code == 0
     node("once")
     shell("rm $1/state/witness.db*; cp $0/public/state.json $1/public", old, node.folder)
-    assert once(node) == ("open", [])
+    refusals += [Response(503)] * failures
+    node("once")
+    assert (once(node), refusals) == (("open", []), [])
     assert [log["log"] for log in node("status", "--json").json["logs"] if log["retired"]] == [LEDGER]
     assert LEDGER in (site / "state.json").read_text()

@@ -255,6 +255,6 @@ class Publishing:
         """Where another store published last. Ours may have been rebuilt from an older `state.json`."""
         ctx = self._ctx
         if journal.position.run != await ctx.store.read(lambda tx: tx.custody.get().run):
-            with _blaming(publisher), copies.scratch_folder(ctx.config) as folder, suppress(Outage):
+            with _blaming(publisher), copies.scratch_folder(ctx.config) as folder:
                 await publisher.fetch_state(folder)
                 await copies.take_in(ctx, folder, f"the publisher {publisher.name}")
