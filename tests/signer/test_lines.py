@@ -21,11 +21,12 @@ from tests.signer.host import (
     incident,
     noted,
     stamped,
+    start_of,
 )
 from witness.core.errors import LocalError
 from witness.core.findings import Kind
 from witness.core.head import LogId
-from witness.f916.lines import NO_LINE, line_hash
+from witness.f916.lines import NO_LINE, line_hash, proved_from
 from witness.keys import Identity
 from witness.signer import lines
 from witness.store.heads import Standing
@@ -284,3 +285,14 @@ async def test_held_refusal_is_no_countersignature(new):
     host = await new(POLLS, GIT)
     await host.do(host.signer.lines.refuse, stamped("b"), [incident()])
     assert lines.furthest_countersigned(host.tx, LOG) is None
+
+
+async def test_each_claim_starts_at_the_line_before_whatever_was_pushed_between(new):
+    host = await new(NOTES)
+    await host.sign("a")
+    await host.offer(noted("aa", LOG), pushed=True)
+    await host.sign("aaa")
+    host.clock.advance(3600)
+    await host.sign("aaa")
+    claims = [(line.size, proved_from(line.fields)) for line in host.lines()]
+    assert claims == [(1, None), (3, start_of("a")), (3, start_of("a"))]

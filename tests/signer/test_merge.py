@@ -182,15 +182,20 @@ async def test_retired_log_without_a_mark_moves_too(new):
 
 
 @pytest.mark.parametrize("complete", [{}, {"complete": True}])
-async def test_step_without_a_proof_puts_our_mark_in_question_unless_the_record_is_complete(host, complete):
+async def test_step_without_a_proof_puts_our_mark_in_question_unless_the_record_is_complete(new, complete):
+    """The head of the last line is unlinked in any case."""
+    host = await new(NOTES)
     await host.sign("a")
+    await host.offer(noted("aa", LOG), pushed=True)
     await host.do(lambda tx: tx.heads.add(stamped("bbb"), Standing.CONFLICTS))
     await host.do(lambda tx: tx.questions.add(Question(stamped("bbb"), "a peer", False, START)))
+    assert host.signer.lines.unlinked(host.tx, LOG) is None
     taken = await host.take(heads=[state("bbb", "bb")], **complete)
-    assert (taken.unlinked, host.tx.heads.standing(stamped("a")).ours) == (
-        [stamped("a")] * (not complete),
+    assert (taken.unlinked, host.tx.heads.standing(stamped("aa")).ours) == (
+        [stamped("aa")] * (not complete),
         bool(complete),
     )
+    assert host.signer.lines.unlinked(host.tx, LOG) == stamped("a")
     assert (merge.linked_from(host.tx, LOG), host.tx.heads.standing(stamped("bbb"))) == (3, Standing.SIGNED)
     assert host.tx.questions.of_log(LOG) == []
 

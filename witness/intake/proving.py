@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from witness import incidents
-from witness.compare import pinned, questions
+from witness.compare import pinned, questions, resolutions
 from witness.core.errors import Invalid, Outage
 from witness.core.findings import Finding, Kind
 from witness.core.head import Head, LogId, Note
@@ -50,6 +50,7 @@ class Proving:
     async def consider(self, offered: Head) -> Decision:
         ctx, log = self._ctx, offered.log
         for _ in range(_RACES):
+            await self._link_day_files(log)
             last, standing, namesakes = await ctx.store.read(
                 lambda tx: (
                     tx.logs.get(log),
@@ -68,6 +69,23 @@ class Proving:
             if not isinstance(decision, Raced):
                 break
         return decision
+
+    async def _link_day_files(self, log: LogId) -> None:
+        """A recovery can leave their last head unlinked, and no line follows it until a proof has placed it."""
+        ctx = self._ctx
+        last, head = await ctx.store.read(lambda tx: (tx.logs.get(log), ctx.signer.lines.unlinked(tx, log)))
+        if not (last and head) or last.retired:
+            return
+        attempt = await self._prove(self._prover, head, last.head, LogId(log.origin))
+
+        def place(tx: Tx) -> None:
+            proof = attempt.proof if tx.logs.stands_at(last.head) else None
+            if proof or not resolutions.may_cover(tx, head):
+                questions.place(ctx, tx, head, judge(last.head, head, proof), REGISTRY, newest=True)
+            else:  # the operator has given up its branch, which may never be provable
+                tx.questions.close(head)
+
+        await ctx.store.write(place)
 
     async def _link(self, other: Head, offered: Head) -> _Attempt:
         """With our head of this log under another origin. Where the larger one was shown, it can be proved."""

@@ -37,20 +37,37 @@ class LineWriter:
         now = _line_time(tx, head.log.origin)
         before = tx.lines.last_naming(head, day_of(now), lines.COUNTERSIGNED)
         if before is None or not 0 <= now - before < HOUR:
-            self._append(tx, head.log, head, lambda signer: lines.countersignature(head, proved_from, signer))
+            claim = self._claim(tx, head, proved_from)
+            self._append(tx, head.log, head, lambda signer: lines.countersignature(head, claim, signer))
+
+    def _claim(self, tx: Tx, head: Head, proved_from: tuple[int, bytes] | None) -> tuple[int, bytes] | None:
+        """From the line before, so that a reader can follow the claims past heads that got no line."""
+        if before := last_linked(tx, head):
+            return before.size, before.root
+        line = self._furthest(tx, head.log)
+        return lines.proved_from(line) if line and lines.head_of(line) == head else proved_from
 
     def countersign_prefix(self, tx: Tx, head: Head) -> None:
         """A line for an earlier head of our history, unless the day files have gone beyond it."""
-        if not (furthest := furthest_countersigned(tx, head.log)):
-            return self.countersign(tx, head, None)
-        size, at = furthest
-        that_day = tx.lines.naming(head.log, day_of(at), lines.COUNTERSIGNED)
-        line = next((line.fields for line in self._sound(that_day) if line.size == size), None)
-        if size > head.size or not line or not tx.heads.standing(before := lines.head_of(line)).ours:
+        before = lines.head_of(line) if (line := self._furthest(tx, head.log)) else None
+        follows = before and before.size <= head.size and tx.heads.standing(before).ours
+        if follows or not furthest_countersigned(tx, head.log):
+            self.countersign(tx, head, None)
+
+    def unlinked(self, tx: Tx, log: LogId) -> Head | None:
+        """The furthest head in the day files, unless we know how it stands to our history."""
+        furthest = furthest_countersigned(tx, log)
+        if not furthest or any(tx.heads.known_at(log, [size := furthest[0]]).get(size, {}).values()):
             return None
-        if size == head.size:
-            return self.countersign(tx, head, lines.proved_from(line))
-        return self.countersign(tx, head, (size, before.root) if size else None)
+        return lines.head_of(line) if (line := self._furthest(tx, log)) else None
+
+    def _furthest(self, tx: Tx, log: LogId) -> Json | None:
+        """The log's furthest countersignature, unless it is damaged."""
+        if not (furthest := furthest_countersigned(tx, log)):
+            return None
+        size, at = furthest
+        found = tx.lines.naming_size(log, size, day_of(at), lines.COUNTERSIGNED)
+        return next((line.fields for line in found if self._sound([line])), None)
 
     def suspect(self, tx: Tx, incident: Incident, offered: Json | None) -> None:
         fields = lines.suspicion(incident.log, incident.kind, incident.detail, offered, incident.id)
@@ -180,6 +197,13 @@ def furthest_countersigned(tx: Tx, log: LogId) -> tuple[int, int] | None:
         line for line in tx.lines.held(log.origin) if (line.log, line.status) == (log, lines.COUNTERSIGNED)
     ]
     return (held[-1].size or 0, held[-1].at) if held else tx.latest_lines.countersigned(OURSELVES, log)
+
+
+def last_linked(tx: Tx, head: Head) -> Head | None:
+    """The furthest head in the day files, if it is before this one on our history."""
+    furthest = furthest_countersigned(tx, head.log)
+    before = tx.heads.ours_up_to(head.log, furthest[0]) if furthest else None
+    return before if furthest and before and furthest[0] == before.size < head.size else None
 
 
 def awaits_link(tx: Tx, log: LogId) -> bool:

@@ -10,6 +10,7 @@ from witness.f916 import lines
 from witness.keys import Identity
 from witness.signer import chain, keys, origins, recovery
 from witness.signer.journal import Journal
+from witness.signer.lines import last_linked
 from witness.signer.recovery import Place
 from witness.signer.signedlines import SignedLine, damaged
 from witness.store.heads import Standing
@@ -237,6 +238,8 @@ class _Merge:
         last, mark = tx.logs.get(head.log), tx.marks.get(head.log)
         if mark and mark.head.size and state.proved_from != (mark.head.size, mark.head.root):
             tx.values.set(f"linked-from/{head.log}", head.size)
+            if before := last_linked(tx, head):  # the next line waits until a poll has linked it again
+                tx.heads.forget(before)
             if not self._record.complete:
                 tx.heads.forget(mark.head)
                 self.taken.unlinked.append(mark.head)

@@ -140,6 +140,11 @@ class Lines(Table):
         found = self._select(f"{OF_LOG} AND day = ? AND status = ? AND size IS NOT NULL", (*log, day, status))
         return sorted(found, key=lambda line: line.seq)
 
+    def naming_size(self, log: LogId, size: int, day: str, status: str) -> list[Line]:
+        """As `naming`, for one size."""
+        found = self._select(f"{OF_LOG} AND day = ? AND size = ? AND status = ?", (*log, day, size, status))
+        return sorted(found, key=lambda line: line.seq)
+
     def last_naming(self, head: Head, day: str, status: str) -> int | None:
         """When that day's last line of one status that names the head is dated."""
         where = f"{OF_LOG} AND day = ? AND size = ? AND root = ? AND status = ?"
