@@ -30,6 +30,7 @@ from witness.f916.lines import NO_LINE, line_hash, proved_from
 from witness.keys import Identity
 from witness.signer import lines
 from witness.store.heads import Standing
+from witness.store.logs import LogState
 
 
 def told(host):
@@ -296,3 +297,20 @@ async def test_each_claim_starts_at_the_line_before_whatever_was_pushed_between(
     await host.sign("aaa")
     claims = [(line.size, proved_from(line.fields)) for line in host.lines()]
     assert claims == [(1, None), (3, start_of("a")), (3, start_of("a"))]
+
+
+async def test_no_claim_starts_at_a_line_that_is_off_our_history(host):
+    await host.sign("a", "aa")
+    await host.take(heads=[LogState(stamped("abb"), start_of("a"), START)], expected=True)
+    await host.do(lambda tx: tx.heads.add(stamped("aa"), Standing.CONFLICTS))
+    await host.sign("abbb")
+    assert proved_from(host.lines()[-1].fields) == start_of("abb")
+
+
+async def test_only_a_sound_line_names_a_head_to_link(host):
+    assert host.signer.lines.unlinked(host.tx, LOG) is None
+    await host.sign("a")
+    await host.do(lambda tx: tx.heads.forget(stamped("a")))
+    assert host.signer.lines.unlinked(host.tx, LOG) == stamped("a")
+    host.spoil(1)
+    assert host.signer.lines.unlinked(host.tx, LOG) is None

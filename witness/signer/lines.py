@@ -201,9 +201,10 @@ def furthest_countersigned(tx: Tx, log: LogId) -> tuple[int, int] | None:
 
 def last_linked(tx: Tx, head: Head) -> Head | None:
     """The furthest head in the day files, if it is before this one on our history."""
-    furthest = furthest_countersigned(tx, head.log)
-    before = tx.heads.ours_up_to(head.log, furthest[0]) if furthest else None
-    return before if furthest and before and furthest[0] == before.size < head.size else None
+    if not (furthest := furthest_countersigned(tx, head.log)):
+        return None
+    before = tx.heads.ours_up_to(head.log, size := furthest[0])
+    return before if before and before.size == size < head.size else None
 
 
 def awaits_link(tx: Tx, log: LogId) -> bool:
