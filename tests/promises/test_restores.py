@@ -374,3 +374,18 @@ def test_no_line_follows_one_that_an_adoption_had_missed_on_another_branch(witne
     assert node("incidents", "resolve", fork["id"]).code == 0
     witnesses.registry.grow(1, branch="other")
     assert (once(node), sizes(node.lines())) == (("open", []), [3, 5, 8])
+
+
+def test_a_store_restored_from_after_the_last_signature_forgets_no_shown_head(witnesses):
+    registry, node = witnesses.registry, witnesses.add(registry=NO_MIRROR)
+    registry.grow(3)
+    registry.fork("other", at=2)
+    node("once")
+    old = copy_of(node)
+    registry.grow(2, branch="other")
+    registry.show("other")
+    assert once(node) == ("open", ["proof-unavailable"])
+    shell("rm $1/witness.db*; cp $0/state/witness.db $1", old, node.state)
+    registry.show("main")
+    registry.grow()  # size 4, as the head that it showed
+    assert "split-view" in once(node)[1]

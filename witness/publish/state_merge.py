@@ -25,6 +25,8 @@ _ONCE_TRUE = ("noted/", "listed/", SUCCESSOR)  # values that never change once t
 def merge(published: Published, tx: Tx) -> None:
     state, custody = published.state, tx.custody.get()
     newer = not custody.is_original and published.rev > custody.state_rev
+    # A copy passes for the original if nothing has been signed since it was made.
+    ahead = published.rev > tx.revisions.current
     taken = set()  # the incidents that now stand as in this file, and so owe what it says
     for incident in state.incidents:
         if _replaces(incident, ours := tx.incidents.get(incident.id), newer):
@@ -50,8 +52,9 @@ def merge(published: Published, tx: Tx) -> None:
         elif not (newer or name in unset):
             continue
         tx.values.set(name, value, public=True)
-    if newer:
+    if newer or ahead:
         _take_questions(state, tx)
+    if newer:
         for scan in state.scans:
             tx.scans.save(scan)
         tx.revisions.next(above=published.rev)
