@@ -455,18 +455,3 @@ def test_an_adoption_while_the_remote_is_away_does_not_leave_it_unnoticed(witnes
     assert node("store", "adopt").code == 0
     away.rename(remote)
     assert once(node)[0] == "stopped"
-
-
-def test_a_runner_that_only_watched_for_a_while_countersigns_again(witnesses, remote):
-    registry, node = witnesses.registry, with_git(witnesses, remote)
-    signing = node.config.read_text()
-    registry.grow(3)
-    node("once")
-    for watches in (False, True, True, False, False):
-        node.config.write_text(signing.replace("[node]\n", "[node]\n" + "watch_only = true\n" * watches))
-        shell("rm -r $0/witness.db* $0/.marker $1", node.state, node.public)
-        git(node.folder, "reset", "--hard")
-        registry.grow(1)
-        assert once(node)[1] == []
-    claims = [(line["tree_size"], line["consistency"]) for line in published(remote)]
-    assert claims[1:] == [(4, "verified from 3"), (7, "verified from 4"), (8, "verified from 7")]

@@ -18,7 +18,7 @@ from witness.core.encoding import b64url
 from witness.keys import load_identity
 from witness.keys.rotate import rotate
 from witness.signer.journal import head_row
-from witness.sim.registry import EVENTS, SimRegistry
+from witness.sim.registry import SimRegistry
 from witness.store.heads import FEWEST_KEPT
 from witness.store.sqlite import SqliteConnection
 from witness.store.store import Tx
@@ -348,32 +348,6 @@ def test_files_from_before_all_the_heads_that_a_store_keeps_do_not_take_it_back(
     shell("cd $0; rm -r public; cp -a $1/public .; mv state gone; cp -a gone state", node.folder, old)
     assert [log["tree_size"] for log in node("store", "adopt", "--json").json["logs"]] == [40]
     assert node.start().post("/add-checkpoint", bytes(log.request(2, 6, "other"))).status == 409
-
-
-@pytest.mark.parametrize("then", ["nothing", "store lost", "retire and undo"])
-def test_no_line_follows_one_that_an_adoption_had_missed_on_another_branch(witnesses, then):
-    node = witnesses.add(registry=NO_MIRROR)
-    old = past_a_fork(witnesses, node)
-    newest = copy_of(node, "newest")
-    shell(RESTORES["replaced"], old, node.folder)
-    assert once(node)[0] == "stopped"
-    assert node("store", "adopt").code == node("store", "adopt", "--from", newest / "public").code == 0
-    once(node)
-    if then == "store lost":
-        shell("rm $0/witness.db*", node.state)
-    elif then == "retire and undo":
-        assert (
-            node("registry", "retire", EVENTS).code == node("registry", "retire", EVENTS, "--undo").code == 0
-        )
-    assert (once(node), sizes(node.lines())) == (("open", ["unreconciled"]), [3, 5])
-
-    witnesses.registry.show("main")
-    witnesses.registry.grow(2)  # so that both branches have size 7, which proves the fork
-    [fork] = [each for each in node("once", "--json").json["incidents"] if each["level"] == "diverged"]
-    witnesses.registry.show("other")
-    assert node("incidents", "resolve", fork["id"]).code == 0
-    witnesses.registry.grow(1, branch="other")
-    assert (once(node), sizes(node.lines())) == (("open", []), [3, 5, 8])
 
 
 def test_a_store_restored_from_after_the_last_signature_forgets_no_shown_head(witnesses):

@@ -314,3 +314,16 @@ async def test_only_a_sound_line_names_a_head_to_link(host):
     assert host.signer.lines.unlinked(host.tx, LOG) == stamped("a")
     host.spoil(1)
     assert host.signer.lines.unlinked(host.tx, LOG) is None
+
+
+async def test_a_pushed_head_from_before_a_step_without_proof_gets_no_line(new):
+    host = await new(NOTES)
+    await host.sign("a")
+    for leaves in ("aa", "aaa"):
+        await host.offer(noted(leaves, LOG), pushed=True)
+    await host.take(heads=[LogState(noted("abbb", LOG), start_of("abb"), START)], expected=True)
+    await host.offer(noted("abbbb", LOG), pushed=True)
+    await host.do(lambda tx: tx.heads.add(stamped("a"), Standing.SETTLED))
+    for leaves in ("aa", "abbb"):
+        await host.offer(stamped(leaves), proof=None)
+    assert [(line.size, proved_from(line.fields)) for line in host.lines()] == [(1, None), (4, start_of("a"))]

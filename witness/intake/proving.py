@@ -80,9 +80,9 @@ class Proving:
 
         def place(tx: Tx) -> None:
             proof = attempt.proof if tx.logs.stands_at(last.head) else None
-            if proof or not resolutions.may_cover(tx, head):
+            if proof or not (resolutions.may_cover(tx, head) or pinned.is_given_up(ctx, tx, head)):
                 questions.place(ctx, tx, head, judge(last.head, head, proof), REGISTRY, newest=True)
-            else:  # the operator has given up its branch, which may never be provable
+            else:  # the operator has given up its branch or its key, so it may never be provable
                 tx.questions.close(head)
 
         await ctx.store.write(place)

@@ -134,8 +134,8 @@ async def _read_state(ctx: Context, path: Path) -> state.Published | None:
 async def _take(ctx: Context, found: Found, paths: list[Path], source: str, *, complete: bool) -> None:
     """The lines come before the marks, since they link those to the store's."""
     published, write = found.published, ctx.store.write
+    questions = await write(partial(state_merge.merge, published)) if published else []
     if published:
-        await write(partial(state_merge.merge, published))
         await pinned.load_pins(ctx)
     custody, outside = await ctx.store.read(lambda tx: tx.custody.get()), source != _LOCAL
     expected = bool(outside and found.journal and is_own_proposal(custody, found.journal.position))
@@ -156,6 +156,8 @@ async def _take(ctx: Context, found: Found, paths: list[Path], source: str, *, c
     if len(ctx.identity.public_keys) > 1:  # the journal may vouch for the last lines of a former key
         for path in reversed(await ctx.store.read(partial(_of_unfinished_chains, paths))):
             await _take_lines(ctx, path, record())
+    if questions:
+        await write(partial(state_merge.restore_questions, questions))
     if published:
         await write(partial(state_merge.merge_decisions, ctx, published.state))
 

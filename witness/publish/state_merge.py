@@ -17,12 +17,14 @@ from witness.signer.merge import take_back
 from witness.store.heads import Standing
 from witness.store.incidents import Incident
 from witness.store.logs import LogState
+from witness.store.questions import Question
 from witness.store.store import Tx
 
 _ONCE_TRUE = ("noted/", "listed/", SUCCESSOR)  # values that never change once they are set
 
 
-def merge(published: Published, tx: Tx) -> None:
+def merge(published: Published, tx: Tx) -> list[Question]:
+    """Gives the questions that it took, for `restore_questions`."""
     state, custody = published.state, tx.custody.get()
     newer = not custody.is_original and published.rev > custody.state_rev
     # A copy passes for the original if nothing has been signed since it was made.
@@ -52,13 +54,13 @@ def merge(published: Published, tx: Tx) -> None:
         elif not (newer or name in unset):
             continue
         tx.values.set(name, value, public=True)
-    if newer or ahead:
-        _take_questions(state, tx)
+    restore_questions(questions := [kept.restored() for kept in state.questions if newer or ahead], tx)
     if newer:
         for scan in state.scans:
             tx.scans.save(scan)
         tx.revisions.next(above=published.rev)
         tx.custody.set(replace(tx.custody.get(), state_rev=published.rev))
+    return questions
 
 
 def merge_decisions(ctx: Context, state: State, tx: Tx) -> None:
@@ -86,7 +88,8 @@ def _replaces(theirs: Incident, ours: Incident | None, newer: bool) -> bool:
     return newer and theirs.rev > ours.rev
 
 
-def _take_questions(state: State, tx: Tx) -> None:
-    for question in (kept.restored() for kept in state.questions):
+def restore_questions(questions: list[Question], tx: Tx) -> None:
+    """With how long each has gone unanswered, which is lost if a line closes it and the journal opens it again."""
+    for question in questions:
         if tx.heads.standing(question.head) is Standing.OPEN:
-            tx.questions.add(question)
+            tx.questions.save(question)

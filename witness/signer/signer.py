@@ -283,6 +283,5 @@ def _swap(tx: Tx, last: LogState | None, state: LogState) -> bool:
 def _is_prefix_of_push(tx: Tx, last: Head, offered: Head, verdict: Behind | Unproven) -> bool:
     """Whether a JSON head is a proved prefix of a pushed one. A busy registry's polled heads all are."""
     forms = isinstance(offered.signed, Stamp) and isinstance(last.signed, Note)
-    return (
-        forms and (isinstance(verdict, Behind) or tx.heads.standing(offered).ours) and tx.logs.stands_at(last)
-    )
+    was_linked = tx.heads.standing(offered).ours and merge.linked_from(tx, offered.log) <= offered.size
+    return forms and (isinstance(verdict, Behind) or was_linked) and tx.logs.stands_at(last)

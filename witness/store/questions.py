@@ -71,6 +71,12 @@ class Questions(Table):
         sql = f"INSERT INTO questions ({_COLUMNS}, rev) VALUES ({', '.join('?' * 15)}) ON CONFLICT DO NOTHING"
         self._db.change(sql, (*values, *question.progress, rev if pass_on else None))
 
+    def save(self, question: Question) -> None:
+        """In the place of that asker's, if it has asked already."""
+        sql = f"DELETE FROM questions WHERE {OF_HEAD} AND asker = ?"
+        self._db.change(sql, (*head_key(question.head), question.asker))
+        self.add(question)
+
     def replace_signature(self, head: Head) -> None:
         """Peers get it again, since the signature that they have may no longer count."""
         sql = f"UPDATE questions SET created_at = ?, signed = ?, rev = ? WHERE {OF_HEAD}"
