@@ -92,6 +92,7 @@ async def restore_files_in_use(scene, node):
     backup, way = _backup(scene, node), _way(scene)
     way(backup / "public", node.public_dir)
     node.shown_in_files, node.has_own_files = set(), False
+    node.may_stop |= not (node.is_original() or node.witness.goes_on_from_git)  # a copy rested on those files
     return backup.name, way.__name__, await misbehaviour.seize_chance(scene, node)
 
 
