@@ -29,6 +29,7 @@ from witness.core.head import LogId
 from witness.f916.lines import NO_LINE, line_hash, proved_from
 from witness.keys import Identity
 from witness.signer import lines
+from witness.signer.furthest import furthest_countersigned
 from witness.store.heads import Standing
 from witness.store.logs import LogState
 
@@ -209,7 +210,7 @@ async def test_prefix_claims_continuity_only_from_the_furthest_line(new, parts):
     assert [line.fields["from_root"] for line in host.lines() if line.size == 3] == [
         stamped("a").root.hex()
     ] * 2
-    assert lines.furthest_countersigned(host.tx, LOG) == (3, START + HOUR * 1000)
+    assert furthest_countersigned(host.tx, LOG) == (3, START + HOUR * 1000)
 
 
 @pytest.mark.parametrize("doubt", ["damaged", "not ours"])
@@ -229,7 +230,7 @@ async def test_head_is_refused_once_a_day_and_only_for_a_fork_of_its_log(host):
         host.clock.advance(wait)
         await host.do(host.signer.lines.refuse, stamped("b"), forks)
     assert [(line.size, line.fields["incident"]) for line in host.lines()] == [(1, "fork")] * 2
-    assert (host.mark(), lines.furthest_countersigned(host.tx, LOG)) == (None, None)
+    assert (host.mark(), furthest_countersigned(host.tx, LOG)) == (None, None)
 
 
 async def test_suspicion_names_no_head(host):
@@ -285,7 +286,7 @@ async def test_sound_line_is_followed_rather_than_its_damaged_mark(host):
 async def test_held_refusal_is_no_countersignature(new):
     host = await new(POLLS, GIT)
     await host.do(host.signer.lines.refuse, stamped("b"), [incident()])
-    assert lines.furthest_countersigned(host.tx, LOG) is None
+    assert furthest_countersigned(host.tx, LOG) is None
 
 
 async def test_each_claim_starts_at_the_line_before_whatever_was_pushed_between(new):

@@ -22,7 +22,7 @@ from witness.report.watched import Polled, Watched, polls, watched
 from witness.runtime import presence
 from witness.signer import fence as fences
 from witness.signer.fence import Fence, Stopped
-from witness.signer.lines import furthest_countersigned
+from witness.signer.furthest import furthest_countersigned
 from witness.signer.release import custody_of
 from witness.signer.signer import setup_of
 from witness.store.incidents import Incident

@@ -20,7 +20,8 @@ from witness.incidents.shapes import Incident
 from witness.report.comparison import Compared, Peer
 from witness.report.health import UNKNOWN, Health, Process, Verdict
 from witness.signer.fence import Fence, Open, Stopped
-from witness.signer.lines import furthest_countersigned, lost_lines
+from witness.signer.furthest import furthest_countersigned
+from witness.signer.lines import lost_lines
 from witness.store.logs import LogState
 from witness.store.store import Tx
 from witness.system.clock import iso

@@ -9,8 +9,8 @@ from witness.evidence.pins import Pins
 from witness.f916 import lines
 from witness.keys import Identity
 from witness.signer import chain, keys, origins, recovery
+from witness.signer.furthest import last_linked
 from witness.signer.journal import Journal
-from witness.signer.lines import last_linked
 from witness.signer.recovery import Place
 from witness.signer.signedlines import SignedLine, damaged
 from witness.store.heads import Standing

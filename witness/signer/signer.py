@@ -20,8 +20,9 @@ from witness.keys import Identity
 from witness.signer import chain, copies, keys, merge, origins, subtrees
 from witness.signer.custodian import Custodian
 from witness.signer.fence import Fence, Open, Setup, Stopped, answers_pushes, fence
+from witness.signer.furthest import awaits_link
 from witness.signer.journalfile import JournalFile
-from witness.signer.lines import LineWriter, awaits_link
+from witness.signer.lines import LineWriter
 from witness.signer.release import Proposal, Released, Releaser, Unreleased, custody_of
 from witness.signer.rule import Refusal, Repeat, Sign, rule
 from witness.signer.signedlines import damaged
