@@ -12,7 +12,17 @@ from tests.ops.support import Receiver, static
 from tests.sim.tlog import SimLog
 from tests.support.command import wait_for
 from tests.support.dayfiles import checked_chain
-from tests.support.mishaps import NO_MIRROR, RESTORES, copy_of, elsewhere, once, past_a_fork, shell, sizes
+from tests.support.mishaps import (
+    NO_MIRROR,
+    RESTORES,
+    copy_of,
+    elsewhere,
+    flip_a_bit,
+    once,
+    past_a_fork,
+    shell,
+    sizes,
+)
 from witness.config.load import load
 from witness.core.encoding import b64url
 from witness.keys import load_identity
@@ -24,6 +34,7 @@ from witness.store.sqlite import SqliteConnection
 from witness.store.store import Tx
 from witness.system.clock import DAY
 from witness.system.files import locked
+from witness.system.http import Response
 
 
 @pytest.mark.parametrize("how", RESTORES)
@@ -130,6 +141,35 @@ def test_old_files_do_not_overwrite_a_commands_newer_copy(witnesses, tmp_path, a
     assert node("store", "adopt", *["--from", site] * (asked == "--from")).code == 0
     assert once(node)[0] == "open"
     assert sizes(checked_chain(site / "registry.example")) == [3, 5]
+
+
+@pytest.mark.parametrize("mishap", ["lost store", "damaged line"])
+def test_lines_given_up_while_the_web_host_was_down_are_taken_back_from_it(witnesses, tmp_path, mishap):
+    site, down = tmp_path / "site", tmp_path / "down"
+
+    async def host(request):
+        return Response(503) if down.exists() else await static(site)(request)
+
+    copy = f'["sh", "-c", "test ! -e {down} && cp -rT $0 {site}", "{{public_dir}}"]'
+    more = f'[[publish]]\ncommand = {copy}\nread_back = "{witnesses.serve(host)}"'
+    node = witnesses.add(registry=NO_MIRROR, more=more)
+    old = past_a_fork(witnesses, node)
+    witnesses.registry.show("main")
+    [day_file] = site.glob("*/????-??-??.jsonl")
+    published = day_file.read_bytes()
+    if mishap == "lost store":
+        (node.state / "witness.db").unlink()
+    else:
+        flip_a_bit(node, node.lines()[-1]["seq"])
+    shell("cp -a $0/public/registry.example $1; touch $2", old, node.public, down)
+    assert (once(node)[0], node("store", "adopt").code) == ("stopped", 0)
+    assert node("status", "--json").json["registries"][0]["lost_lines"]
+
+    down.unlink()
+    assert once(node) == ("open", [])
+    assert day_file.read_bytes().startswith(published)
+    assert sizes(checked_chain(day_file.parent))[:2] == [3, 5]
+    assert node("status", "--json").json["registries"][0]["lost_lines"] == []
 
 
 def test_status_of_a_lost_store_changes_nothing(witnesses):

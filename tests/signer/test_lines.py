@@ -139,6 +139,7 @@ async def test_hole_is_noted_once_and_is_listed_until_all_of_it_turns_up(host):
     for _ in range(2):
         await host.do(host.signer.lines.note_losses, ORIGIN)
     assert told(host) == [1, 4, 5, ("lost", 2, 3)]
+    assert [lines.lost_lines(host.tx, ORIGIN, noted_after) for noted_after in (5, 6)] == [[(2, 3)], []]
     for back in (signed[1], signed[2]):
         await host.take(lines=[back])
         assert lines.lost_lines(host.tx, ORIGIN) == [(2, 3)]

@@ -105,8 +105,18 @@ class Machine(SimNode):
         finally:
             self.note_shown()
         if (not stages or Stage.PUBLISH in stages) and self.is_original():
-            self.shown_in_files |= self.shown
+            self.shown_in_files |= self.shown - self._held_back()
             self.has_own_store = self.has_own_files = True
+
+    def _held_back(self):
+        """Heads that it has accepted, and whose push it awaits. Until then only the store knows of them."""
+        extends = self.witness.truth.extends
+
+        def up_to(ends):
+            return {head for head in self.shown for end in ends if extends(end, head)}
+
+        lasts, marks = set(self.heads().values()), self.marks()
+        return up_to(lasts - marks) - up_to(marks) if lasts != marks else set()
 
     def note_shown(self):
         self.shown |= set(map(of, self.ctx.provers[self.world.registry.origin].shown.values()))

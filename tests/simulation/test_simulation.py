@@ -36,7 +36,7 @@ def test_the_promises_hold(first):
     "seed",
     [
         *(1348, 1987, 2216, 2610, 3006, 3110, 3789, 4450, 11488, 17148, 17573, 22735, 23471, 30979, 33342),
-        *(33849, 40542, 40685, 49519, 53679),
+        *(33849, 40542, 40685, 49519, 53679, 58588, 58694),
     ],
 )
 def test_the_promises_hold_in_rare_schedules(seed):
@@ -45,7 +45,8 @@ def test_the_promises_hold_in_rare_schedules(seed):
     two adoptions; a batch that was written but not released; a decision in a rebuilt store; damage that an
     adoption comes upon; a second chain whose start is lost; a line that an adoption had missed; a decision that
     only the web host has; a twin's history that is read just after a line is written; a question that is
-    lost with a store from after the last signature; old files under a copy that waits for its remote.
+    lost with a store from after the last signature; old files under a copy that waits for its remote; a
+    head that is lost before its push; lines that are given up while the web host is down.
     """
     assert failure(seed) is None
 

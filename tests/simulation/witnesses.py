@@ -19,7 +19,7 @@ class Witness:
     def __init__(self, scene, name, peers, options):
         """`options` are those of `configuration`, and `runner`, `page` and `feed:NAME`."""
         self.world, self.name, self.peers, self.options = scene.world, name, peers, options
-        self.disk = scene.disk
+        self.disk, self.truth = scene.disk, scene.truth
         self._plain_key = vkey_of(scene.plain)
         self.exits = Exits(scene.truth, git="git" in options)
         self.remote = (

@@ -17,6 +17,7 @@ from witness.runtime.context import Context
 from witness.runtime.jobs import RECOVER, Cue, Job, Stage
 from witness.signer.fence import Stopped
 from witness.signer.journal import Journal
+from witness.signer.lines import lost_lines
 from witness.signer.release import Damaged, Proposal, holds_back
 from witness.store.lines import HELD
 from witness.store.store import Tx
@@ -247,14 +248,19 @@ class Publishing:
             if publisher is self.decider:
                 await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)
         if found.journal and not publisher.is_git:
-            await self._take_decisions(publisher, found.journal)
+            await self._take_what_journal_lacks(publisher, found.journal)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
         return found.marks
 
-    async def _take_decisions(self, publisher: Publisher, journal: Journal) -> None:
-        """Where another store published last. Ours may have been rebuilt from an older `state.json`."""
+    async def _take_what_journal_lacks(self, publisher: Publisher, journal: Journal) -> None:
+        """Of a command's copy: lines that we gave up since it was published to, and another store's decisions."""
         ctx = self._ctx
-        if journal.position.run != await ctx.store.read(lambda tx: tx.custody.get().run):
+        lost, run = await ctx.store.read(lambda tx: (_has_lost_since(tx, journal), tx.custody.get().run))
+        if lost or journal.position.run != run:
             with _blaming(publisher), copies.scratch_folder(ctx.config) as folder:
-                await publisher.fetch_state(folder)
+                await (publisher.fetch(folder, whole=True) if lost else publisher.fetch_state(folder))
                 await copies.take_in(ctx, folder, f"the publisher {publisher.name}")
+
+
+def _has_lost_since(tx: Tx, journal: Journal) -> bool:
+    return any(lost_lines(tx, mark.origin, mark.seq) for mark in journal.chains.values())

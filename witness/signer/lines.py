@@ -163,19 +163,20 @@ def is_dated_ahead(tx: Tx, origin: str) -> bool:
     return bool(last and last.at > tx.now + HOUR and day_of(last.at) > day_of(tx.now))
 
 
-def lost_lines(tx: Tx, origin: str) -> list[tuple[int, int]]:
+def lost_lines(tx: Tx, origin: str, noted_after: int = 0) -> list[tuple[int, int]]:
     """The first and last seq of each stretch that a note of ours calls lost, and that has not turned up."""
-    noted = _noted_lost(tx, origin)
+    noted = _noted_lost(tx, origin, noted_after)
     return [
         span for span in noted if not all(tx.lines.at(origin, seq) for seq in range(span[0], span[1] + 1))
     ]
 
 
-def _noted_lost(tx: Tx, origin: str) -> list[tuple[int, int]]:
+def _noted_lost(tx: Tx, origin: str, after: int = 0) -> list[tuple[int, int]]:
     notes = []
     for line in tx.lines.gaps(origin):
-        with suppress(Invalid):  # it is damaged
-            notes.append(line.fields)
+        if line.seq > after:
+            with suppress(Invalid):  # it is damaged
+                notes.append(line.fields)
     return [lost for note in notes if (lost := note_in(note).lost)]
 
 
