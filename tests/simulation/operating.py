@@ -6,6 +6,8 @@ from witness.admin import adopt as adopting
 from witness.admin import retiring
 from witness.compare import forks, resolutions
 from witness.core.head import LogId
+from witness.publish.folder import PublicFiles
+from witness.publish.records import take_changes
 from witness.sim.registry import LEDGER
 
 
@@ -30,6 +32,8 @@ async def adopt(scene, node):
             note.unlink()
     if not node.is_stopped():
         return None
+    async with node.ctx.part(PublicFiles).exclusive():  # the command reads them as it starts
+        await take_changes(node.ctx)
     witness, files = node.witness, folders.files_in(node.public_dir)
     lines, heads = records.lines_in(files) | node.lines_in_store(), records.marks_in(files) | node.marks()
     answers = await adopting.ask_outside(node.ctx, ())
@@ -53,6 +57,8 @@ async def adopt(scene, node):
     witness.may_hear_of_itself |= witness.exits.has_adopted_twin or bool(
         witness.exits.lines.keys() - node.lines_in_store()
     )
+    backed_up = [records.marks_in(folders.files_in(backup / "public")) for backup in witness.backups]
+    witness.may_hear_of_itself |= bool(witness.exits.waived_among(set().union(*backed_up)))
     # Its journal may count further than any that was read, which is all that shows an adopted twin at first.
     witness.may_hear_of_itself |= any(
         place.down and witness.can_read(place) for place in witness.destinations
