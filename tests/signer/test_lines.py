@@ -32,6 +32,7 @@ from witness.signer import lines
 from witness.signer.furthest import furthest_countersigned
 from witness.store.heads import Standing
 from witness.store.logs import LogState
+from witness.store.questions import REGISTRY, Question
 
 
 def told(host):
@@ -214,13 +215,26 @@ async def test_prefix_claims_continuity_only_from_the_furthest_line(new, parts):
     assert furthest_countersigned(host.tx, LOG) == (3, START + HOUR * 1000)
 
 
-@pytest.mark.parametrize("doubt", ["damaged", "not ours"])
+@pytest.mark.parametrize("doubt", ["damaged", "in question"])
 async def test_prefix_gets_no_line_after_a_doubtful_one(new, doubt):
     host = await new(NOTES)
     await host.sign("a", noted("aaa", LOG))
-    host.spoil(1) if doubt == "damaged" else await host.do(lambda tx: tx.heads.forget(stamped("a")))
+    if doubt == "damaged":
+        host.spoil(1)
+    else:
+        await host.do(lambda tx: tx.heads.forget(stamped("a")))
+        await host.do(lambda tx: tx.questions.add(Question(stamped("a"), REGISTRY, False, START)))
     await host.offer(stamped("aa"))
     assert told(host) == [1]
+
+
+async def test_prefix_gets_a_line_after_one_on_a_branch_that_was_given_up(new):
+    host = await new(NOTES)
+    await host.sign("a")
+    await host.take(heads=[LogState(noted("bbb", LOG), start_of("bb"), START)], expected=True)
+    await host.do(lambda tx: tx.heads.add(stamped("a"), Standing.CONFLICTS))
+    await host.offer(stamped("bb"))
+    assert [(line.size, proved_from(line.fields)) for line in host.lines()] == [(1, None), (2, None)]
 
 
 async def test_head_is_refused_once_a_day_and_only_for_a_fork_of_its_log(host):

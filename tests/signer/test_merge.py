@@ -31,6 +31,7 @@ from witness.core.findings import Kind
 from witness.core.head import LogId
 from witness.f916.lines import NO_LINE, line_hash, seal_line
 from witness.signer import chain, merge
+from witness.signer.furthest import linked_from
 from witness.signer.journal import Journal
 from witness.signer.merge import Taken
 from witness.signer.signedlines import signed_lines
@@ -64,7 +65,7 @@ async def test_lines_of_a_twin_move_the_original_on_and_stop_it(host, twin, expe
     assert taken == Taken([stamped("aa"), stamped("aaa")], [], 0, True)
     assert (host.lines(), host.held(), host.latest()) == (twin.lines(), [], [3])
     assert host.tx.logs.get(LOG) == host.tx.marks.get(LOG) == state("aaa", "aa")
-    assert (host.tx.chains.get(ORIGIN), merge.linked_from(host.tx, LOG)) == (twin.tx.chains.get(ORIGIN), 0)
+    assert (host.tx.chains.get(ORIGIN), linked_from(host.tx, LOG)) == (twin.tx.chains.get(ORIGIN), 0)
     assert host.custody.reach is Reach.DIRECT
     if expected:
         assert host.custody.is_original
@@ -196,7 +197,7 @@ async def test_step_without_a_proof_puts_our_mark_in_question_unless_the_record_
         bool(complete),
     )
     assert host.signer.lines.unlinked(host.tx, LOG) == stamped("a")
-    assert (merge.linked_from(host.tx, LOG), host.tx.heads.standing(stamped("bbb"))) == (3, Standing.SIGNED)
+    assert (linked_from(host.tx, LOG), host.tx.heads.standing(stamped("bbb"))) == (3, Standing.SIGNED)
     assert host.tx.questions.of_log(LOG) == []
 
 

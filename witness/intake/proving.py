@@ -14,6 +14,7 @@ from witness.intake.accepting import accept
 from witness.runtime.context import Context, Prover
 from witness.runtime.jobs import Cue
 from witness.signer import origins
+from witness.signer.furthest import forget_old_link, needs_new_link
 from witness.signer.rule import Halted, Unlinked
 from witness.signer.signer import Accepted, Decision, Offer, Raced
 from witness.store.heads import Standing
@@ -73,6 +74,8 @@ class Proving:
     async def _link_day_files(self, log: LogId) -> None:
         """A recovery can leave their last head unlinked, and no line follows it until a proof has placed it."""
         ctx = self._ctx
+        if await ctx.store.read(lambda tx: needs_new_link(tx, log)):
+            await ctx.store.write(lambda tx: forget_old_link(tx, log))
         last, head = await ctx.store.read(lambda tx: (tx.logs.get(log), ctx.signer.lines.unlinked(tx, log)))
         if not (last and head) or last.retired:
             return

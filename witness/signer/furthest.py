@@ -16,10 +16,10 @@ def furthest_countersigned(tx: Tx, log: LogId) -> tuple[int, int] | None:
 
 def last_linked(tx: Tx, head: Head) -> Head | None:
     """The furthest head in the day files, if it is before this one on our history."""
-    if not (furthest := furthest_countersigned(tx, head.log)):
+    if not (furthest := furthest_countersigned(tx, head.log)) or needs_new_link(tx, head.log):
         return None
-    before = tx.heads.ours_up_to(head.log, size := furthest[0])
-    return before if before and before.size == size < head.size else None
+    before = _ours_at(tx, head.log, furthest[0])
+    return before if before and before.size < head.size else None
 
 
 def awaits_link(tx: Tx, log: LogId) -> bool:
@@ -28,3 +28,37 @@ def awaits_link(tx: Tx, log: LogId) -> bool:
         return False
     placed = tx.heads.known_at(log, [size := furthest[0]]).get(size)
     return placed is not None and not any(placed.values())
+
+
+def linked_from(tx: Tx, log: LogId) -> int:
+    """The size of the last head that we went on from with no proof. Our heads before it may be of another branch."""
+    return int(tx.values.get(f"linked-from/{log}", 0))
+
+
+def note_step_without_proof(tx: Tx, head: Head) -> None:
+    tx.values.set(f"linked-from/{head.log}", head.size)
+    forget_old_link(tx, head.log)
+
+
+def forget_steps(tx: Tx, log: LogId) -> None:
+    tx.values.delete(f"linked-from/{log}")
+
+
+def needs_new_link(tx: Tx, log: LogId) -> bool:
+    """Whether the furthest head is before that step, and what we know of it may be older than the step."""
+    if not ((step := linked_from(tx, log)) and (furthest := furthest_countersigned(tx, log))):
+        return False
+    return furthest[0] < step and tx.values.get(f"relinked/{log}") != [furthest[0], step]
+
+
+def forget_old_link(tx: Tx, log: LogId) -> None:
+    """So that a poll links the furthest head again. A line that is lost, or turns up, makes that another one."""
+    if needs_new_link(tx, log) and (furthest := furthest_countersigned(tx, log)):
+        tx.values.set(f"relinked/{log}", [furthest[0], linked_from(tx, log)])
+        if head := _ours_at(tx, log, furthest[0]):
+            tx.heads.forget(head)
+
+
+def _ours_at(tx: Tx, log: LogId, size: int) -> Head | None:
+    head = tx.heads.ours_up_to(log, size)
+    return head if head and head.size == size else None

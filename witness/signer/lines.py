@@ -12,7 +12,7 @@ from witness.f916 import lines
 from witness.f916.chain import note_in
 from witness.keys import Identity
 from witness.signer import chain
-from witness.signer.furthest import furthest_countersigned, last_linked
+from witness.signer.furthest import awaits_link, furthest_countersigned, last_linked
 from witness.signer.signedlines import damaged
 from witness.store.incidents import Incident
 from witness.store.lines import HELD, Line
@@ -51,7 +51,7 @@ class LineWriter:
     def countersign_prefix(self, tx: Tx, head: Head) -> None:
         """A line for an earlier head of our history, unless the day files have gone beyond it."""
         before = lines.head_of(line) if (line := self._furthest(tx, head.log)) else None
-        follows = before and before.size <= head.size and tx.heads.standing(before).ours
+        follows = before and before.size <= head.size and not awaits_link(tx, head.log)
         if follows or not furthest_countersigned(tx, head.log):
             self.countersign(tx, head, None)
 

@@ -9,7 +9,7 @@ from witness.evidence.pins import Pins
 from witness.f916 import lines
 from witness.keys import Identity
 from witness.signer import chain, keys, origins, recovery
-from witness.signer.furthest import last_linked
+from witness.signer.furthest import forget_steps, note_step_without_proof
 from witness.signer.journal import Journal
 from witness.signer.recovery import Place
 from witness.signer.signedlines import SignedLine, damaged
@@ -83,12 +83,8 @@ def take_back(tx: Tx, log: LogId) -> list[Head]:
         tx.logs.advance(last.head, mark)
     else:
         tx.logs.forget(log)
+        forget_steps(tx, log)
     return [last.head] if last.head.size else []
-
-
-def linked_from(tx: Tx, log: LogId) -> int:
-    """The size of the last head that we went on from with no proof. Our heads before it may be of another branch."""
-    return int(tx.values.get(f"linked-from/{log}", 0))
 
 
 def _binding_marks(tx: Tx, journal: Journal) -> list[LogState]:
@@ -237,9 +233,7 @@ class _Merge:
             self.taken.unlinked += take_back(tx, log)
         last, mark = tx.logs.get(head.log), tx.marks.get(head.log)
         if mark and mark.head.size and state.proved_from != (mark.head.size, mark.head.root):
-            tx.values.set(f"linked-from/{head.log}", head.size)
-            if before := last_linked(tx, head):  # the next line waits until a poll has linked it again
-                tx.heads.forget(before)
+            note_step_without_proof(tx, head)
             if not self._record.complete:
                 tx.heads.forget(mark.head)
                 self.taken.unlinked.append(mark.head)

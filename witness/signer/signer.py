@@ -20,7 +20,7 @@ from witness.keys import Identity
 from witness.signer import chain, copies, keys, merge, origins, subtrees
 from witness.signer.custodian import Custodian
 from witness.signer.fence import Fence, Open, Setup, Stopped, answers_pushes, fence
-from witness.signer.furthest import awaits_link
+from witness.signer.furthest import awaits_link, linked_from
 from witness.signer.journalfile import JournalFile
 from witness.signer.lines import LineWriter
 from witness.signer.release import Proposal, Released, Releaser, Unreleased, custody_of
@@ -284,5 +284,5 @@ def _swap(tx: Tx, last: LogState | None, state: LogState) -> bool:
 def _is_prefix_of_push(tx: Tx, last: Head, offered: Head, verdict: Behind | Unproven) -> bool:
     """Whether a JSON head is a proved prefix of a pushed one. A busy registry's polled heads all are."""
     forms = isinstance(offered.signed, Stamp) and isinstance(last.signed, Note)
-    was_linked = tx.heads.standing(offered).ours and merge.linked_from(tx, offered.log) <= offered.size
+    was_linked = tx.heads.standing(offered).ours and linked_from(tx, offered.log) <= offered.size
     return forms and (isinstance(verdict, Behind) or was_linked) and tx.logs.stands_at(last)

@@ -11,7 +11,7 @@ from witness.evidence.pins import Pins
 from witness.keys import Identity
 from witness.signer import keys, origins
 from witness.signer.fence import Setup, writes_records
-from witness.signer.merge import linked_from
+from witness.signer.furthest import linked_from
 from witness.signer.release import Unreleased, custody_of
 from witness.store.store import Tx
 
