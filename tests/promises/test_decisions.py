@@ -153,16 +153,14 @@ def test_a_clock_that_jumps_over_a_rotation_costs_no_line_and_no_decision(witnes
     assert sizes(published(remote)) == [3, 5, 6, 7]
 
 
-@pytest.mark.parametrize("failures", [0, 1])
+@pytest.mark.parametrize(("failures", "file"), [(0, ""), (1, "state.json"), (1, "journal.jsonl")])
 def test_a_rebuilt_store_does_not_publish_over_a_decision_that_only_a_command_has(
-    witnesses, tmp_path, failures
+    witnesses, tmp_path, failures, file
 ):
     registry, site, refusals = witnesses.registry, tmp_path / "site", []
 
     async def host(request):
-        return (
-            refusals.pop() if refusals and request.url.endswith("state.json") else await static(site)(request)
-        )
+        return refusals.pop() if refusals and request.url.endswith(file) else await static(site)(request)
 
     more = f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"\nread_back = "{witnesses.serve(host)}"'
     node = witnesses.add(registry=NO_MIRROR, more=more)

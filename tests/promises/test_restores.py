@@ -143,15 +143,20 @@ def test_old_files_do_not_overwrite_a_commands_newer_copy(witnesses, tmp_path, a
     assert sizes(checked_chain(site / "registry.example")) == [3, 5]
 
 
-@pytest.mark.parametrize("mishap", ["lost store", "damaged line"])
-def test_lines_given_up_while_the_web_host_was_down_are_taken_back_from_it(witnesses, tmp_path, mishap):
+@pytest.mark.parametrize(
+    ("mishap", "missing"), [("lost store", 404), ("damaged line", 404), ("lost store", 403)]
+)
+def test_lines_given_up_while_the_web_host_was_down_are_taken_back_from_it(
+    witnesses, tmp_path, mishap, missing
+):
+    """The command works all along."""
     site, down = tmp_path / "site", tmp_path / "down"
 
     async def host(request):
-        return Response(503) if down.exists() else await static(site)(request)
+        answer = Response(503) if down.exists() else await static(site)(request)
+        return Response(missing) if answer.status == 404 else answer
 
-    copy = f'["sh", "-c", "test ! -e {down} && cp -rT $0 {site}", "{{public_dir}}"]'
-    more = f'[[publish]]\ncommand = {copy}\nread_back = "{witnesses.serve(host)}"'
+    more = f'[[publish]]\ncommand = "cp -rT {{public_dir}} {site}"\nread_back = "{witnesses.serve(host)}"'
     node = witnesses.add(registry=NO_MIRROR, more=more)
     old = past_a_fork(witnesses, node)
     witnesses.registry.show("main")
@@ -164,12 +169,18 @@ def test_lines_given_up_while_the_web_host_was_down_are_taken_back_from_it(witne
     shell("cp -a $0/public/registry.example $1; touch $2", old, node.public, down)
     assert (once(node)[0], node("store", "adopt").code) == ("stopped", 0)
     assert node("status", "--json").json["registries"][0]["lost_lines"]
+    [incident] = node("once", "--json").json["incidents"]
+    assert "the command waits until read_back answers" in incident["detail"]
 
     down.unlink()
     assert once(node) == ("open", [])
     assert day_file.read_bytes().startswith(published)
     assert sizes(checked_chain(day_file.parent))[:2] == [3, 5]
     assert node("status", "--json").json["registries"][0]["lost_lines"] == []
+
+    down.touch()
+    witnesses.registry.grow()
+    assert (once(node), sizes(checked_chain(day_file.parent))[-1]) == (("open", ["publish-failed"]), 6)
 
 
 def test_status_of_a_lost_store_changes_nothing(witnesses):
@@ -403,3 +414,24 @@ def test_a_store_restored_from_after_the_last_signature_forgets_no_shown_head(wi
     registry.show("main")
     registry.grow()  # size 4, as the head that it showed
     assert "split-view" in once(node)[1]
+
+
+def test_the_line_before_a_lost_one_is_linked_again_after_a_step_without_proof(witnesses):
+    """A store that is rebuilt from the files finds no proofs for the heads that were only watched."""
+    registry, node = witnesses.registry, witnesses.add(registry=NO_MIRROR)
+    signing = node.config.read_text()
+    for watches in (False, False, True, True):
+        node.config.write_text(signing.replace("[node]\n", "[node]\n" + "watch_only = true\n" * watches))
+        registry.grow(2)
+        node("once")
+    shell("rm $0/witness.db*", node.state)
+    node("once")
+    flip_a_bit(node, 2)
+    shell("rm -r $0", node.day_files)
+    node("once")
+
+    node.config.write_text(signing)
+    registry.grow(2)
+    assert once(node) == ("open", [])
+    claims = [(line["tree_size"], line["consistency"]) for line in node.lines() if "witness_sig" in line]
+    assert claims == [(2, "first observation"), (10, "verified from 2")]

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from witness.compare.peers import Peers
 from witness.core.custody import Reach, Remote
 from witness.core.errors import Invalid, LocalError, Outage
 from witness.core.findings import NO_LOG, Kind
-from witness.publish import copies, records
+from witness.publish import copies, records, recovered
 from witness.publish.destination import Fetched
 from witness.publish.publishers import Publisher
 from witness.publish.publishing import Publishing
@@ -143,6 +144,7 @@ async def adopt(ctx: Context, asked: Sequence[Asked]) -> None:
 
     if not any(each.trouble for each in asked if each.record.startswith(PUBLISHER)):
         await records.repair_all(ctx)
+    await ctx.store.write(partial(recovered.note_recovery, ctx))
     await ctx.signer.custodian.adopt(end_incident, leaves_remote=any(each.left for each in asked))
     if await ctx.store.write(note_losses):
         await _ask_peers(ctx)  # the note has begun today's file, in which their single lines now have a place

@@ -8,7 +8,7 @@ from witness import incidents
 from witness.compare import own_records
 from witness.core.encoding import printable
 from witness.core.errors import Invalid, Outage
-from witness.publish import copies, records
+from witness.publish import copies, records, recovered
 from witness.publish.destination import Moved
 from witness.publish.failures import FILES, report_delivery
 from witness.publish.folder import PublicFiles
@@ -27,6 +27,7 @@ from witness.system.pace import Backoff
 
 _RETRY = 10.0
 _ATTEMPTS = 3  # against others who publish to the same place
+_WAITS = "the command waits until read_back answers, since that copy may hold more than the recovered store"
 
 
 def jobs(ctx: Context) -> list[Job]:
@@ -230,12 +231,17 @@ class Publishing:
     async def _consult(self, publisher: Publisher) -> Journal | None:
         """Take in what a publisher holds, so that we never put an older record in its place."""
         ctx = self._ctx
+        unread = not publisher.is_git and await recovered.is_unread(ctx, publisher.name)
         with _blaming(publisher), copies.scratch_folder(ctx.config) as folder:
             try:
                 fetched = await publisher.fetch(folder)
-            except Outage:
+            except Outage as error:
                 if publisher.is_git:
                     raise
+                if unread:
+                    raise Outage(
+                        f"{_WAITS}: {error}. If that copy is gone for good, remove read_back"
+                    ) from None
                 return None  # a web server in front of a command; `confirm` reports it
             if fetched is None:
                 return None
@@ -249,6 +255,8 @@ class Publishing:
                 await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)
         if found.journal and not publisher.is_git:
             await self._take_what_journal_lacks(publisher, found.journal)
+        if unread:
+            await recovered.note_read(ctx, publisher.name)
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
         return found.marks
 

@@ -14,6 +14,7 @@ from witness.system.clock import Clock, span
 from witness.system.http import Http, Request
 
 _MAX_FILE = 256 << 20
+_MISSING = (403, 404)  # a bucket that may not be listed answers 403
 
 
 class ReadBack:
@@ -57,14 +58,15 @@ class ReadBack:
         ):
             await self._copy(f"{folder}/{dayfiles.LATEST}", into)
             for name in dayfiles.listed_in(await self._copy(f"{folder}/{dayfiles.INDEX}", into)):
-                await self._copy(f"{folder}/{name}", into)
+                await self._copy(f"{folder}/{name}", into, is_due=True)
 
     async def download_state(self, into: Path) -> None:
-        await self._copy("state.json", into)
+        await self._copy("state.json", into, is_due=True)
 
-    async def _copy(self, name: str, into: Path) -> bytes:
+    async def _copy(self, name: str, into: Path, *, is_due: bool = False) -> bytes:
+        """With `is_due`, the copy ought to have the file, so a 403 is a refusal."""
         answer = await self._http.fetch(self._request(name), _MAX_FILE)
-        if answer.status == 404:
+        if answer.status in ((404,) if is_due else _MISSING):
             return b""
         if answer.status != 200:
             raise Outage(f"{name}: it answered HTTP {answer.status}")

@@ -16,7 +16,7 @@ from witness.core.custody import Custody, Provenance, Reach
 from witness.core.errors import Invalid, LocalError
 from witness.core.head import Note
 from witness.f916.witness_rotation import ROTATIONS_FILE
-from witness.publish import dayfiles, state, state_merge
+from witness.publish import dayfiles, recovered, state, state_merge
 from witness.publish.folder import PublicFiles
 from witness.publish.setaside import set_aside
 from witness.runtime.context import Context
@@ -55,6 +55,8 @@ async def start(ctx: Context) -> None:
     public, custodian = ctx.part(PublicFiles), ctx.signer.custodian
     async with public.exclusive():
         begun = await custodian.start()
+        if await ctx.store.read(lambda tx: tx.custody.get().provenance is Provenance.COPY):
+            await ctx.store.write(partial(recovered.note_recovery, ctx))
         found = await _take_own(ctx, begun.journal, complete=begun.complete)
         whole = begun.complete and found.published and not await ctx.store.read(partial(_would_cut, ctx))
         await custodian.started(begun.journal if whole else None)
