@@ -55,6 +55,14 @@ async def test_each_furthest_head_is_linked_again_once_after_each_step(new):
     assert host.signer.lines.unlinked(host.tx, LOG) == stamped("a")
 
 
+async def test_second_step_before_any_link_leaves_the_head_unlinked(new):
+    host = await new(NOTES)
+    await host.sign("a")
+    await step_to(host, stamped("bbb"), "bb")
+    await step_to(host, stamped("ccccc"), "cccc")
+    assert host.signer.lines.unlinked(host.tx, LOG) == stamped("a")
+
+
 async def test_line_of_the_step_itself_needs_no_link(new):
     host = await new(NOTES)
     await host.sign("a")
