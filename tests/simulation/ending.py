@@ -61,13 +61,14 @@ async def _rounds(scene, after):
 
 async def _end_twin(scene, witness):
     """Both run side by side for a while. Then the operator scraps one."""
-    known = len(witness.exits.lines)
+    known, stored = len(witness.exits.lines), {node: node.lines_in_store() for node in witness.machines}
     await _rounds(scene, routine.DAY)
     await _rounds(scene, 3700)
     stopped = [node for node in witness.machines if node.is_stopped()]
-    if len(witness.exits.lines) > known and (
-        witness.peers or any(map(witness.can_read, witness.destinations))
-    ):
+    # A machine that has nothing to sign reads no publisher.
+    both_sign = all(node.lines_in_store() != lines for node, lines in stored.items())
+    is_read = both_sign and any(map(witness.can_read, witness.destinations))
+    if len(witness.exits.lines) > known and (witness.peers or is_read):
         hold(stopped, "A twin is detected", f"both machines of {witness.name} go on signing")
     for node in stopped:
         await _check_alerts(scene, node)
