@@ -144,7 +144,8 @@ def test_old_files_do_not_overwrite_a_commands_newer_copy(witnesses, tmp_path, a
 
 
 @pytest.mark.parametrize(
-    ("mishap", "missing"), [("lost store", 404), ("damaged line", 404), ("lost store", 403)]
+    ("mishap", "missing"),
+    [("lost store", 404), ("lost twice", 404), ("last line", 404), ("first line", 404), ("lost store", 403)],
 )
 def test_lines_given_up_while_the_web_host_was_down_are_taken_back_from_it(
     witnesses, tmp_path, mishap, missing
@@ -162,13 +163,19 @@ def test_lines_given_up_while_the_web_host_was_down_are_taken_back_from_it(
     witnesses.registry.show("main")
     [day_file] = site.glob("*/????-??-??.jsonl")
     published = day_file.read_bytes()
-    if mishap == "lost store":
-        (node.state / "witness.db").unlink()
-    else:
-        flip_a_bit(node, node.lines()[-1]["seq"])
     shell("cp -a $0/public/registry.example $1; touch $2", old, node.public, down)
+    if mishap == "first line":
+        flip_a_bit(node, 1)
+        shell("rm -r $0", node.day_files)
+    elif mishap == "last line":
+        flip_a_bit(node, 2)
+    else:
+        (node.state / "witness.db").unlink()
     assert (once(node)[0], node("store", "adopt").code) == ("stopped", 0)
-    assert node("status", "--json").json["registries"][0]["lost_lines"]
+    lost = node("status", "--json").json["registries"][0]["lost_lines"]
+    assert lost == ([] if mishap == "first line" else [[2, 2]])  # a file that begins late gets no note
+    if mishap == "lost twice":
+        (node.state / "witness.db").unlink()
     [incident] = node("once", "--json").json["incidents"]
     assert "the command waits until read_back answers" in incident["detail"]
 

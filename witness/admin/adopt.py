@@ -144,7 +144,8 @@ async def adopt(ctx: Context, asked: Sequence[Asked]) -> None:
 
     if not any(each.trouble for each in asked if each.record.startswith(PUBLISHER)):
         await records.repair_all(ctx)
-    await ctx.store.write(partial(recovered.note_recovery, ctx))
+    missed = [each.record.removeprefix(f"{PUBLISHER} ") for each in asked if each.is_down]
+    await ctx.store.write(partial(recovered.note_missed, ctx, missed))
     await ctx.signer.custodian.adopt(end_incident, leaves_remote=any(each.left for each in asked))
     if await ctx.store.write(note_losses):
         await _ask_peers(ctx)  # the note has begun today's file, in which their single lines now have a place

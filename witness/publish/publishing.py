@@ -231,10 +231,10 @@ class Publishing:
     async def _consult(self, publisher: Publisher) -> Journal | None:
         """Take in what a publisher holds, so that we never put an older record in its place."""
         ctx = self._ctx
-        unread = not publisher.is_git and await recovered.is_unread(ctx, publisher.name)
+        unread = await ctx.store.read(partial(recovered.unread, publisher.name))
         with _blaming(publisher), copies.scratch_folder(ctx.config) as folder:
             try:
-                fetched = await publisher.fetch(folder)
+                fetched = await publisher.fetch(folder, whole=unread is recovered.Unread.ALL)
             except Outage as error:
                 if publisher.is_git:
                     raise
@@ -256,7 +256,7 @@ class Publishing:
         if found.journal and not publisher.is_git:
             await self._take_what_journal_lacks(publisher, found.journal)
         if unread:
-            await recovered.note_read(ctx, publisher.name)
+            await ctx.store.write(partial(recovered.note_read, publisher.name))
         await ctx.store.write(lambda tx: incidents.report_fence(ctx, tx))
         return found.marks
 

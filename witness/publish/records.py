@@ -56,7 +56,7 @@ async def start(ctx: Context) -> None:
     async with public.exclusive():
         begun = await custodian.start()
         if await ctx.store.read(lambda tx: tx.custody.get().provenance is Provenance.COPY):
-            await ctx.store.write(partial(recovered.note_recovery, ctx))
+            await ctx.store.write(partial(recovered.note_copy, ctx))
         found = await _take_own(ctx, begun.journal, complete=begun.complete)
         whole = begun.complete and found.published and not await ctx.store.read(partial(_would_cut, ctx))
         await custodian.started(begun.journal if whole else None)
