@@ -126,6 +126,9 @@ async def _check_honest(scene, node):
     found = await node.ctx.store.read(lambda tx: {(i.kind.value, i.log.name) for i in tx.incidents.open()})
     # Mallory never calls back, and a retired log has gone on growing.
     trouble = found - {("peer-silent", ""), *(("bad-head", log) for log in scene.retired)}
+    followed = [other for other in scene.witnesses.values() if f"feed:{other.name}" in node.witness.options]
+    if any(other.exits.lines.keys() - other.machines[0].lines_in_store() for other in followed):
+        trouble -= {("feed-rewritten", "")}  # it has lost lines that it had published
     hold(not trouble, "No false accusation", f"{node} still finds {trouble} in an honest registry")
     hold([await node.last(head.log.name) for head in heads] == heads, "Liveness", f"{node} is behind")
     today = records.heads_of(node.day_file().read_bytes().splitlines())
