@@ -5,8 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
-from witness.core.custody import Provenance
+from witness.core.custody import ChainMark, Provenance
 from witness.core.ed25519 import PublicKey
+from witness.core.head import Head
 from witness.signer import chain, recovery
 from witness.signer.journal import Journal, Scan
 from witness.signer.journalfile import JournalFile, named
@@ -46,12 +47,23 @@ class Records:
             return False
         if end and recovery.is_rolled_back(custody, end.position, brought=not self.is_very_journal):
             return False
+        if self.has_other_batches(tx):
+            return False
         # The first release left no marker and no journal, so its store is believed once, if there is neither.
         if custody.provenance is Provenance.UPGRADED and not (marker and marker.exists):
             return not self.scan.records
         if not marker:
             return self.is_very_journal or not tx.db.has_restarted()
         return bool(marker.named and Named(marker.named.position).vouches_for(Named(custody.position)))
+
+    def has_other_batches(self, tx: Tx) -> bool:
+        """Batches that never left a store have their numbers used again, if a backup of it goes on instead."""
+        custody, end = tx.custody.get(), self.scan.end
+        if not (end and end.position.run == custody.run):
+            return False
+        if not (journal := self.scan.between(custody.journaled, custody.batch)):
+            return False
+        return not all(_knows(tx, claim) for claim in journal.claims)
 
     def holds_all(self, journal: Journal | None) -> bool:
         """Whether the journal, as `scan` reads, has every signature that has left, short of what is pending."""
@@ -64,6 +76,13 @@ class Records:
         return same or bool(seen and seen.position.batch <= journal.position.batch)
 
 
+def _knows(tx: Tx, claim: Head | ChainMark) -> bool:
+    if isinstance(claim, Head):
+        return tx.marks.stands_at(claim) or tx.heads.standing(claim).ours
+    line = tx.lines.at(claim.origin, claim.seq)
+    return claim in (tx.chains.get(claim.origin), line and chain.mark_of(line))
+
+
 def new_run() -> str:
     return secrets.token_hex(8)
 
@@ -72,7 +91,7 @@ def note_copy(tx: Tx, found: Records) -> None:
     """Batches that no journal has shown are held back again, so that what did leave can take their place."""
     custody = tx.custody.get()
     if custody.provenance is not Provenance.COPY and not custody.stopped:
-        journal = found.scan.end.position if found.scan.end else None
+        journal = found.scan.end.position if found.scan.end and not found.has_other_batches(tx) else None
         journaled = recovery.surely_journaled(custody, journal)
         doubted = tx.marks.after(journaled)
         tx.marks.drop_after(journaled)

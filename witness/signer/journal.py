@@ -7,6 +7,7 @@ Each line is signed and names the hash of the one before, so the last signature 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -153,6 +154,13 @@ class Scan:
     key: PublicKey | None
     end: End | None  # None: it is missing or damaged
     torn: bool  # a crash cut an append short, so nothing of that batch had left
+
+    def between(self, after: int, last: int) -> Journal | None:
+        """What the records of those batches say."""
+        batch = (msgspec.json.decode(raw, type=_Header).batch for raw in self.records)
+        return replace(
+            self, records=[*compress(self.records, (after < each <= last for each in batch))]
+        ).read()
 
     def read(self) -> Journal | None:
         """Of a damaged journal, it is a lower bound."""
