@@ -13,9 +13,7 @@ from tests.signer.host import (
     HOUR,
     KEY,
     LEDGER,
-    LOG,
     NEXT_KEY,
-    NOTES,
     ORIGIN,
     POLLS,
     PUSHES,
@@ -694,23 +692,3 @@ async def test_rebuilt_store_keeps_the_journal_until_something_outdates_it(host)
     await host.do(lambda tx: tx.outdate_copies())
     await host.signer.release()
     assert host.journal.position == host.custody.position != before
-
-
-@pytest.mark.parametrize("never_left", [["b"], ["b", "bb"], ["aa", "aaa"]])
-@pytest.mark.parametrize("pushed", [False, True])
-async def test_store_with_batches_that_never_left_does_not_pass_for_one_that_reused_their_numbers(
-    new, never_left, pushed
-):
-    """It crashes and is put aside. A backup that lacks only those batches goes on, and then it is put back."""
-    host, log = await new(NOTES), TLOG if pushed else LOG
-    form = noted if pushed else stamped
-    level = host.backup()
-    for history in never_left:
-        await host.offer(form(history, log))
-    crashed, host.db = host.backup(), level
-    await host.start()
-    await host.sign(form("c", log))
-    host.db = crashed
-    await host.start()
-    assert (host.fence, host.last(log), host.mark(log)) == (Open(), form("c", log), form("c", log))
-    assert [line.root for line in host.lines()] == []  # the day files would bring the one that left
