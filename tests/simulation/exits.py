@@ -88,9 +88,6 @@ class Exits:
         first = min((seq for seq, found in hashes.items() if len(found) > 1), default=inf)
         return {text for text, line in self.lines.items() if line["seq"] >= first}
 
-    def waived_among(self, heads):
-        return heads & self._waived
-
     def waive_beyond(self, covered):
         """The operator has adopted a store, having asked the records that hold these heads."""
         signed = set().union(*self.heads.values())

@@ -57,11 +57,15 @@ async def adopt(scene, node):
     witness.may_hear_of_itself |= witness.exits.has_adopted_twin or bool(
         witness.exits.lines.keys() - node.lines_in_store()
     )
-    backed_up = [records.marks_in(folders.files_in(backup / "public")) for backup in witness.backups]
-    witness.may_hear_of_itself |= bool(witness.exits.waived_among(set().union(*backed_up)))
-    # Its journal may count further than any that was read, which is all that shows an adopted twin at first.
+    # A journal may count further than any that was read, which is all that shows an adopted twin at first.
     witness.may_hear_of_itself |= any(
         place.down and witness.can_read(place) for place in witness.destinations
+    )
+    custody = await node.ctx.store.read(lambda tx: tx.custody.get())
+    witness.may_hear_of_itself |= any(
+        run != custody.run and batch > custody.since
+        for backup in witness.backups
+        for run, batch in records.positions_in(folders.files_in(backup / "public"))
     )
     was_damaged = node.has_damaged_line()
     await adopting.adopt(node.ctx, answers)

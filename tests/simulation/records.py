@@ -66,6 +66,12 @@ def marks_in(files):
     return set().union(*map(_marks_of, files.get("journal.jsonl", b"").split(b"\n")[:-1]))
 
 
+def positions_in(files):
+    """The run and the batch of each record of the journal."""
+    found = (json.loads(text)["record"] for text in files.get("journal.jsonl", b"").split(b"\n")[:-1])
+    return [(record["run"], record["batch"]) for record in found]
+
+
 def lack_last_line(files):
     """Whether the journal names a line beyond the day files."""
     journal = files.get("journal.jsonl", b"").split(b"\n")[:-1]

@@ -37,7 +37,7 @@ def test_the_promises_hold(first):
     [
         *(1348, 1987, 2216, 2610, 3006, 3110, 3789, 4450, 11488, 17148, 17573, 22735, 23471, 30979, 33342),
         *(33849, 40542, 40685, 49519, 53679, 58588, 58694, 62954, 63208, 66768, 75115),
-        *(85535, 86491),
+        *(85535, 86491, 97043),
     ],
 )
 def test_the_promises_hold_in_rare_schedules(seed):
@@ -48,7 +48,7 @@ def test_the_promises_hold_in_rare_schedules(seed):
     only the web host has; a twin's history that is read just after a line is written; a question that is
     lost with a store from after the last signature; old files under a copy that waits for its remote; a
     head that is lost before its push; lines that are given up while the web host is down;
-    cosignatures that only a backup knows of; files that are replaced just before an adoption; a
+    batches that only a backup knows of; files that are replaced just before an adoption; a
     twin with nothing to sign; a damaged first line that only the web host has whole; a feed that was
     really cut; batch numbers that a backup has used again.
     """
