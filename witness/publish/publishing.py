@@ -232,9 +232,10 @@ class Publishing:
         """Take in what a publisher holds, so that we never put an older record in its place."""
         ctx = self._ctx
         unread = await ctx.store.read(partial(recovered.unread, publisher.name))
+        whole = unread is recovered.Unread.ALL
         with _blaming(publisher), copies.scratch_folder(ctx.config) as folder:
             try:
-                fetched = await publisher.fetch(folder, whole=unread is recovered.Unread.ALL)
+                fetched = await publisher.fetch(folder, whole=whole)
             except Outage as error:
                 if publisher.is_git:
                     raise
@@ -253,7 +254,7 @@ class Publishing:
                 )
             if publisher is self.decider:
                 await ctx.signer.custodian.consulted(found.marks, fetched.remote, fetched.is_default)
-        if found.journal and not publisher.is_git:
+        if found.journal and not (publisher.is_git or whole):
             await self._take_what_journal_lacks(publisher, found.journal)
         if unread:
             await ctx.store.write(partial(recovered.note_read, publisher.name))
