@@ -63,9 +63,9 @@ async def adopt(scene, node):
     )
     custody = await node.ctx.store.read(lambda tx: tx.custody.get())
     witness.may_hear_of_itself |= any(
-        run != custody.run and batch > custody.since
+        record["run"] != custody.run and record["batch"] > custody.since
         for backup in witness.backups
-        for run, batch in records.positions_in(folders.files_in(backup / "public"))
+        for record in records.journal_in(folders.files_in(backup / "public"))
     )
     was_damaged = node.has_damaged_line()
     await adopting.adopt(node.ctx, answers)

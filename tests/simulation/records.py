@@ -61,21 +61,24 @@ def _marks_of(text):
     return {(name or origin.partition("/")[2], size, root) for origin, name, size, root, *_ in rows}
 
 
+def _journal_lines(files):
+    """Short of one that a crash has torn."""
+    return files.get("journal.jsonl", b"").split(b"\n")[:-1]
+
+
 def marks_in(files):
-    """Every head in the journal, short of a line that a crash has torn."""
-    return set().union(*map(_marks_of, files.get("journal.jsonl", b"").split(b"\n")[:-1]))
+    """Every head in the journal."""
+    return set().union(*map(_marks_of, _journal_lines(files)))
 
 
-def positions_in(files):
-    """The run and the batch of each record of the journal."""
-    found = (json.loads(text)["record"] for text in files.get("journal.jsonl", b"").split(b"\n")[:-1])
-    return [(record["run"], record["batch"]) for record in found]
+def journal_in(files):
+    """Its records."""
+    return [json.loads(text)["record"] for text in _journal_lines(files)]
 
 
 def lack_last_line(files):
     """Whether the journal names a line beyond the day files."""
-    journal = files.get("journal.jsonl", b"").split(b"\n")[:-1]
-    marked = (seq for text in journal for _, seq, _ in json.loads(text)["record"]["chains"])
+    marked = (seq for record in journal_in(files) for _, seq, _ in record["chains"])
     return max(marked, default=0) > max(seqs(day_lines_in(files)), default=0)
 
 
