@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.signer.host import LOG, NOTES, ORIGIN, POLLS, START, WATCH_ONLY, noted, stamped, start_of
+from tests.signer.host import LEDGER, LOG, NOTES, ORIGIN, POLLS, START, WATCH_ONLY, noted, stamped, start_of
 from witness.f916.lines import proved_from
 from witness.signer.furthest import forget_old_link, last_linked, linked_from, needs_new_link
 from witness.store.heads import Standing
@@ -45,6 +45,7 @@ async def test_each_furthest_head_is_linked_again_once_after_each_step(new):
     await step_to(host, stamped("aaaa"), "aaa")
     assert (needs_new_link(host.tx, LOG), host.tx.heads.standing(stamped("a")).ours) == (False, True)
     await lose_line(host, 2)
+    assert (needs_new_link(host.tx, LOG), needs_new_link(host.tx, LEDGER)) == (True, False)
     await host.do(forget_old_link, LOG)
     assert host.signer.lines.unlinked(host.tx, LOG) == stamped("a")
 

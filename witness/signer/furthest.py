@@ -16,7 +16,7 @@ def furthest_countersigned(tx: Tx, log: LogId) -> tuple[int, int] | None:
 
 def last_linked(tx: Tx, head: Head) -> Head | None:
     """The furthest head in the day files, if it is before this one on our history."""
-    if not (furthest := furthest_countersigned(tx, head.log)) or needs_new_link(tx, head.log):
+    if not (furthest := furthest_countersigned(tx, head.log)) or _is_stale(tx, head.log, furthest[0]):
         return None
     before = _ours_at(tx, head.log, furthest[0])
     return before if before and before.size < head.size else None
@@ -45,18 +45,22 @@ def forget_steps(tx: Tx, log: LogId) -> None:
 
 
 def needs_new_link(tx: Tx, log: LogId) -> bool:
-    """Whether the furthest head is before that step, and what we know of it may be older than the step."""
-    if not ((step := linked_from(tx, log)) and (furthest := furthest_countersigned(tx, log))):
-        return False
-    return furthest[0] < step and tx.values.get(f"relinked/{log}") != [furthest[0], step]
+    furthest = furthest_countersigned(tx, log)
+    return furthest is not None and _is_stale(tx, log, furthest[0])
 
 
 def forget_old_link(tx: Tx, log: LogId) -> None:
     """So that a poll links the furthest head again. A line that is lost, or turns up, makes that another one."""
-    if needs_new_link(tx, log) and (furthest := furthest_countersigned(tx, log)):
+    if (furthest := furthest_countersigned(tx, log)) and _is_stale(tx, log, furthest[0]):
         tx.values.set(f"relinked/{log}", [furthest[0], linked_from(tx, log)])
         if head := _ours_at(tx, log, furthest[0]):
             tx.heads.forget(head)
+
+
+def _is_stale(tx: Tx, log: LogId, size: int) -> bool:
+    """Whether that size is before the last step without proof, and what we know of it may be older than the step."""
+    step = linked_from(tx, log)
+    return size < step and tx.values.get(f"relinked/{log}") != [size, step]
 
 
 def _ours_at(tx: Tx, log: LogId, size: int) -> Head | None:

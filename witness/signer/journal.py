@@ -7,7 +7,6 @@ Each line is signed and names the hash of the one before, so the last signature 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
-from itertools import compress
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -157,10 +156,10 @@ class Scan:
 
     def between(self, after: int, last: int) -> Journal | None:
         """What the records of those batches say."""
-        batch = (msgspec.json.decode(raw, type=_Header).batch for raw in self.records)
-        return replace(
-            self, records=[*compress(self.records, (after < each <= last for each in batch))]
-        ).read()
+        if after >= last:  # as after a clean stop, which spares a pass over the file
+            return None
+        within = [raw for raw in self.records if after < msgspec.json.decode(raw, type=_Header).batch <= last]
+        return replace(self, records=within).read()
 
     def read(self) -> Journal | None:
         """Of a damaged journal, it is a lower bound."""
